@@ -1,0 +1,71 @@
+//! The identities that the builder applies to each new value.
+
+use super::builder::Builder;
+use super::primitive::{Binary, Unary};
+use super::program::{Op, Value};
+
+impl Builder {
+    pub(super) fn simpler_unary(&mut self, op: Unary, x: Value) -> Option<Value> {
+        Some(match (op, self.program.op(x).clone()) {
+            (Unary::Neg, Op::Unary(Unary::Neg, y)) | (Unary::Log, Op::Unary(Unary::Exp, y)) => y,
+            (Unary::Log, Op::Unary(Unary::Sqrt, y)) => {
+                let log = self.unary(Unary::Log, y);
+                self.scale(log, 0.5)
+            }
+            // These two keep their digits where the probability rounds to 0 or 1.
+            (Unary::Log, Op::Unary(Unary::InvLogit, y)) => {
+                let negated = self.neg(y);
+                let softplus = self.unary(Unary::Log1pExp, negated);
+                self.neg(softplus)
+            }
+            (Unary::Log1p, Op::Unary(Unary::Neg, y)) => {
+                let &Op::Unary(Unary::InvLogit, logit) = self.program.op(y) else {
+                    return None;
+                };
+                let softplus = self.unary(Unary::Log1pExp, logit);
+                self.neg(softplus)
+            }
+            (Unary::Log1p, Op::Unary(Unary::Exp, y)) => self.unary(Unary::Log1pExp, y),
+            (Unary::Floor, _) if self.is_whole(x) => x,
+            _ => return None,
+        })
+    }
+
+    /// A constant operand of a commuting operation is `y`.
+    pub(super) fn simpler_binary(&mut self, op: Binary, x: Value, y: Value) -> Option<Value> {
+        Some(match (op, self.as_constant(x), self.as_constant(y)) {
+            (Binary::Add, _, Some(0.0))
+            | (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0)) => x,
+            (Binary::Sub, _, Some(c)) => self.shift(x, -c),
+            (Binary::Sub, Some(0.0), _) => self.neg(y),
+            (Binary::Sub, ..) if x == y && self.is_whole(x) => self.constant(0.0),
+            (Binary::Mul, _, Some(-1.0)) => self.neg(x),
+            (Binary::Pow, _, Some(exponent)) => return self.small_power(x, exponent),
+            // Whole numbers add exactly, so `(n + 1) - 1` is the counter `n` again.
+            (Binary::Add, _, Some(c)) if self.is_whole(x) && self.is_whole(y) => {
+                let &Op::Binary(Binary::Add, base, shift) = self.program.op(x) else {
+                    return None;
+                };
+                self.shift(base, self.as_constant(shift)? + c)
+            }
+            _ => return None,
+        })
+    }
+
+    fn small_power(&mut self, x: Value, exponent: f64) -> Option<Value> {
+        Some(match exponent {
+            0.0 => self.constant(1.0),
+            0.5 => self.unary(Unary::Sqrt, x),
+            2.0 | 3.0 | 4.0 => {
+                let lower = self.small_power(x, exponent - 1.0).unwrap_or(x);
+                self.mul(lower, x)
+            }
+            -0.5 | -1.0 | -2.0 => {
+                let power = self.small_power(x, -exponent).unwrap_or(x);
+                let one = self.constant(1.0);
+                self.div(one, power)
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,284 @@
+//! The reference executor: one point at a time, in f64, for any program.
+//!
+//! It is the plainest statement of what a program means. It also runs transformed data and
+//! generated quantities, and lets the passes watch one run to learn what the data implies.
+
+use super::program::*;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+/// The most elements that one local array may hold.
+pub const MOST_ELEMENTS: usize = 1 << 28;
+
+/// The most loop trips in one run. It stops a loop that never ends.
+pub const MOST_TRIPS: u64 = 1 << 31;
+
+/// Why a program stopped or cannot be compiled, and where.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub site: Site,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// A requirement failed, with this evidence.
+    Required(Vec<f64>),
+    /// An array would have these extents: one is negative, or they pass [`MOST_ELEMENTS`].
+    Extents(Vec<f64>),
+    /// The loops passed [`MOST_TRIPS`].
+    Endless,
+    /// A store fell outside its array.
+    OutOfBounds,
+    /// An index, size, loop bound or branch depends on the input, so chains cannot share it.
+    NotLockstep,
+}
+
+/// Sees each event of a run.
+pub(super) trait Observer {
+    fn value(&mut self, _value: Value, _number: f64) {}
+    fn declare(&mut self, _array: ArrayId, _shape: &Array) {}
+    fn read(&mut self, _array: ArrayId, _offset: usize) {}
+    fn write(&mut self, _array: ArrayId, _offset: usize) {}
+    fn target(&mut self, _term: Value, _number: f64) {}
+    fn enter_loop(&mut self, _counter: Value) {}
+    fn leave_loop(&mut self, _counter: Value, _trips: usize) {}
+    /// Whether a failure of this condition ends the run.
+    fn enforces(&self, _condition: Value) -> bool {
+        true
+    }
+}
+
+impl Observer for () {}
+
+/// Runs one program any number of times.
+pub struct Machine<'p> {
+    program: &'p Program,
+    numbers: Vec<f64>,
+    arrays: Vec<Array>,
+    locals: Vec<Vec<f64>>,
+    rng: Xoshiro256PlusPlus,
+}
+
+/// What one run reads and accumulates.
+struct Run<'a, O> {
+    input: &'a [f64],
+    output: &'a mut [f64],
+    observer: &'a mut O,
+    target: f64,
+    trips: u64,
+}
+
+impl<'p> Machine<'p> {
+    pub fn new(program: &'p Program, seed: u64) -> Machine<'p> {
+        let values = (0..program.values.len() as u32).map(Value);
+        Machine {
+            program,
+            numbers: (values.map(|value| program.constant(value).unwrap_or(f64::NAN))).collect(),
+            arrays: program.arrays.clone(),
+            locals: vec![Vec::new(); program.arrays.len()],
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
+    }
+
+    /// Fills `output` and returns the target.
+    pub fn run(&mut self, input: &[f64], output: &mut [f64]) -> Result<f64, Failure> {
+        self.run_observed(input, output, &mut ())
+    }
+
+    /// The number that a value of the outermost block had in the last run.
+    pub fn number(&self, value: Value) -> f64 {
+        self.numbers[value.0 as usize]
+    }
+
+    /// What a local array of the outermost block held after the last run, as an array of data.
+    pub fn take_data(&mut self, id: ArrayId) -> Array {
+        let values = std::mem::take(&mut self.locals[id.0 as usize]);
+        let extents = &self.arrays[id.0 as usize].extents;
+        Array::new(Role::Data(values.into()), extents)
+    }
+
+    pub(super) fn run_observed(
+        &mut self,
+        input: &[f64],
+        output: &mut [f64],
+        observer: &mut impl Observer,
+    ) -> Result<f64, Failure> {
+        output.fill(0.0);
+        let mut run = Run {
+            input,
+            output,
+            observer,
+            target: 0.0,
+            trips: 0,
+        };
+        self.block(&self.program.body, &mut run)?;
+        Ok(run.target)
+    }
+
+    fn block<O: Observer>(&mut self, block: &Block, run: &mut Run<O>) -> Result<(), Failure> {
+        for statement in block {
+            match statement {
+                Statement::Let(value) => {
+                    let number = self.evaluate(self.program.op(*value), run);
+                    self.set(*value, number, run);
+                }
+                Statement::Declare(id, extents) => {
+                    self.declare(*id, extents)?;
+                    run.observer.declare(*id, &self.arrays[id.0 as usize]);
+                }
+                Statement::Store(place, value) => self.write(place, *value, false, run)?,
+                Statement::Add(place, value) => self.write(place, *value, true, run)?,
+                Statement::Target(term) => {
+                    run.target += self.number(*term);
+                    run.observer.target(*term, self.number(*term));
+                }
+                Statement::Require {
+                    condition,
+                    site,
+                    evidence,
+                } => {
+                    if self.number(*condition) == 0.0 && run.observer.enforces(*condition) {
+                        let cause = Cause::Required(self.numbers_of(evidence));
+                        return Err(Failure { site: *site, cause });
+                    }
+                }
+                Statement::Loop {
+                    counter,
+                    trips,
+                    body,
+                } => self.repeat(*counter, *trips, body, run)?,
+                Statement::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
+                    let holds = self.number(*condition) != 0.0;
+                    self.block(if holds { then } else { otherwise }, run)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn repeat<O: Observer>(
+        &mut self,
+        counter: Value,
+        trips: Trips,
+        body: &Block,
+        run: &mut Run<O>,
+    ) -> Result<(), Failure> {
+        run.observer.enter_loop(counter);
+        let mut trip = 0;
+        while match trips {
+            Trips::Count(count) => (trip as f64) < self.number(count),
+            Trips::While(flag) => self.locals[flag.0 as usize][0] != 0.0,
+        } {
+            run.trips += 1;
+            if run.trips > MOST_TRIPS {
+                return Err(self.program.failure(counter, Cause::Endless));
+            }
+            self.set(counter, trip as f64, run);
+            self.block(body, run)?;
+            trip += 1;
+        }
+        run.observer.leave_loop(counter, trip);
+        Ok(())
+    }
+
+    fn evaluate<O: Observer>(&mut self, op: &Op, run: &mut Run<O>) -> f64 {
+        match op {
+            Op::Constant(_) | Op::Counter => unreachable!("these have no Let"),
+            Op::Load(place) => {
+                let Some(offset) = self.offset(place) else {
+                    return f64::NAN;
+                };
+                match &self.arrays[place.array.0 as usize].role {
+                    Role::Data(values) => values[offset],
+                    Role::Input(start) => run.input[start + offset],
+                    Role::Output(start) => run.output[start + offset],
+                    Role::Local => {
+                        run.observer.read(place.array, offset);
+                        self.locals[place.array.0 as usize][offset]
+                    }
+                }
+            }
+            Op::Unary(op, x) => op.apply(self.number(*x)),
+            Op::Binary(op, x, y) => op.apply(self.number(*x), self.number(*y)),
+            Op::Select(condition, x, y) => self.number(if self.number(*condition) != 0.0 {
+                *x
+            } else {
+                *y
+            }),
+            Op::Random(law, arguments) => law.draw(&self.numbers_of(arguments), &mut self.rng),
+        }
+    }
+
+    fn declare(&mut self, id: ArrayId, extents: &[Value]) -> Result<(), Failure> {
+        let size: f64 = extents.iter().map(|&x| self.number(x).max(1.0)).product();
+        let unusable = |x: &Value| self.number(*x) < 0.0 || self.number(*x).is_nan();
+        if size > MOST_ELEMENTS as f64 || extents.iter().any(unusable) {
+            let cause = Cause::Extents(self.numbers_of(extents));
+            return Err(self.program.failure(extents[0], cause));
+        }
+        let array = &mut self.arrays[id.0 as usize];
+        array.strides.resize(extents.len(), 0);
+        let mut size = 1;
+        for (axis, extent) in extents.iter().enumerate().rev() {
+            array.extents[axis] = self.numbers[extent.0 as usize] as usize;
+            array.strides[axis] = size;
+            size *= array.extents[axis];
+        }
+        let cells = &mut self.locals[id.0 as usize];
+        cells.clear();
+        cells.resize(size, f64::NAN);
+        Ok(())
+    }
+
+    fn write<O: Observer>(
+        &mut self,
+        place: &Place,
+        value: Value,
+        adding: bool,
+        run: &mut Run<O>,
+    ) -> Result<(), Failure> {
+        let number = self.number(value);
+        let outside = || self.program.failure(value, Cause::OutOfBounds);
+        let offset = self.offset(place).ok_or_else(outside)?;
+        let cell = match self.arrays[place.array.0 as usize].role {
+            Role::Output(start) => &mut run.output[start + offset],
+            Role::Local => {
+                if adding {
+                    run.observer.read(place.array, offset);
+                }
+                run.observer.write(place.array, offset);
+                &mut self.locals[place.array.0 as usize][offset]
+            }
+            Role::Data(_) | Role::Input(_) => unreachable!("the array is read-only"),
+        };
+        *cell = if adding { *cell + number } else { number };
+        Ok(())
+    }
+
+    fn offset(&self, place: &Place) -> Option<usize> {
+        let index = place.index.iter().map(|&at| self.number(at));
+        self.arrays[place.array.0 as usize].offset(index)
+    }
+
+    fn set<O: Observer>(&mut self, value: Value, number: f64, run: &mut Run<O>) {
+        self.numbers[value.0 as usize] = number;
+        run.observer.value(value, number);
+    }
+
+    fn numbers_of(&self, values: &[Value]) -> Vec<f64> {
+        values.iter().map(|&value| self.number(value)).collect()
+    }
+}
+
+impl Program {
+    /// A failure at the place that `value` came from.
+    pub(super) fn failure(&self, value: Value, cause: Cause) -> Failure {
+        let site = self.values[value.0 as usize].site;
+        Failure { site, cause }
+    }
+}

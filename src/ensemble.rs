@@ -1,0 +1,149 @@
+//! The seam between the host and the kernels: many chains that advance in lockstep.
+
+use crate::Result;
+use serde::{Deserialize, Serialize};
+
+/// Chains come in blocks of this many. A block shares CPU vectors, and may share random
+/// choices that do not depend on any chain's state.
+pub const BLOCK: usize = 16;
+
+/// Chains of one target on one device. Their number is a multiple of [`BLOCK`].
+///
+/// Results depend on the seed and on step numbers only: never on the thread count, or on how
+/// the steps were cut into legs or dispatches.
+pub trait Ensemble: Send {
+    fn chains(&self) -> usize;
+
+    /// Runs every chain for one leg, and returns once the work is done and proven.
+    fn advance(&mut self, leg: &Leg) -> Result<Batch>;
+
+    /// Each chain's energy: its law at inverse temperature β is proportional to exp(−β·energy).
+    fn energies(&mut self) -> Result<Vec<f64>>;
+
+    /// Makes chain `i` a copy of the present chain `ancestors[i]`, at the new size
+    /// `ancestors.len()`. Random streams belong to the index, so copies part ways at once.
+    fn rebuild(&mut self, ancestors: &[usize]) -> Result<()>;
+
+    fn save(&mut self) -> Result<State>;
+
+    /// Continues from a state that any device saved for this target, at that state's size.
+    fn restore(&mut self, state: &State) -> Result<()>;
+
+    /// What the kernel knows to be wrong with the run so far. The host asks when warm-up ends
+    /// and again when sampling ends, and reports the last answer.
+    fn audit(&mut self) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+}
+
+/// A stretch of steps at constant temperatures.
+#[derive(Clone, Copy, Debug)]
+pub struct Leg<'a> {
+    pub steps: u64,
+    /// One inverse temperature for each chain.
+    pub betas: &'a [f64],
+    /// `None` while cooling, tuning or burning in.
+    pub record: Option<Record>,
+}
+
+/// Which snapshots a leg takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    /// A snapshot follows each `every`-th step of the leg, whose length is a multiple of this.
+    pub every: u64,
+    /// The first `traced` chains hand back their snapshots. All chains enter the moments.
+    pub traced: usize,
+}
+
+/// What one leg produced. A *quantity* is one scalar of [`crate::target::Layout::quantities`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    /// Snapshots taken by each chain. With none, the next five fields are empty.
+    pub snapshots: usize,
+    /// `[quantity][chain]`: the mean over this leg's snapshots.
+    pub means: Vec<f64>,
+    /// `[quantity][chain]`: Σ(x − mean)², which is exactly zero if x never changed.
+    pub squares: Vec<f64>,
+    /// `[quantity][chain]`: the last snapshot.
+    pub last: Vec<f64>,
+    /// `[snapshot][quantity][traced chain]`.
+    pub draws: Vec<f64>,
+    /// `[snapshot][statistic][traced chain]`, for [`crate::target::Layout::statistics`].
+    pub statistics: Vec<f64>,
+    /// For each chain, the share of this leg's proposals that it accepted (or the mean
+    /// probability with which it did).
+    pub acceptance: Vec<f64>,
+    /// Trajectories that diverged in this leg, over all chains.
+    pub divergences: u64,
+    pub work: Work,
+}
+
+/// Work summed over chains.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// Attempted moves. An HMC trajectory is one.
+    pub moves: u64,
+    pub gradients: u64,
+}
+
+impl std::ops::AddAssign for Work {
+    fn add_assign(&mut self, more: Work) {
+        self.moves += more.moves;
+        self.gradients += more.gradients;
+    }
+}
+
+/// All that an ensemble needs to go on, in a form that does not depend on the device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// Steps taken so far. It is also the position in every random stream.
+    pub step: u64,
+    pub chains: usize,
+    /// `[component][chain]`, for a discrete target.
+    pub integers: Vec<u32>,
+    /// `[component][chain]`, for a continuous target.
+    pub reals: Vec<f64>,
+    /// The transition's tuning, in its own terms.
+    pub tuning: serde_json::Value,
+}
+
+impl State {
+    /// The state in which chain `i` is a copy of chain `ancestors[i]`.
+    pub fn descendants(&self, ancestors: &[usize]) -> State {
+        State {
+            step: self.step,
+            chains: ancestors.len(),
+            integers: pick_chains(&self.integers, self.chains, ancestors),
+            reals: pick_chains(&self.reals, self.chains, ancestors),
+            tuning: self.tuning.clone(),
+        }
+    }
+}
+
+/// Takes the chains `picks` from a `[component][chain]` table.
+pub fn pick_chains<T: Copy>(table: &[T], chains: usize, picks: &[usize]) -> Vec<T> {
+    table
+        .chunks_exact(chains)
+        .flat_map(|component| picks.iter().map(|&chain| component[chain]))
+        .collect()
+}
+
+/// Something that a user should know before trusting a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    /// What was seen, and what to do.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProblemKind {
+    /// Single precision cannot carry the density.
+    Precision,
+    /// Warm-up replaced chains that had settled far below the others.
+    ReplacedChains,
+    /// Trajectories were cut short at the limit on leapfrog steps.
+    TrajectoryLimit,
+    Divergences,
+}

@@ -1,0 +1,23 @@
+//! The one error type. Its variants are the causes that a caller treats differently.
+
+use std::path::PathBuf;
+
+/// Why a job could not be done. Every message is complete, and fit to show to a user.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user can fix it: a flag, an input file, or a request too large for the device.
+    /// The message names the place and the cause.
+    #[error("{0}")]
+    Input(String),
+    /// A device is missing or lost, or its work failed a check.
+    #[error("{0}")]
+    Device(String),
+    /// An output could not be written.
+    #[error("{}: {source}", path.display())]
+    Output {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

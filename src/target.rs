@@ -1,0 +1,113 @@
+//! What the host needs to know about a thing to sample.
+
+use crate::Result;
+use crate::ensemble::Ensemble;
+use crate::gpu::Gpu;
+use crate::rng::Streams;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A law, together with the moves that sample it.
+pub trait Target: Sync {
+    fn layout(&self) -> &Layout;
+
+    /// Roughly how many nanoseconds one step of one chain takes on one CPU core. It is worked
+    /// out from the target and never timed, so that what depends on it is reproducible.
+    fn step_cost(&self) -> f64;
+
+    /// Starts `chains` independent chains. A job that the device cannot hold is an
+    /// [`Input`](crate::Error::Input) error.
+    fn start(
+        &self,
+        backend: &Backend,
+        chains: usize,
+        streams: Streams,
+    ) -> Result<Box<dyn Ensemble>>;
+
+    /// Computes [`Layout::derived`] from one stored draw. `seed` is different for each draw.
+    fn derive(&self, _quantities: &[f64], _seed: u64, _derived: &mut [f64]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Where chains run. The CPU uses the current rayon pool.
+#[derive(Clone)]
+pub enum Backend {
+    Cpu(Precision),
+    /// Always single precision.
+    Gpu(Arc<Gpu>),
+}
+
+/// The floating-point type of a continuous target's kernels. Discrete targets ignore it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    F32,
+    F64,
+}
+
+/// The variables that a target reports. Each list is flattened in order, and each variable in
+/// row-major order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// Measured by the kernel in every snapshot of every chain.
+    pub quantities: Vec<Variable>,
+    /// Computed on the host, for stored draws only.
+    pub derived: Vec<Variable>,
+    /// Scalars about the transition, under ArviZ's names. They are stored, and not summarised.
+    pub statistics: Vec<Variable>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: String,
+    /// Empty for a scalar.
+    pub shape: Vec<usize>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A real coordinate of the chain's state. A chain in which it never moves is frozen.
+    Parameter,
+    /// Any other real number. It may be constant.
+    Real,
+    Integer,
+    /// Zero or one.
+    Flag,
+}
+
+impl Variable {
+    pub fn scalar(name: &str, kind: Kind) -> Variable {
+        Variable {
+            name: name.to_owned(),
+            shape: Vec::new(),
+            kind,
+        }
+    }
+
+    /// How many scalars it holds.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The name of the scalar at a row-major offset, one-based as in Stan: `Omega[1,2]`.
+    pub fn element_name(&self, offset: usize) -> String {
+        if self.shape.is_empty() {
+            return self.name.clone();
+        }
+        let mut stride = self.size();
+        let indices: Vec<String> = (self.shape.iter())
+            .map(|&extent| {
+                stride /= extent;
+                (offset / stride % extent + 1).to_string()
+            })
+            .collect();
+        format!("{}[{}]", self.name, indices.join(","))
+    }
+}
+
+/// How many scalars a list of variables holds.
+pub fn scalar_count(variables: &[Variable]) -> usize {
+    variables.iter().map(Variable::size).sum()
+}
