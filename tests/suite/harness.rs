@@ -1,7 +1,10 @@
 //! Declares tests with their needs, and runs them.
 
 use libtest_mimic::{Arguments, Trial};
+use manychain::gpu::{self, Gpu};
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
 
 /// What a test needs beyond a clean clone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,11 +45,46 @@ pub fn shared(path: &str) -> PathBuf {
     folder.join(path)
 }
 
+/// The device that tests with [`Need::Adapter`] share.
+pub fn gpu() -> Arc<Gpu> {
+    static GPU: LazyLock<Arc<Gpu>> = LazyLock::new(|| gpu::open(None).unwrap());
+    GPU.clone()
+}
+
+/// The binary, ready for arguments. [`finished`] runs it.
+pub fn manychain() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_manychain"))
+}
+
+/// What a command left behind.
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a command to its end.
+pub fn finished(command: &mut Command) -> Finished {
+    let output = command.output().unwrap();
+    Finished {
+        status: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
 pub fn run(tests: impl Iterator<Item = Test>) {
+    // SAFETY: no test has started yet.
+    unsafe { gpu::quiet_drivers() };
     let required = std::env::var_os("MANYCHAIN_REQUIRE_ALL").is_some();
     let mut absent = Vec::new();
     if !shared("reference").is_dir() {
         absent.push(Need::Shared);
+    }
+    if gpu::adapters().is_empty() {
+        absent.push(Need::Adapter);
     }
     let trials = tests.map(|test| {
         let missing = test

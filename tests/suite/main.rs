@@ -3,8 +3,10 @@
 //! A test names what it needs. Where that is absent the test is reported as ignored, unless
 //! `MANYCHAIN_REQUIRE_ALL` is set: then it fails.
 
+mod gpu;
 mod harness;
 
 fn main() {
-    harness::run([].into_iter());
+    let modules = [gpu::tests()];
+    harness::run(modules.into_iter().flatten());
 }

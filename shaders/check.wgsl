@@ -1,0 +1,79 @@
+// The questions of the known-answer check. src/gpu/check.rs holds the answers.
+// Operands come from a buffer, so that the device computes them and the compiler does not.
+
+struct Question {
+    seed: vec2u,
+    step: vec2u,
+    rounds: u32,
+    stream: u32,
+}
+
+@group(0) @binding(0) var<uniform> question: Question;
+@group(0) @binding(1) var<storage, read> operands: array<vec4u>;
+@group(0) @binding(2) var<storage, read_write> answers: array<vec4u>;
+
+fn real_operands(chain: u32) -> vec4f {
+    return bitcast<vec4f>(operands[chain]);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn streams(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    var stream = open_stream(question.seed, question.stream, id.x, later_step(question.step, id.x));
+    let first = vec2u(random_bits(&stream), random_bits(&stream));
+    answers[id.x] = vec4u(first, random_bits(&stream), random_bits(&stream));
+    prove(id.x);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn products(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    let x = operands[id.x];
+    answers[id.x] = vec4u(multiply_high(x.x, x.y), x.x * x.y, multiply_high(x.z, x.w), x.z * x.w);
+    prove(id.x);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn functions(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    let x = real_operands(id.x);
+    answers[id.x] = bitcast<vec4u>(vec4f(exp(x.x), log(x.y), log(x.z), sqrt(x.w)));
+    prove(id.x);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn finiteness(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    let x = real_operands(id.x);
+    let finite = vec4(is_finite(x.x), is_finite(log(x.y)), is_finite(exp(x.z)), is_finite(x.z / x.w));
+    answers[id.x] = vec4u(finite);
+    prove(id.x);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn sums(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    let x = real_operands(id.x);
+    answers[id.x] = bitcast<vec4u>(vec4f(two_sum(x.x, x.y), two_sum(x.z, x.w)));
+    prove(id.x);
+}
+
+// Counts the rounds that a loop really makes. It is meant to be cut short, so it proves nothing.
+@compute @workgroup_size(WORKGROUP)
+fn long_loop(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains { return; }
+    var made = 0u;
+    var word = 0u;
+    for (; made < question.rounds; made++) {
+        word = word * word + made;
+    }
+    answers[id.x] = vec4u(made, word, 0u, 0u);
+    proofs[id.x] += 1u;
+}
+
+// Skips the proof in chain `question.rounds`, as if its work had been killed.
+@compute @workgroup_size(WORKGROUP)
+fn drop_one(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= job.chains || id.x == question.rounds { return; }
+    prove(id.x);
+}
