@@ -146,4 +146,19 @@ pub enum ProblemKind {
     /// Trajectories were cut short at the limit on leapfrog steps.
     TrajectoryLimit,
     Divergences,
+    /// The groups of chains disagree.
+    Rhat,
+    /// The mean differs between the halves of the run.
+    Drift,
+    /// In some chain, a parameter never changed.
+    FrozenChains,
+    /// A quantity that the kernel measures was NaN or infinite.
+    NonFinite,
+    /// A quantity computed from the stored draws was NaN or infinite, or could not be computed.
+    DerivedNonFinite,
+    TooFewSnapshots,
+    /// The run took its maximum of snapshots without reaching the ESS asked for.
+    TargetEss,
+    /// A signal or the time limit ended the run.
+    StoppedEarly,
 }

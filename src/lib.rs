@@ -4,11 +4,15 @@
 //! A [`target::Target`] builds an [`ensemble::Ensemble`] of chains on a device. The host drives
 //! it, and reduces its snapshots to a summary. `docs/architecture.md` has the whole picture.
 
+pub mod cli;
 pub mod density;
 pub mod ensemble;
 pub mod error;
 pub mod gpu;
 pub mod rng;
+pub mod run;
+pub mod stats;
+pub mod store;
 pub mod target;
 
 pub use error::{Error, Result};

@@ -1,1 +1,7 @@
-fn main() {}
+//! The `manychain` program.
+
+fn main() -> std::process::ExitCode {
+    // SAFETY: no other thread has started.
+    unsafe { manychain::gpu::quiet_drivers() };
+    manychain::cli::main()
+}

@@ -1,0 +1,125 @@
+//! The flags that every sampling command shares.
+
+use crate::run::{BackendChoice, Cooling, Schedule, Temperature};
+use crate::{Error, Result};
+use clap::Args;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+const MAX_THREADS: usize = 1024;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Run")]
+pub struct RunArgs {
+    /// The run folder [default: a new one, named after the input]
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// Replace the run that is in the output folder, once the new one is written
+    #[arg(long, requires = "output")]
+    pub overwrite: bool,
+    /// Chains, rounded up to a multiple of 16 and to at least 32 [default: suits the device]
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub chains: Option<usize>,
+    /// The seed of every random stream [default: drawn at random, then printed and stored]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub seed: Option<u64>,
+    /// Where the chains run
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub backend: BackendChoice,
+    /// Run on this GPU, as `manychain devices` lists it
+    #[arg(long, value_name = "NAME|INDEX")]
+    pub device: Option<String>,
+    /// CPU threads. They change no result [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads, allow_negative_numbers = true)]
+    pub threads: Option<usize>,
+    /// Stop after this long, and write what exists
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    pub max_time: Option<Duration>,
+    /// Show no progress and no notes on standard error
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print the contents of summary.json in place of the table
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Temperature")]
+pub struct TemperatureArgs {
+    /// Hold this temperature from the start
+    #[arg(long, value_name = "T", value_parser = positive, allow_negative_numbers = true)]
+    #[arg(conflicts_with_all = ["anneal", "schedule"])]
+    pub temperature: Option<f64>,
+    /// Cool from HOT to COLD, then hold COLD
+    #[arg(long, value_name = "HOT:COLD")]
+    pub anneal: Option<Anneal>,
+    /// How the temperature falls while cooling [default: linear]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub schedule: Option<Schedule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Anneal {
+    pub hot: f64,
+    pub cold: f64,
+}
+
+impl TemperatureArgs {
+    /// With neither `--temperature` nor `--anneal`, the run cools as `default` says, or else
+    /// holds temperature 1. If it cools, it does so over `cool_steps`.
+    pub fn resolve(&self, default: Option<Anneal>, cool_steps: u64) -> Result<Temperature> {
+        match (self.temperature, self.anneal.or(default)) {
+            (Some(held), _) => Ok(Temperature::constant(held)),
+            (None, Some(Anneal { hot, cold })) => Ok(Temperature {
+                held: cold,
+                cooling: Some(Cooling {
+                    hot,
+                    steps: cool_steps,
+                    schedule: self.schedule.unwrap_or_default(),
+                }),
+            }),
+            (None, None) if self.schedule.is_some() => Err(Error::Input(
+                "--schedule says how to cool, so it needs --anneal HOT:COLD".into(),
+            )),
+            (None, None) => Ok(Temperature::constant(1.0)),
+        }
+    }
+}
+
+impl FromStr for Anneal {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Anneal, String> {
+        let Some((hot, cold)) = text.split_once(':') else {
+            return Err("expected two temperatures, HOT:COLD, as in 3:1".into());
+        };
+        let (hot, cold) = (positive(hot)?, positive(cold)?);
+        if hot < cold {
+            return Err(format!("the hot temperature comes first: {cold}:{hot}"));
+        }
+        Ok(Anneal { hot, cold })
+    }
+}
+
+/// Parses a flag's value as a finite number above zero.
+pub fn positive(text: &str) -> std::result::Result<f64, String> {
+    let number = text.trim().parse::<f64>().ok();
+    (number.filter(|number| *number > 0.0 && number.is_normal()))
+        .ok_or_else(|| format!("expected a number above 0, and found `{text}`"))
+}
+
+/// Parses a flag's value as a whole number from 1.
+pub fn count(text: &str) -> std::result::Result<usize, String> {
+    let number = text.trim().parse::<usize>().ok();
+    (number.filter(|&number| number > 0)).ok_or_else(|| "expected a whole number from 1".into())
+}
+
+fn threads(text: &str) -> std::result::Result<usize, String> {
+    (count(text).ok().filter(|&threads| threads <= MAX_THREADS))
+        .ok_or_else(|| format!("expected a whole number from 1 to {MAX_THREADS}"))
+}
+
+fn seconds(text: &str) -> std::result::Result<Duration, String> {
+    Duration::try_from_secs_f64(positive(text)?).map_err(|error| error.to_string())
+}

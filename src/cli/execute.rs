@@ -1,0 +1,92 @@
+//! Runs a command's job, stores it and prints the result.
+
+use super::args::RunArgs;
+use super::progress::Terminal;
+use super::{summary, tell};
+use crate::run::{self, Observer, Options, Planner, Run};
+use crate::store::{Destination, Input};
+use crate::target::{Precision, Target};
+use crate::{Error, Result};
+use serde_json::Value;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+const INTERRUPTED: u8 = 130;
+
+/// The size of a main thread's stack: workers evaluate the target's own, nested, expressions.
+const STACK_BYTES: usize = 8 << 20;
+
+/// What a command wants sampled.
+pub struct Job<'a> {
+    pub target: &'a dyn Target,
+    /// The plan for each kind of hardware. `--chains` overrides its number of chains.
+    pub planner: Planner<'a>,
+    /// `None` is automatic.
+    pub precision: Option<Precision>,
+    /// When the command began to read its inputs.
+    pub started: Instant,
+    /// The first names the run folder, if the user does not.
+    pub inputs: Vec<Input>,
+    /// A JSON object: the command's name and its own resolved settings.
+    pub settings: Value,
+    /// A JSON object, for the summary's `target`.
+    pub facts: Value,
+}
+
+pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
+    let destination = match &args.output {
+        Some(path) => Destination::chosen(path, args.overwrite)?,
+        None => Destination::named_after(Path::new(
+            job.inputs.first().map_or("", |input| &input.path),
+        ))?,
+    };
+    let options = Options {
+        chains: args.chains,
+        backend: args.backend,
+        device: args.device.clone(),
+        precision: job.precision,
+        started: job.started,
+        max_time: args.max_time,
+        // A drawn seed has 32 bits, to be easy to type and exact in every JSON reader.
+        ..Options::new(args.seed.unwrap_or_else(|| rand::random::<u32>().into()))
+    };
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(args.threads.unwrap_or(0))
+        .stack_size(STACK_BYTES)
+        .build()
+        .map_err(|error| Error::Device(format!("the threads could not start: {error}")))?;
+
+    let terminal = Terminal::new(args.quiet)?;
+    let (summary, written) = pool.install(|| {
+        let Run {
+            mut summary,
+            traces,
+        } = run::run(job.target, job.planner, &options, &terminal)?;
+        let fields = |value: Value| value.as_object().cloned().unwrap_or_default();
+        summary.inputs = job.inputs;
+        summary.settings.extend(fields(job.settings));
+        summary.target = fields(job.facts);
+        let written = destination.write(&mut summary, &traces);
+        Ok((summary, written))
+    })?;
+    let interrupted = terminal.interrupted();
+    drop(terminal);
+
+    // The results are shown even if they could not be stored.
+    let printed = summary::show(&summary, written.as_deref().ok(), args.json);
+    let folder = written?;
+    if (args.output.as_ref()).is_some_and(|chosen| *chosen != folder) {
+        tell(&format!(
+            "note: The output folder was taken during the run, which is in {} instead.",
+            folder.display()
+        ));
+    } else if args.json && !args.quiet {
+        tell(&format!("Run folder: {}", folder.display()));
+    }
+    printed?;
+    Ok(match interrupted {
+        true => ExitCode::from(INTERRUPTED),
+        false => ExitCode::SUCCESS,
+    })
+}

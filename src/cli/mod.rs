@@ -1,0 +1,60 @@
+//! The command line: flags, progress and printing.
+//!
+//! A command that samples flattens [`RunArgs`] and [`TemperatureArgs`] into its flags, reads its
+//! inputs, and hands a [`Job`] to [`execute`].
+
+mod args;
+mod execute;
+mod number;
+mod progress;
+mod summary;
+mod table;
+
+pub use args::{Anneal, RunArgs, TemperatureArgs, count, positive};
+pub use execute::{Job, execute};
+
+use crate::{Error, Result};
+use clap::Parser;
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+/// Many-chain MCMC on any GPU and on CPU vector lanes
+#[derive(Parser)]
+#[command(name = "manychain", version)]
+enum Command {
+    Summary(summary::SummaryArgs),
+}
+
+/// Runs the command that the process was given, and returns its exit status.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Summary(args) => summary::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        let message = error.to_string();
+        // A rendered compiler message has its own heading.
+        let headed = message.starts_with("error");
+        tell(&format!("{}{message}", if headed { "" } else { "error: " }));
+        ExitCode::from(match error {
+            Error::Input(_) => 2,
+            Error::Device(_) | Error::Output { .. } => 1,
+        })
+    })
+}
+
+/// Writes results to standard output. A reader that has gone, such as `head`, is no failure.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match (stdout.write_all(text.as_bytes())).and_then(|()| stdout.flush()) {
+        Err(source) if source.kind() != ErrorKind::BrokenPipe => Err(Error::Output {
+            path: "standard output".into(),
+            source,
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error. If that fails there is nowhere left to say so.
+pub fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

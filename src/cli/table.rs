@@ -1,0 +1,196 @@
+//! A run's results as text for people: the table, the facts and the verdict.
+
+use super::number::{significant, within};
+use crate::stats::Verdict;
+use crate::store::{Quantity, Summary};
+use crate::target::Precision;
+use std::path::Path;
+
+/// The most rows that a table has unless all are asked for.
+pub const USUAL_ROWS: usize = 40;
+
+const LINE_WIDTH: usize = 96;
+
+const ABSENT: &str = "-";
+
+type Column = (&'static str, fn(&Quantity) -> Option<String>);
+
+const MEAN: Column = ("mean", |q| Some(within(q.mean?, q.mcse)));
+const MCSE: Column = ("mcse", |q| Some(significant(q.mcse?, 2)));
+const SD: Column = ("sd", |q| Some(significant(q.sd?, 3)));
+const RHAT: Column = ("rhat", |q| Some(format!("{:.3}", q.rhat?)));
+
+const STEADY_COLUMNS: &[Column] = &[
+    MEAN,
+    MCSE,
+    SD,
+    ("5%", |q| quantile(q.q05, q)),
+    ("50%", |q| quantile(q.q50, q)),
+    ("95%", |q| quantile(q.q95, q)),
+    ("ess", |q| Some(format!("{:.0}", q.ess?))),
+    ("tau", |q| Some(significant(q.tau?, 2))),
+    RHAT,
+];
+
+/// While the ensemble moves, its last state is the answer and comes first.
+const DRIFTING_COLUMNS: &[Column] = &[
+    ("final_mean", |q| Some(within(q.final_mean?, q.final_se))),
+    ("± final_se", |q| {
+        Some(format!("± {}", significant(q.final_se?, 2)))
+    }),
+    ("drift", |q| Some(format!("{:+.3}", q.drift?))),
+    MEAN,
+    MCSE,
+    SD,
+    RHAT,
+];
+
+fn quantile(value: Option<f64>, quantity: &Quantity) -> Option<String> {
+    Some(within(value?, quantity.sd.map(|sd| sd / 10.0)))
+}
+
+pub fn render(summary: &Summary, folder: Option<&Path>, most_rows: usize) -> String {
+    let mut lines = facts(summary);
+    lines.extend(folder.map(|folder| format!("Run folder: {}", folder.display())));
+    if summary.snapshots > 0 && !summary.quantities.is_empty() {
+        let shown = rows_to_show(&summary.quantities, most_rows);
+        let moving = summary.ages || summary.verdict == Verdict::Drifting;
+        let columns = match moving {
+            true => DRIFTING_COLUMNS,
+            false => STEADY_COLUMNS,
+        };
+        lines.push(String::new());
+        lines.extend(table(&shown, columns));
+        if shown.len() < summary.quantities.len() {
+            lines.push(format!(
+                "{} of {} quantities, the worst included. `manychain summary {} --all` and \
+                 summary.json have the rest.",
+                shown.len(),
+                summary.quantities.len(),
+                folder.unwrap_or(Path::new("RUN")).display()
+            ));
+        }
+    }
+    lines.push(String::new());
+    lines.push(verdict(summary));
+    for problem in &summary.problems {
+        lines.extend(bullet(&problem.message));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn facts(summary: &Summary) -> Vec<String> {
+    let Summary { chains, stored, .. } = summary;
+    let groups = match summary.groups < *chains {
+        true => format!(" in {} groups", summary.groups),
+        false => String::new(),
+    };
+    let precision = match summary.precision {
+        Precision::F32 => "",
+        Precision::F64 => " in f64",
+    };
+    let acceptance = (summary.acceptance).map(|mean| format!(", acceptance {mean:.2}"));
+    let mut lines = vec![
+        format!(
+            "{chains} chains{groups} on {}{precision}, seed {}",
+            summary.device, summary.seed
+        ),
+        format!(
+            "{} steps and {} snapshots a chain in {} s{}",
+            summary.steps.total(),
+            summary.snapshots,
+            significant(summary.seconds.total, 2),
+            acceptance.unwrap_or_default()
+        ),
+    ];
+    if stored.chains < *chains || stored.thin > 1 {
+        lines.push(format!(
+            "Stored: {} draws of each of the first {} chains. Quantiles and derived quantities \
+             rest on those.",
+            stored.draws, stored.chains
+        ));
+    }
+    lines
+}
+
+fn verdict(summary: &Summary) -> String {
+    match summary.verdict {
+        Verdict::Converged => "Verdict: converged".to_owned(),
+        Verdict::NotConverged => "Verdict: not-converged".to_owned(),
+        Verdict::Drifting => format!(
+            "Verdict: drifting. final_mean describes the ensemble at step {}.",
+            summary.steps.total()
+        ),
+    }
+}
+
+/// Half of the rows go to the worst quantities. The rest go to scalars, which are what people
+/// most often look for, and then to the first elements of arrays. The order stays as it was.
+fn rows_to_show(quantities: &[Quantity], most_rows: usize) -> Vec<&Quantity> {
+    let trouble = |index: usize| {
+        let quantity = &quantities[index];
+        // On this scale an R-hat of 1.01 is as bad as a drift of 5 standard errors.
+        let disagreement = quantity.rhat.map_or(f64::INFINITY, |r| 500.0 * (r - 1.0));
+        let drift = quantity.drift_t.map_or(0.0, f64::abs);
+        if quantity.constant {
+            -1.0
+        } else {
+            disagreement.max(drift)
+        }
+    };
+    let mut order: Vec<usize> = (0..quantities.len()).collect();
+    if order.len() > most_rows {
+        order.sort_by(|&a, &b| trouble(b).total_cmp(&trouble(a)));
+        order[most_rows / 2..].sort_by_key(|&index| (quantities[index].name.contains('['), index));
+        order.truncate(most_rows);
+        order.sort_unstable();
+    }
+    order.into_iter().map(|index| &quantities[index]).collect()
+}
+
+fn table(quantities: &[&Quantity], columns: &[Column]) -> Vec<String> {
+    let heading = ["name"].into_iter().chain(columns.iter().map(|c| c.0));
+    let mut rows = vec![heading.map(String::from).collect::<Vec<String>>()];
+    for quantity in quantities {
+        let cell = |column: &Column| column.1(quantity).unwrap_or(ABSENT.to_owned());
+        let mut row = vec![quantity.name.clone()];
+        match quantity.constant {
+            true => row.extend([cell(&columns[0]), "constant".to_owned()]),
+            false => row.extend(columns.iter().map(cell)),
+        }
+        rows.push(row);
+    }
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..=columns.len()).map(width).collect();
+    let align = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate();
+        let padded = cells.map(|(column, (cell, width))| {
+            let padding = " ".repeat(width - cell.chars().count());
+            match column {
+                0 => format!("{cell}{padding}"),
+                _ => format!("  {padding}{cell}"),
+            }
+        });
+        padded.collect()
+    };
+    rows.iter().map(align).collect()
+}
+
+/// A message as an item of a list. One that has its own lines, such as a compiler's, keeps them.
+fn bullet(message: &str) -> Vec<String> {
+    let mut paragraphs = message.lines();
+    let mut lines = Vec::new();
+    let mut line = "-".to_owned();
+    for word in paragraphs.next().unwrap_or_default().split(' ') {
+        if line.len() + word.len() >= LINE_WIDTH {
+            lines.push(std::mem::replace(&mut line, " ".to_owned()));
+        }
+        line = line + " " + word;
+    }
+    lines.push(line);
+    lines.extend(paragraphs.map(|rest| format!("  {rest}")));
+    lines
+}

@@ -1,0 +1,97 @@
+//! Chooses where a run's chains go.
+
+use super::Options;
+use crate::gpu;
+use crate::target::{Backend, Precision};
+use crate::{Error, Result};
+
+/// Opening a GPU, checking it and compiling a shader take up to about a second, in which a few
+/// cores do this much. The real number of cores is left out, so that it changes no result.
+const GPU_MIN_CORE_SECONDS: f64 = 4.0;
+
+/// A GPU runs each chain more slowly than a CPU does, and wins only by their number.
+const GPU_MIN_CHAINS: usize = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum BackendChoice {
+    /// A hardware GPU if the job is large enough to be faster there, or else the CPU
+    #[default]
+    Auto,
+    /// A GPU, even if it is a software driver
+    Gpu,
+    /// The CPU's vector lanes and threads
+    Cpu,
+}
+
+/// The kinds of device that call for different default plans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hardware {
+    Cpu,
+    /// Shaders that run on the CPU, several times more slowly than its own kernels.
+    SoftwareDriver,
+    Gpu,
+}
+
+impl Hardware {
+    pub fn of(backend: &Backend) -> Hardware {
+        match backend {
+            Backend::Cpu(_) => Hardware::Cpu,
+            Backend::Gpu(gpu) if gpu.is_software() => Hardware::SoftwareDriver,
+            Backend::Gpu(_) => Hardware::Gpu,
+        }
+    }
+}
+
+pub fn insists_on_gpu(options: &Options) -> bool {
+    options.backend == BackendChoice::Gpu || options.device.is_some()
+}
+
+/// The backend, and why it is the CPU if a GPU would have been better.
+pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<String>)> {
+    let cpu = Backend::Cpu(options.precision.unwrap_or(Precision::F32));
+    let cpu_only = match (options.backend, options.precision) {
+        (BackendChoice::Cpu, _) => Some("--backend cpu"),
+        (_, Some(Precision::F64)) => Some("--precision f64"),
+        _ => None,
+    };
+    if insists_on_gpu(options) {
+        let Some(flag) = cpu_only else {
+            return Ok((Backend::Gpu(gpu::open(options.device.as_deref())?), None));
+        };
+        let other = (options.device.as_ref()).map_or("--backend gpu", |_| "--device");
+        return Err(Error::Input(format!(
+            "{flag} runs on the CPU, and {other} asks for a GPU. Leave one of them out"
+        )));
+    }
+    let few_chains = options.chains.is_some_and(|chains| chains < GPU_MIN_CHAINS);
+    if cpu_only.is_some() || few_chains || core_seconds < GPU_MIN_CORE_SECONDS {
+        return Ok((cpu, None));
+    }
+    let mut failures = Vec::new();
+    for adapter in gpu::adapters().iter().filter(|adapter| !adapter.software) {
+        match adapter.open() {
+            Ok(gpu) => return Ok((Backend::Gpu(gpu), None)),
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    let cause = match failures.is_empty() {
+        true => "no hardware GPU was found".to_owned(),
+        false => failures.join("; "),
+    };
+    Ok((cpu, Some(format!("Running on the CPU: {cause}."))))
+}
+
+pub fn precision(backend: &Backend) -> Precision {
+    match backend {
+        Backend::Cpu(precision) => *precision,
+        Backend::Gpu(_) => Precision::F32,
+    }
+}
+
+/// The summary's `backend` and `device`.
+pub fn names(backend: &Backend) -> (&'static str, String) {
+    match backend {
+        Backend::Cpu(_) => ("cpu", format!("{} CPU", std::env::consts::ARCH)),
+        Backend::Gpu(gpu) => ("gpu", gpu.name().to_owned()),
+    }
+}

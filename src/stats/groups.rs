@@ -1,0 +1,68 @@
+//! Sums over independent groups of chains, and the error that their spread implies.
+
+/// Sums the values whose indices agree modulo `groups`.
+pub fn fold(values: &[f64], groups: usize) -> Vec<f64> {
+    let mut sums = vec![0.0; groups];
+    for row in values.chunks(groups) {
+        for (sum, value) in sums.iter_mut().zip(row) {
+            *sum += value;
+        }
+    }
+    sums
+}
+
+/// The mean of the values, which is exact when they are all equal.
+pub fn mean(values: &[f64]) -> f64 {
+    let first = values[0];
+    first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64
+}
+
+/// The mean over chains and its standard error, from each group's sum and number of chains.
+pub fn mean_and_error(sums: &[f64], sizes: &[f64]) -> (f64, f64) {
+    let (groups, chains) = (sums.len() as f64, sizes.iter().sum::<f64>());
+    let mean = sums.iter().sum::<f64>() / chains;
+    let residuals = sums.iter().zip(sizes).map(|(sum, size)| sum - size * mean);
+    let squares: f64 = residuals.map(|residual| residual * residual).sum();
+    (mean, (squares * groups / (groups - 1.0)).sqrt() / chains)
+}
+
+/// The mean of one value from each chain, and its standard error.
+pub fn mean_and_error_of_chains(values: &[f64], sizes: &[f64]) -> (f64, f64) {
+    let centre = mean(values);
+    let offsets: Vec<f64> = values.iter().map(|value| value - centre).collect();
+    let (_, error) = mean_and_error(&fold(&offsets, sizes.len()), sizes);
+    (centre, error)
+}
+
+/// The number of chains in each group.
+pub fn sizes(chains: usize, groups: usize) -> Vec<f64> {
+    (0..groups)
+        .map(|group| (chains - group).div_ceil(groups) as f64)
+        .collect()
+}
+
+/// Each chain's mean over a `[draw][chain]` table. It is exact for a chain that never moves.
+pub fn chain_means(table: &[f64], chains: usize) -> Vec<f64> {
+    let (first, draws) = (&table[..chains], (table.len() / chains) as f64);
+    let mut means = vec![0.0; chains];
+    for row in table.chunks_exact(chains) {
+        for ((sum, value), first) in means.iter_mut().zip(row).zip(first) {
+            *sum += value - first;
+        }
+    }
+    for (mean, first) in means.iter_mut().zip(first) {
+        *mean = first + *mean / draws;
+    }
+    means
+}
+
+/// Each chain's Σ(x − mean)² over a `[draw][chain]` table.
+pub fn chain_squares(table: &[f64], means: &[f64]) -> Vec<f64> {
+    let mut squares = vec![0.0; means.len()];
+    for row in table.chunks_exact(means.len()) {
+        for ((sum, value), mean) in squares.iter_mut().zip(row).zip(means) {
+            *sum += (value - mean) * (value - mean);
+        }
+    }
+    squares
+}

@@ -1,0 +1,210 @@
+//! The figures that need a quantity's whole traces: quantiles, autocorrelation, bulk and tail ESS.
+
+use super::autocovariance::lagged_product;
+use super::ess::{centre, split_ess};
+use super::groups;
+use super::moments::Estimate;
+use super::sort::Sorter;
+use rustfft::FftPlanner;
+use statrs::distribution::{ContinuousCDF, Normal};
+
+const LAGS: usize = 10;
+
+/// In shorter traces the sum of autocorrelations ends before it has begun, and the ESS comes
+/// out many times too large. The spread between groups is used instead.
+const MIN_DRAWS_FOR_AUTOCORRELATION: usize = 20;
+
+/// The spread between fewer groups than this is too noisy to be the only source of an error.
+const MIN_GROUPS_FOR_SPREAD: usize = 32;
+
+/// The shape of a `[draw][chain]` table.
+#[derive(Clone, Copy, Debug)]
+pub struct TraceShape {
+    pub draws: usize,
+    pub chains: usize,
+    pub groups: usize,
+}
+
+/// What the traces say of one quantity. A figure that does not exist is NaN.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// At 5%, 50% and 95%.
+    pub quantiles: [f64; 3],
+    pub ess_bulk: f64,
+    pub ess_tail: f64,
+    /// From lag 1, averaged over the chains that move.
+    pub autocorrelation: Vec<f64>,
+}
+
+/// Profiles any number of traces of one shape.
+pub struct Profiler {
+    shape: TraceShape,
+    /// The normal score of each zero-based rank, in steps of ½ for ties, up to the median.
+    scores: Vec<f64>,
+}
+
+/// One thread's buffers, kept from one trace to the next.
+pub struct Scratch {
+    sorter: Sorter,
+    table: Vec<f64>,
+    planner: FftPlanner<f64>,
+}
+
+impl Default for Scratch {
+    fn default() -> Scratch {
+        Scratch {
+            sorter: Sorter::default(),
+            table: Vec::new(),
+            planner: FftPlanner::new(),
+        }
+    }
+}
+
+impl Profiler {
+    pub fn new(shape: TraceShape) -> Profiler {
+        let ranked = shape.draws / 2 * 2 * shape.chains;
+        let normal = Normal::standard();
+        // Blom's offsets: (rank − ⅜) / (count + ¼), for ranks from 1.
+        let share = |halves: usize| (halves as f64 / 2.0 + 0.625) / (ranked as f64 + 0.25);
+        Profiler {
+            shape,
+            scores: (0..ranked).map(|i| normal.inverse_cdf(share(i))).collect(),
+        }
+    }
+
+    pub fn profile(&self, trace: &[f64], scratch: &mut Scratch) -> Profile {
+        let mut profile = Profile {
+            quantiles: [f64::NAN; 3],
+            ess_bulk: f64::NAN,
+            ess_tail: f64::NAN,
+            autocorrelation: Vec::new(),
+        };
+        if trace.is_empty() || !trace.iter().all(|value| value.is_finite()) {
+            return profile;
+        }
+        if trace.iter().all(|&value| value == trace[0]) {
+            profile.quantiles = [trace[0]; 3];
+            return profile;
+        }
+        scratch.sorter.sort(trace);
+        profile.quantiles = [0.05, 0.5, 0.95].map(|p| quantile(trace, &scratch.sorter, p));
+        if self.shape.draws > 1 {
+            self.normal_scores(trace, scratch);
+            profile.ess_bulk = self.ess(scratch);
+            let [low, _, high] = profile.quantiles;
+            let [low, high] = [low, high].map(|cut| self.ess_below(cut, trace, scratch));
+            profile.ess_tail = low.min(high);
+            profile.autocorrelation = self.autocorrelation(trace, &mut scratch.table);
+        }
+        profile
+    }
+
+    /// Widens the error of an estimate that rests on few groups to what the autocorrelation of
+    /// its traces implies, if that is more.
+    pub fn steady(&self, estimate: Estimate, trace: &[f64], scratch: &mut Scratch) -> Estimate {
+        let TraceShape { draws, groups, .. } = self.shape;
+        if groups >= MIN_GROUPS_FOR_SPREAD || !estimate.varies() {
+            return estimate;
+        }
+        let mut ess = estimate.ess.min(trace.len() as f64);
+        if draws >= MIN_DRAWS_FOR_AUTOCORRELATION {
+            trace.clone_into(&mut scratch.table);
+            ess = ess.min(self.ess(scratch));
+        }
+        Estimate {
+            ess,
+            mcse: estimate.sd / ess.sqrt(),
+            tau: trace.len() as f64 / ess,
+            final_se: (estimate.final_se).max(estimate.sd / (self.shape.chains as f64).sqrt()),
+            ..estimate
+        }
+    }
+
+    /// Fills the scratch table with the normal scores of the ranks. Ties share their mean rank.
+    /// The middle draw of an odd trace belongs to neither half, and is not ranked.
+    fn normal_scores(&self, trace: &[f64], scratch: &mut Scratch) {
+        let Scratch { sorter, table, .. } = scratch;
+        let ranked = self.scores.len();
+        let middle = ranked / 2..trace.len() - ranked / 2;
+        let in_order = || sorter.indices().filter(|index| !middle.contains(index));
+        table.resize(trace.len(), 0.0);
+        table[middle.clone()].fill(0.0);
+        // Two passes find the first and the last rank of each run of ties, with no branches.
+        let (mut previous, mut first) = (f64::NAN, 0);
+        for (rank, index) in in_order().enumerate() {
+            first = if trace[index] == previous {
+                first
+            } else {
+                rank
+            };
+            previous = trace[index];
+            table[index] = first as f64;
+        }
+        let (mut previous, mut last) = (f64::NAN, 0);
+        for (rank, index) in (0..ranked).rev().zip(in_order().rev()) {
+            last = if table[index] == previous { last } else { rank };
+            previous = table[index];
+            let halves = previous as u32 as usize + last;
+            table[index] = match self.scores.get(halves) {
+                Some(&score) => score,
+                None => -self.scores[2 * (ranked - 1) - halves],
+            };
+        }
+    }
+
+    /// The ESS of the share of draws at or below a cut.
+    fn ess_below(&self, cut: f64, trace: &[f64], scratch: &mut Scratch) -> f64 {
+        scratch.table.clear();
+        (scratch.table).extend(trace.iter().map(|&value| f64::from(value <= cut)));
+        self.ess(scratch)
+    }
+
+    /// The ESS of the mean of the scratch table.
+    fn ess(&self, scratch: &mut Scratch) -> f64 {
+        let TraceShape { chains, groups, .. } = self.shape;
+        if self.shape.draws >= MIN_DRAWS_FOR_AUTOCORRELATION {
+            return split_ess(&mut scratch.table, chains, &mut scratch.planner);
+        }
+        if groups < MIN_GROUPS_FOR_SPREAD {
+            return f64::NAN;
+        }
+        let mut table = std::mem::take(&mut scratch.table);
+        if self.shape.draws % 2 == 1 {
+            let middle = self.shape.draws / 2 * chains;
+            table.drain(middle..middle + chains);
+        }
+        let ess = Estimate::of_trace(&table, chains, groups).ess;
+        scratch.table = table;
+        ess
+    }
+
+    fn autocorrelation(&self, trace: &[f64], table: &mut Vec<f64>) -> Vec<f64> {
+        let TraceShape { draws, chains, .. } = self.shape;
+        trace.clone_into(table);
+        centre(table, chains);
+        let squares = groups::chain_squares(table, &vec![0.0; chains]);
+        let moving = squares.iter().filter(|&&sum| sum > 0.0).count();
+        if moving == 0 {
+            return Vec::new();
+        }
+        let scales: Vec<f64> = (squares.iter())
+            .map(|&sum| if sum > 0.0 { sum.sqrt().recip() } else { 0.0 })
+            .collect();
+        for row in table.chunks_exact_mut(chains) {
+            for (value, scale) in row.iter_mut().zip(&scales) {
+                *value *= scale;
+            }
+        }
+        (1..draws.min(LAGS + 1))
+            .map(|lag| lagged_product(table, chains, lag) / moving as f64)
+            .collect()
+    }
+}
+
+/// Interpolates between order statistics, as R and NumPy do by default.
+fn quantile(trace: &[f64], sorter: &Sorter, probability: f64) -> f64 {
+    let position = probability * (trace.len() - 1) as f64;
+    let [below, above] =
+        [position.floor(), position.ceil()].map(|rank| trace[sorter.index_of_rank(rank as usize)]);
+    below + position.fract() * (above - below)
+}

@@ -1,0 +1,266 @@
+//! Writes the kept draws as a Zarr v3 store that ArviZ opens.
+
+use super::traces::Traces;
+use crate::target::{Kind, Precision, Variable};
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+use zarrs::array::{Array, ArrayBuilder, CodecOptions, DataType, Element, FillValue, data_type};
+use zarrs::filesystem::FilesystemStore;
+use zarrs::group::GroupBuilder;
+use zarrs::metadata::NodeMetadata;
+use zarrs::metadata_ext::group::consolidated_metadata::ConsolidatedMetadata;
+
+/// A chunk holds as many whole traces as come to about this many values.
+const CHUNK_VALUES: usize = 1 << 21;
+
+/// Single precision is good enough if it resolves this share of a quantity's range.
+const RESOLUTION: f64 = 1e-4;
+
+/// A path in the store, with what the root's consolidated metadata says of it.
+type Node = (String, NodeMetadata);
+
+/// A variable with its place in the store and its `[draw][chain]` tables.
+struct Entry<'a> {
+    path: String,
+    variable: &'a Variable,
+    dimensions: Vec<String>,
+    tables: &'a [Vec<f64>],
+}
+
+struct Writer<'a> {
+    root: &'a Path,
+    store: Arc<FilesystemStore>,
+    traces: &'a Traces,
+}
+
+/// Returns the new name of each variable that could not be stored under its own.
+pub fn write(root: &Path, traces: &Traces) -> io::Result<BTreeMap<String, String>> {
+    let store = Arc::new(FilesystemStore::new(root).map_err(io::Error::other)?);
+    let writer = Writer {
+        root,
+        store,
+        traces,
+    };
+    let layout = &traces.layout;
+    let posterior = split(&layout.quantities, &traces.quantities)
+        .chain(split(&layout.derived, &traces.derived));
+    let statistics = split(&layout.statistics, &traces.statistics);
+    let mut renamed = BTreeMap::new();
+    let mut nodes = writer.group("posterior", posterior.collect(), &mut renamed)?;
+    nodes.extend(writer.group("sample_stats", statistics.collect(), &mut renamed)?);
+
+    let mut root = (GroupBuilder::new().build(writer.store, "/")).map_err(io::Error::other)?;
+    root.set_consolidated_metadata(Some(ConsolidatedMetadata {
+        metadata: nodes.into_iter().collect(),
+        ..ConsolidatedMetadata::default()
+    }));
+    root.store_metadata().map_err(io::Error::other)?;
+    Ok(renamed)
+}
+
+/// Pairs each variable with the tables of its elements.
+fn split<'a>(
+    variables: &'a [Variable],
+    mut tables: &'a [Vec<f64>],
+) -> impl Iterator<Item = (&'a Variable, &'a [Vec<f64>])> {
+    variables.iter().map(move |variable| {
+        let own;
+        (own, tables) = tables.split_at(variable.size());
+        (variable, own)
+    })
+}
+
+impl Writer<'_> {
+    fn group(
+        &self,
+        group: &str,
+        variables: Vec<(&Variable, &[Vec<f64>])>,
+        renamed: &mut BTreeMap<String, String>,
+    ) -> io::Result<Vec<Node>> {
+        let node = GroupBuilder::new().build(self.store.clone(), &format!("/{group}"));
+        let node = node.map_err(io::Error::other)?;
+        node.store_metadata().map_err(io::Error::other)?;
+        let group_metadata = NodeMetadata::Group(node.metadata().clone());
+        let mut nodes = vec![
+            (group.to_owned(), group_metadata),
+            self.coordinate(group, "chain", self.traces.chains(), 1)?,
+            self.coordinate(group, "draw", self.traces.draws(), self.traces.thin())?,
+        ];
+
+        let names: HashSet<&str> = variables.iter().map(|(v, _)| v.name.as_str()).collect();
+        let mut entries = Vec::new();
+        for (variable, tables) in variables {
+            let name = claim_name(&self.root.join(group), &variable.name, &names)?;
+            let own = (0..variable.shape.len()).map(|axis| format!("{name}_dim_{axis}"));
+            let own = own.map(|dimension| unused(dimension, &names));
+            entries.push(Entry {
+                path: format!("{group}/{name}"),
+                variable,
+                dimensions: (["chain", "draw"].map(String::from).into_iter().chain(own)).collect(),
+                tables,
+            });
+            if name != variable.name {
+                renamed.insert(variable.name.clone(), name);
+            }
+        }
+        let arrays = entries.par_iter().map(|entry| self.variable(entry));
+        nodes.extend(arrays.collect::<io::Result<Vec<Node>>>()?);
+        Ok(nodes)
+    }
+
+    fn coordinate(&self, group: &str, name: &str, count: usize, step: usize) -> io::Result<Node> {
+        let path = format!("{group}/{name}");
+        let element = (data_type::int64(), FillValue::from(0i64));
+        let array = self.array(&path, &[count], count, &[name.to_owned()], element)?;
+        let values = (0..count).map(|index| (index * step) as i64).collect();
+        store_chunk(&array, 0, values)?;
+        Ok((path, NodeMetadata::Array(array.metadata().clone())))
+    }
+
+    fn variable(&self, entry: &Entry) -> io::Result<Node> {
+        let finite = || entry.tables.iter().flatten().all(|value| value.is_finite());
+        let single = || entry.tables.iter().all(|table| fits_single(table));
+        match entry.variable.kind {
+            Kind::Flag if finite() => self.typed(entry, data_type::bool(), false, |x| x != 0.0),
+            Kind::Integer if finite() => self.typed(entry, data_type::int64(), 0, |x| x as i64),
+            Kind::Parameter | Kind::Real if self.traces.precision == Precision::F32 && single() => {
+                self.typed(entry, data_type::float32(), f32::NAN, |x| x as f32)
+            }
+            _ => self.typed(entry, data_type::float64(), f64::NAN, |x| x),
+        }
+    }
+
+    fn typed<T: Element + Copy + Into<FillValue>>(
+        &self,
+        entry: &Entry,
+        data_type: DataType,
+        fill: T,
+        convert: impl Fn(f64) -> T,
+    ) -> io::Result<Node> {
+        let (chains, draws) = (self.traces.chains(), self.traces.draws());
+        let trace_values = draws * entry.tables.len();
+        // Chunks of nearly equal size waste least on the padding of the last.
+        let chunks = (chains * trace_values).div_ceil(CHUNK_VALUES);
+        let chunk_chains = chains.div_ceil(chunks.max(1));
+        let shape = [&[chains, draws], &entry.variable.shape[..]].concat();
+        let element = (data_type, fill.into());
+        let array = self.array(
+            &entry.path,
+            &shape,
+            chunk_chains,
+            &entry.dimensions,
+            element,
+        )?;
+        for (index, first) in (0..chains).step_by(chunk_chains).enumerate() {
+            let mut chunk = vec![fill; chunk_chains * trace_values];
+            let range = first..chains.min(first + chunk_chains);
+            transpose(entry.tables, chains, range, &convert, &mut chunk);
+            store_chunk(&array, index, chunk)?;
+        }
+        let metadata = NodeMetadata::Array(array.metadata().clone());
+        Ok((entry.path.clone(), metadata))
+    }
+
+    /// Creates an array that is chunked along its first axis only.
+    fn array(
+        &self,
+        path: &str,
+        shape: &[usize],
+        chunk_rows: usize,
+        dimensions: &[String],
+        (data_type, fill): (DataType, FillValue),
+    ) -> io::Result<Array<FilesystemStore>> {
+        let chunk = [&[chunk_rows], &shape[1..]].concat();
+        let chunk: Vec<u64> = chunk.iter().map(|&extent| extent.max(1) as u64).collect();
+        let shape: Vec<u64> = shape.iter().map(|&extent| extent as u64).collect();
+        let array = ArrayBuilder::new(shape, chunk, data_type, fill)
+            .dimension_names(Some(dimensions.iter().map(String::as_str)))
+            // With dots, a chunk is one file and not a nest of folders.
+            .chunk_key_encoding_default_separator(zarrs::metadata::ChunkKeySeparator::Dot)
+            .build(self.store.clone(), &format!("/{path}"))
+            .map_err(io::Error::other)?;
+        array.store_metadata().map_err(io::Error::other)?;
+        Ok(array)
+    }
+}
+
+fn store_chunk<T: Element>(
+    array: &Array<FilesystemStore>,
+    index: usize,
+    values: Vec<T>,
+) -> io::Result<()> {
+    if values.is_empty() {
+        return Ok(());
+    }
+    let mut indices = vec![0; array.dimensionality()];
+    indices[0] = index as u64;
+    let options = CodecOptions::default().with_store_empty_chunks(true);
+    (array.store_chunk_opt(&indices, &values, &options)).map_err(io::Error::other)
+}
+
+/// Copies a range of chains from `[element][draw][chain]` to `[chain][draw][element]`.
+fn transpose<T>(
+    tables: &[Vec<f64>],
+    chains: usize,
+    range: std::ops::Range<usize>,
+    convert: impl Fn(f64) -> T,
+    chunk: &mut [T],
+) {
+    /// Elements that are written together, to fill a cache line.
+    const TILE: usize = 16;
+    for (tile, tile_tables) in tables.chunks(TILE).enumerate() {
+        let draws = tile_tables[0].len() / chains;
+        for draw in 0..draws {
+            for (row, chain) in range.clone().enumerate() {
+                let start = (row * draws + draw) * tables.len() + tile * TILE;
+                for (slot, table) in chunk[start..].iter_mut().zip(tile_tables) {
+                    *slot = convert(table[draw * chains + chain]);
+                }
+            }
+        }
+    }
+}
+
+/// Derived values are computed in double precision, and may lie beyond the range of f32, or
+/// vary too little about a large mean for it to tell them apart.
+fn fits_single(table: &[f64]) -> bool {
+    let (mut low, mut high, mut error) = (f64::INFINITY, f64::NEG_INFINITY, 0.0);
+    for &value in table.iter().filter(|value| value.is_finite()) {
+        let rounding = (f64::from(value as f32) - value).abs();
+        low = if value < low { value } else { low };
+        high = if value > high { value } else { high };
+        error = if rounding > error { rounding } else { error };
+    }
+    // What varies by rounding alone needs no more than the digits that f32 has.
+    let nearly_constant = high - low <= 1e-13 * high.abs();
+    let allowed = if nearly_constant {
+        high.abs()
+    } else {
+        high - low
+    };
+    error <= RESOLUTION * allowed
+}
+
+/// Makes a variable's folder, and returns its name. That is not the variable's own if a
+/// coordinate has it, or if the file system cannot tell `sigma` from `Sigma`.
+fn claim_name(group: &Path, own: &str, variables: &HashSet<&str>) -> io::Result<String> {
+    let mut name = own.to_owned();
+    loop {
+        match std::fs::create_dir(group.join(&name)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                name = unused(name + "_", variables);
+            }
+            outcome => return outcome.map(|()| name),
+        }
+    }
+}
+
+fn unused(mut name: String, variables: &HashSet<&str>) -> String {
+    while variables.contains(name.as_str()) {
+        name.push('_');
+    }
+    name
+}
