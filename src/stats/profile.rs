@@ -165,17 +165,11 @@ impl Profiler {
         if self.shape.draws >= MIN_DRAWS_FOR_AUTOCORRELATION {
             return split_ess(&mut scratch.table, chains, &mut scratch.planner);
         }
-        if groups < MIN_GROUPS_FOR_SPREAD {
-            return f64::NAN;
-        }
-        let mut table = std::mem::take(&mut scratch.table);
         if self.shape.draws % 2 == 1 {
             let middle = self.shape.draws / 2 * chains;
-            table.drain(middle..middle + chains);
+            scratch.table.drain(middle..middle + chains);
         }
-        let ess = Estimate::of_trace(&table, chains, groups).ess;
-        scratch.table = table;
-        ess
+        Estimate::of_trace(&scratch.table, chains, groups).ess
     }
 
     fn autocorrelation(&self, trace: &[f64], table: &mut Vec<f64>) -> Vec<f64> {

@@ -5,8 +5,9 @@
 
 mod gpu;
 mod harness;
+mod host;
 
 fn main() {
-    let modules = [gpu::tests()];
+    let modules = [gpu::tests(), host::tests()];
     harness::run(modules.into_iter().flatten());
 }
