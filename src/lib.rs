@@ -4,11 +4,13 @@
 //! A [`target::Target`] builds an [`ensemble::Ensemble`] of chains on a device. The host drives
 //! it, and reduces its snapshots to a summary. `docs/architecture.md` has the whole picture.
 
+pub mod bench;
 pub mod cli;
 pub mod density;
 pub mod ensemble;
 pub mod error;
 pub mod gpu;
+pub mod loops;
 pub mod rng;
 pub mod run;
 pub mod stats;

@@ -47,7 +47,13 @@ impl Gpu {
 
     /// A zeroed buffer with `each` elements for every chain. `what` names it in errors.
     pub fn per_chain<T: Pod>(&self, what: &str, each: usize, chains: usize) -> Result<Buffer<T>> {
-        let (bytes_each, limit) = (each.saturating_mul(size_of::<T>()), self.buffer_limit());
+        self.check_fit(what, each.saturating_mul(size_of::<T>()), chains)?;
+        self.zeroed(what, each * chains)
+    }
+
+    /// Refuses more chains than one buffer can give `bytes_each` to, and says how many would fit.
+    pub fn check_fit(&self, what: &str, bytes_each: usize, chains: usize) -> Result<()> {
+        let limit = self.buffer_limit();
         if bytes_each.saturating_mul(chains) > limit {
             return Err(Error::Input(format!(
                 "{chains} chains do not fit on {}: each needs {bytes_each} bytes for {what}, and \
@@ -57,7 +63,7 @@ impl Gpu {
                 limit / bytes_each / BLOCK * BLOCK,
             )));
         }
-        self.zeroed(what, each * chains)
+        Ok(())
     }
 
     /// A buffer that holds `values`.

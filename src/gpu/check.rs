@@ -26,7 +26,7 @@ pub struct Finding {
 
 impl Finding {
     /// A finding about answers that are either right or wrong.
-    pub fn of_cases(name: &'static str, right: impl Iterator<Item = bool>) -> Finding {
+    fn of_cases(name: &'static str, right: impl Iterator<Item = bool>) -> Finding {
         let right: Vec<bool> = right.collect();
         let wrong = right.iter().filter(|&&right| !right).count();
         Finding {

@@ -6,8 +6,15 @@
 mod gpu;
 mod harness;
 mod host;
+mod loops;
+mod loops_input;
 
 fn main() {
-    let modules = [gpu::tests(), host::tests()];
+    let modules = [
+        gpu::tests(),
+        host::tests(),
+        loops::tests(),
+        loops_input::tests(),
+    ];
     harness::run(modules.into_iter().flatten());
 }

@@ -1,0 +1,30 @@
+//! Chromatin loop extrusion: extruders that slide and rebind on a chain of beads.
+//!
+//! ```text
+//! BEDPE + region -> Anchors -> Parameters -> Model -> chains on the CPU or a GPU
+//! ```
+//!
+//! The moves are those of LoopSage (Korsak and Plewczynski, Methods 2024), with hard exclusion.
+//! `reference` states them plainly. `lanes` and `shaders/loops.wgsl` are its fast twins, and
+//! since every decision is defined in integers, all three give the same chains bit for bit.
+
+mod anchors;
+mod bedpe;
+mod chains;
+mod columns;
+mod device;
+mod extruder;
+mod lanes;
+mod model;
+mod reference;
+mod region;
+mod synthetic;
+mod tally;
+mod threshold;
+
+pub use anchors::{Anchors, default_beads};
+pub use bedpe::{Loop, LoopFile, read_bedpe};
+pub use extruder::Extruder;
+pub use model::{MOST_BEADS, Model, Parameters};
+pub use region::Region;
+pub use synthetic::{compare_with_cpu, synthetic};
