@@ -1,0 +1,181 @@
+//! Scalars of a program under construction, with arithmetic that appends to the program.
+
+use super::Code;
+use crate::density::{Binary, Unary, Value};
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+#[derive(Clone, Copy)]
+pub struct Num<'c> {
+    pub code: &'c Code,
+    pub value: Value,
+}
+
+/// A [`Num`], or a constant.
+pub trait Operand<'c>: Copy {
+    fn within(self, code: &'c Code) -> Num<'c>;
+}
+
+impl<'c> Operand<'c> for Num<'c> {
+    fn within(self, _: &'c Code) -> Num<'c> {
+        self
+    }
+}
+
+impl<'c> Operand<'c> for f64 {
+    fn within(self, code: &'c Code) -> Num<'c> {
+        code.number(self)
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<'c, Y: Operand<'c>> $operator<Y> for Num<'c> {
+            type Output = Num<'c>;
+            fn $method(self, y: Y) -> Num<'c> {
+                self.binary(Binary::$operator, y)
+            }
+        }
+
+        impl<'c> $operator<Num<'c>> for f64 {
+            type Output = Num<'c>;
+            fn $method(self, y: Num<'c>) -> Num<'c> {
+                y.code.number(self).binary(Binary::$operator, y)
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl<'c> Neg for Num<'c> {
+    type Output = Num<'c>;
+    fn neg(self) -> Num<'c> {
+        self.unary(Unary::Neg)
+    }
+}
+
+macro_rules! unary_methods {
+    ($($method:ident $op:ident),*) => {$(
+        pub fn $method(self) -> Num<'c> {
+            self.unary(Unary::$op)
+        }
+    )*};
+}
+
+impl<'c> Num<'c> {
+    unary_methods!(abs Abs, floor Floor, sqrt Sqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p,
+        inv_logit InvLogit, log1p_exp Log1pExp, lgamma Lgamma);
+
+    fn unary(self, op: Unary) -> Num<'c> {
+        self.code.build(|builder| builder.unary(op, self.value))
+    }
+
+    fn binary(self, op: Binary, y: impl Operand<'c>) -> Num<'c> {
+        let y = y.within(self.code).value;
+        self.code.build(|builder| builder.binary(op, self.value, y))
+    }
+
+    pub fn constant(self) -> Option<f64> {
+        self.code.builder.borrow().as_constant(self.value)
+    }
+
+    pub fn pow(self, exponent: impl Operand<'c>) -> Num<'c> {
+        self.binary(Binary::Pow, exponent)
+    }
+
+    pub fn square(self) -> Num<'c> {
+        self * self
+    }
+
+    pub fn lt(self, y: impl Operand<'c>) -> Num<'c> {
+        self.binary(Binary::Less, y)
+    }
+
+    pub fn le(self, y: impl Operand<'c>) -> Num<'c> {
+        self.binary(Binary::LessOrEqual, y)
+    }
+
+    pub fn gt(self, y: impl Operand<'c>) -> Num<'c> {
+        y.within(self.code).lt(self)
+    }
+
+    pub fn ge(self, y: impl Operand<'c>) -> Num<'c> {
+        y.within(self.code).le(self)
+    }
+
+    pub fn equals(self, y: impl Operand<'c>) -> Num<'c> {
+        self.binary(Binary::Equal, y)
+    }
+
+    pub fn between(self, least: impl Operand<'c>, most: impl Operand<'c>) -> Num<'c> {
+        self.ge(least).and(self.le(most))
+    }
+
+    pub fn is_zero(self) -> Num<'c> {
+        self.equals(0.0)
+    }
+
+    pub fn is_finite(self) -> Num<'c> {
+        self.abs().lt(f64::INFINITY)
+    }
+
+    pub fn is_nan(self) -> Num<'c> {
+        self.equals(self).is_zero()
+    }
+
+    /// Both operands are 0 or 1.
+    pub fn and(self, y: Num<'c>) -> Num<'c> {
+        match (self.constant(), y.constant()) {
+            (Some(0.0), _) | (_, Some(0.0)) => self.code.number(0.0),
+            _ => self * y,
+        }
+    }
+
+    /// `then` if this is not zero. Both are computed and differentiated.
+    pub fn select(self, then: impl Operand<'c>, otherwise: impl Operand<'c>) -> Num<'c> {
+        let (then, otherwise) = (then.within(self.code), otherwise.within(self.code));
+        (self.code).build(|builder| builder.select(self.value, then.value, otherwise.value))
+    }
+
+    pub fn max(self, y: impl Operand<'c>) -> Num<'c> {
+        self.lt(y).select(y, self)
+    }
+
+    pub fn min(self, y: impl Operand<'c>) -> Num<'c> {
+        self.gt(y).select(y, self)
+    }
+
+    /// −1 below zero, else 1. Unlike `abs`, it leaves an odd function its slope at zero.
+    pub fn sign(self) -> Num<'c> {
+        self.lt(0.0).select(-1.0, 1.0)
+    }
+
+    /// Rounded towards zero.
+    pub fn trunc(self) -> Num<'c> {
+        let size = self.abs().floor();
+        self.le(-1.0).select(-size, size)
+    }
+
+    /// self · log(y), which is zero where both are zero.
+    pub fn times_log(self, y: Num<'c>) -> Num<'c> {
+        match self.constant() {
+            Some(0.0) => self,
+            _ => self * self.is_zero().and(y.is_zero()).select(0.0, y.log()),
+        }
+    }
+
+    /// log(exp(self) + exp(y)). Either or both may be infinite.
+    pub fn log_sum_exp(self, y: Num<'c>) -> Num<'c> {
+        let swap = self.lt(y);
+        let (high, low) = (swap.select(y, self), swap.select(self, y));
+        high + (low - high.is_finite().select(high, 0.0)).log1p_exp()
+    }
+
+    /// A log density at this variate: `density` where `inside` holds, and −∞ elsewhere.
+    pub fn supported(self, inside: Num<'c>, density: impl FnOnce(Num<'c>) -> Num<'c>) -> Num<'c> {
+        if self.code.targeting.get() {
+            (self.code).require(inside, "the distribution has no density at {}", &[self]);
+            return density(self);
+        }
+        inside.select(density(inside.select(self, 1.0)), f64::NEG_INFINITY)
+    }
+}

@@ -1,0 +1,95 @@
+//! Functions that combine the elements of a container.
+
+use super::Table;
+use crate::stan::emit::{Num, Tensor};
+
+const TO_REAL: &str = "L -> real; matrix -> real";
+const TO_INT: &str = "int[] -> int";
+
+pub(super) fn define(table: &mut Table) {
+    for signatures in [TO_INT, TO_REAL] {
+        table.terms("sum", signatures, |[x]| vec![x.clone()]);
+        table.function("prod", signatures, |[x]| x.fold(1.0, |a, b| a * b).into());
+        table.function("min", signatures, |[x]| {
+            extreme(x, f64::INFINITY, Num::min).into()
+        });
+        table.function("max", signatures, |[x]| {
+            extreme(x, f64::NEG_INFINITY, Num::max).into()
+        });
+    }
+    table.function("mean", TO_REAL, |[x]| mean(x).into());
+    table.function("variance", TO_REAL, |[x]| variance(x).into());
+    table.function("sd", TO_REAL, |[x]| variance(x).sqrt().into());
+    table.function("norm1", "L -> real", |[x]| x.map(Num::abs).sum().into());
+    table.function("norm2", "L -> real", |[x]| {
+        x.map(Num::square).sum().sqrt().into()
+    });
+    table.function("log_sum_exp", TO_REAL, |[x]| {
+        log_sum_exp(&x.reusable()).into()
+    });
+    table.function("softmax", "vector -> vector", |[x]| {
+        log_softmax(x).map(Num::exp)
+    });
+    table.function("log_softmax", "vector -> vector", |[x]| log_softmax(x));
+    table.function("cumulative_sum", "L -> L", |[x]| {
+        let (sums, total) = (
+            x.code.declare(&x.extents, x.whole),
+            x.code.cell(0.0, x.whole),
+        );
+        x.for_each(|at, element| {
+            let sum = total.get() + element;
+            total.set(sum);
+            sums.store(at, sum);
+        });
+        sums.tensor()
+    });
+}
+
+fn require_elements(x: &Tensor) {
+    (x.code).require(x.count().ge(1.0), "this needs at least one element", &[]);
+}
+
+/// Reals may be empty, and give `limit`. Integers have no infinity.
+fn extreme<'c>(x: &Tensor<'c>, limit: f64, pick: fn(Num<'c>, Num<'c>) -> Num<'c>) -> Num<'c> {
+    if x.whole {
+        require_elements(x);
+    }
+    x.fold(limit, pick)
+}
+
+fn mean<'c>(x: &Tensor<'c>) -> Num<'c> {
+    require_elements(x);
+    x.sum() / x.count()
+}
+
+/// The sample variance, which Stan takes as zero for one element.
+fn variance<'c>(x: &Tensor<'c>) -> Num<'c> {
+    let x = x.reusable();
+    let centre = mean(&x);
+    x.map(move |x| (x - centre).square()).sum() / (x.count() - 1.0).max(1.0)
+}
+
+/// Reads `x` twice.
+pub fn log_sum_exp<'c>(x: &Tensor<'c>) -> Num<'c> {
+    let (shift, rest) = split_log_sum_exp(x);
+    shift + rest
+}
+
+/// The largest element, if it is finite, and what log Σ exp adds to it.
+fn split_log_sum_exp<'c>(x: &Tensor<'c>) -> (Num<'c>, Num<'c>) {
+    let largest = x.fold(f64::NEG_INFINITY, Num::max);
+    let shift = largest.is_finite().select(largest, 0.0);
+    let total = x.map(move |x| (x - shift).exp()).sum();
+    // Where every element is −∞, the slope of log 0 would turn the gradient into NaN.
+    let empty = total.is_zero();
+    (
+        shift,
+        empty.select(f64::NEG_INFINITY, empty.select(1.0, total).log()),
+    )
+}
+
+pub(super) fn log_softmax<'c>(x: &Tensor<'c>) -> Tensor<'c> {
+    let x = x.reusable();
+    let (shift, rest) = split_log_sum_exp(&x);
+    x.map(move |x| x - shift - rest)
+}

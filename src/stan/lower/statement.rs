@@ -1,0 +1,223 @@
+//! Lowers statements.
+//!
+//! The program form has no jumps. So `break`, `continue` and `return` set a cell, and whatever
+//! they would skip runs only while that cell is clear.
+
+use super::{Binding, Lowerer};
+use crate::stan::check::tree::*;
+use crate::stan::diagnostic::Outcome;
+use crate::stan::emit::{Num, Storage};
+
+/// In the order of how much each skips.
+#[derive(Clone, Copy)]
+pub enum Jump {
+    None,
+    Continue,
+    Break,
+    Return,
+}
+
+impl Jump {
+    pub fn code(self) -> f64 {
+        f64::from(self as u8)
+    }
+}
+
+impl<'c> Lowerer<'c> {
+    pub(super) fn statements(&mut self, body: &[Statement]) -> Outcome<()> {
+        for (position, statement) in body.iter().enumerate() {
+            self.node(statement.span, |lowerer| lowerer.statement(statement))?;
+            let rest = &body[position + 1..];
+            if !rest.is_empty() && statement.may_jump() {
+                let clear = self.jump_cell().get().equals(Jump::None.code());
+                let code = self.code;
+                return code.when(clear, || self.statements(rest));
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Outcome<()> {
+        let code = self.code;
+        match &statement.kind {
+            StatementKind::Declare(declaration) => {
+                let (id, extents) = (declaration.variable, self.sizes(declaration)?);
+                let storage = code.declare(&extents, self.program.variables[id].ty.holds_ints());
+                self.bindings.insert(id, Binding::Mutable(storage));
+            }
+            StatementKind::Assign(id, brackets, value) => self.assign(*id, brackets, value)?,
+            StatementKind::Target(_) if self.muted => {}
+            StatementKind::Target(terms) => self.add_to_target(terms, code.number(1.0))?,
+            StatementKind::Call(id, arguments) => {
+                drop(self.call(*id, arguments, statement.span)?)
+            }
+            StatementKind::For(counter, first, last, body) => {
+                let (first, last) = (self.scalar(first)?, self.scalar(last)?);
+                self.counted_loop(&[last - first + 1.0], body, |lowerer, at| {
+                    lowerer.bind(*counter, (first + at[0]).into());
+                })?;
+            }
+            StatementKind::ForEach(element, container, body) => {
+                self.for_each(*element, container, body)?;
+            }
+            StatementKind::While(condition, body) => self.while_loop(condition, body)?,
+            StatementKind::If(condition, then, otherwise) => {
+                self.branch(condition, then, otherwise)?;
+            }
+            StatementKind::Block(body) => self.statements(body)?,
+            StatementKind::Break => self.jump_cell().set(Jump::Break.code()),
+            StatementKind::Continue => self.jump_cell().set(Jump::Continue.code()),
+            StatementKind::Return(value) => {
+                if let (Some(value), Some(destination)) = (value, self.result.clone()) {
+                    destination.put(&self.expression(value)?);
+                }
+                self.jump_cell().set(Jump::Return.code());
+            }
+            StatementKind::Reject(pieces, values) => {
+                self.reject(code.number(0.0), pieces, values)?
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn sizes(&mut self, declaration: &Declaration) -> Outcome<Vec<Num<'c>>> {
+        let (code, name) = (
+            self.code,
+            &self.program.variables[declaration.variable].name,
+        );
+        let message = format!("a size of `{name}` is {{}}, but cannot be negative");
+        (declaration.sizes.iter())
+            .map(|expr| {
+                let size = self.scalar(expr)?;
+                code.at(expr.span, || code.require(size.ge(0.0), &message, &[size]));
+                Ok(size)
+            })
+            .collect()
+    }
+
+    fn branch(&mut self, test: &Expr, then: &[Statement], otherwise: &[Statement]) -> Outcome<()> {
+        let (code, condition) = (self.code, self.scalar(test)?);
+        if let Some(known) = condition.constant() {
+            return self.statements(if known != 0.0 { then } else { otherwise });
+        }
+        // As a requirement, a guard may depend on parameters.
+        if let ([only], []) = (then, otherwise)
+            && let StatementKind::Reject(pieces, values) = &only.kind
+            && (values.iter()).all(|value| matches!(value.kind, ExprKind::Variable(_)))
+        {
+            return code.at(only.span, || {
+                self.reject(condition.is_zero(), pieces, values)
+            });
+        }
+        code.when(condition, || {
+            self.statements(then)?;
+            code.otherwise();
+            self.statements(otherwise)
+        })
+    }
+
+    /// Rejects the point unless `spared`. The message shows scalars, and `[...]` for containers.
+    fn reject(&mut self, spared: Num<'c>, pieces: &[String], values: &[Expr]) -> Outcome<()> {
+        let (mut message, mut evidence) = (vec![format!("rejected: {}", pieces[0])], Vec::new());
+        for (value, piece) in values.iter().zip(&pieces[1..]) {
+            if value.ty.is_scalar() {
+                evidence.push(self.scalar(value)?);
+                message.push(piece.clone());
+            } else {
+                message[evidence.len()] += &format!("[...]{piece}");
+            }
+        }
+        self.code.require_quoting(spared, message, &evidence);
+        Ok(())
+    }
+
+    fn for_each(&mut self, element: VariableId, over: &Expr, body: &[Statement]) -> Outcome<()> {
+        let container = self.expression(over)?.reusable();
+        // An array gives its parts, and a matrix its elements column by column.
+        let axes = if over.ty.dimensions > 0 {
+            1
+        } else {
+            container.rank()
+        };
+        let reversed = |all: &[Num<'c>]| all.iter().rev().copied().collect::<Vec<_>>();
+        // The body may assign to what a slice is cut from. A variable itself is read as it goes.
+        let container = match over.kind {
+            ExprKind::Variable(_) => container,
+            _ => container.copied(),
+        };
+        self.counted_loop(
+            &reversed(&container.extents[..axes]),
+            body,
+            |lowerer, at| {
+                lowerer.bind(element, container.part(&reversed(at)).copied());
+            },
+        )
+    }
+
+    fn counted_loop(
+        &mut self,
+        counts: &[Num<'c>],
+        body: &[Statement],
+        bind: impl FnOnce(&mut Self, &[Num<'c>]),
+    ) -> Outcome<()> {
+        let code = self.code;
+        self.catching_jumps(body, |lowerer, jump| {
+            code.each_index(counts, |at| {
+                bind(lowerer, at);
+                match jump {
+                    Some(jump) => code.when(goes_on(jump), || lowerer.statements(body)),
+                    None => lowerer.statements(body),
+                }
+            })
+        })
+    }
+
+    fn while_loop(&mut self, condition: &Expr, body: &[Statement]) -> Outcome<()> {
+        let code = self.code;
+        let flag = code.cell(self.scalar(condition)?, true);
+        self.catching_jumps(body, |lowerer, jump| {
+            code.repeat_while(&flag, || {
+                lowerer.statements(body)?;
+                let mut test = || lowerer.scalar(condition).map(|holds| flag.set(holds));
+                let Some(jump) = jump else { return test() };
+                flag.set(0.0);
+                code.when(goes_on(jump), test)
+            })
+        })
+    }
+
+    /// Lowers a loop, which gets the jump cell if its body may jump. A `break` ends there.
+    fn catching_jumps(
+        &mut self,
+        body: &[Statement],
+        lower: impl FnOnce(&mut Self, Option<&Storage<'c>>) -> Outcome<()>,
+    ) -> Outcome<()> {
+        if !body.iter().any(Statement::may_jump) {
+            return lower(self, None);
+        }
+        let outer = self.jump.clone();
+        let jump = (outer.clone()).unwrap_or_else(|| self.code.cell(Jump::None.code(), true));
+        self.jump = Some(jump.clone());
+        lower(self, Some(&jump))?;
+        clear_up_to(&jump, Jump::Break);
+        self.jump = outer;
+        Ok(())
+    }
+
+    fn jump_cell(&self) -> &Storage<'c> {
+        (self.jump.as_ref()).expect("each loop and function that may jump has a cell")
+    }
+}
+
+/// Ends a `continue`, and says whether the loop makes another trip.
+fn goes_on<'c>(jump: &Storage<'c>) -> Num<'c> {
+    clear_up_to(jump, Jump::Continue)
+}
+
+/// Ends any jump that skips no more than `most`, and says whether the cell is now clear.
+fn clear_up_to<'c>(jump: &Storage<'c>, most: Jump) -> Num<'c> {
+    let current = jump.get();
+    let ends = current.le(most.code());
+    jump.set(ends.select(Jump::None.code(), current));
+    ends
+}
