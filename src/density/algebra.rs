@@ -25,6 +25,10 @@ impl Builder {
                 let softplus = self.unary(Unary::Log1pExp, logit);
                 self.neg(softplus)
             }
+            (Unary::Neg, Op::Binary(Binary::Mul, y, factor)) if self.is_outer(factor, y) => {
+                let negated = self.neg(factor);
+                self.mul(y, negated)
+            }
             (Unary::Log1p, Op::Unary(Unary::Exp, y)) => self.unary(Unary::Log1pExp, y),
             (Unary::Floor, _) if self.is_whole(x) => x,
             _ => return None,
@@ -48,8 +52,37 @@ impl Builder {
                 };
                 self.shift(base, self.as_constant(shift)? + c)
             }
-            _ => return None,
+            _ => return self.without_negation(op, x, y),
         })
+    }
+
+    /// Moves a negation to where it is free: into a subtraction, or out of the loop.
+    fn without_negation(&mut self, op: Binary, x: Value, y: Value) -> Option<Value> {
+        let (negated, other) = match (op, self.negation_of(x), self.negation_of(y)) {
+            (Binary::Add, _, Some(y)) => return Some(self.sub(x, y)),
+            (Binary::Add, Some(x), _) if self.as_constant(y).is_none() => {
+                return Some(self.sub(y, x));
+            }
+            (Binary::Sub, _, Some(y)) => return Some(self.add(x, y)),
+            (Binary::Mul, Some(negated), _) if !self.is_outer(x, y) => (negated, y),
+            (Binary::Mul, _, Some(negated)) if !self.is_outer(y, x) => (negated, x),
+            _ => return None,
+        };
+        let product = self.mul(negated, other);
+        Some(self.neg(product))
+    }
+
+    fn negation_of(&self, x: Value) -> Option<Value> {
+        match *self.program.op(x) {
+            Op::Unary(Unary::Neg, y) => Some(y),
+            _ => None,
+        }
+    }
+
+    /// Whether `x` is computed less often than `y`: it is a constant, or outside y's block.
+    pub(super) fn is_outer(&self, x: Value, y: Value) -> bool {
+        let rank = |value| (self.depth_of(value), self.as_constant(value).is_none());
+        rank(x) < rank(y)
     }
 
     fn small_power(&mut self, x: Value, exponent: f64) -> Option<Value> {
@@ -62,8 +95,7 @@ impl Builder {
             }
             -0.5 | -1.0 | -2.0 => {
                 let power = self.small_power(x, -exponent).unwrap_or(x);
-                let one = self.constant(1.0);
-                self.div(one, power)
+                self.reciprocal(power)
             }
             _ => return None,
         })

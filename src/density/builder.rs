@@ -61,7 +61,7 @@ impl Builder {
     }
 
     pub fn constant(&mut self, x: f64) -> Value {
-        self.pure(Op::Constant(x.to_bits()), 0)
+        self.pure(Op::Constant(x.to_bits()))
     }
 
     pub fn as_constant(&self, value: Value) -> Option<f64> {
@@ -71,7 +71,7 @@ impl Builder {
     pub fn unary(&mut self, op: Unary, x: Value) -> Value {
         match self.as_constant(x) {
             Some(x) => self.constant(op.apply(x)),
-            None => (self.simpler_unary(op, x)).unwrap_or_else(|| self.pure(Op::Unary(op, x), 0)),
+            None => (self.simpler_unary(op, x)).unwrap_or_else(|| self.pure(Op::Unary(op, x))),
         }
     }
 
@@ -85,7 +85,7 @@ impl Builder {
             }
             _ => (x, y),
         };
-        (self.simpler_binary(op, x, y)).unwrap_or_else(|| self.pure(Op::Binary(op, x, y), 0))
+        (self.simpler_binary(op, x, y)).unwrap_or_else(|| self.pure(Op::Binary(op, x, y)))
     }
 
     pub fn add(&mut self, x: Value, y: Value) -> Value {
@@ -108,6 +108,12 @@ impl Builder {
         self.unary(Unary::Neg, x)
     }
 
+    /// 1 / x
+    pub fn reciprocal(&mut self, x: Value) -> Value {
+        let one = self.constant(1.0);
+        self.div(one, x)
+    }
+
     /// x + shift
     pub fn shift(&mut self, x: Value, shift: f64) -> Value {
         let shift = self.constant(shift);
@@ -127,7 +133,7 @@ impl Builder {
             Some(0.0) => otherwise,
             Some(_) => then,
             None if then == otherwise => then,
-            None => self.pure(Op::Select(condition, then, otherwise), 0),
+            None => self.pure(Op::Select(condition, then, otherwise)),
         }
     }
 
@@ -143,6 +149,10 @@ impl Builder {
 
     /// Declares a local array, full of NaN. `whole` promises that it will hold whole numbers.
     pub fn declare(&mut self, extents: &[Value], whole: bool) -> ArrayId {
+        self.declare_at(self.depth(), extents, whole)
+    }
+
+    pub(super) fn declare_at(&mut self, depth: usize, extents: &[Value], whole: bool) -> ArrayId {
         let known: Vec<usize> = (extents.iter())
             .map(|&extent| self.as_constant(extent).unwrap_or(0.0) as usize)
             .collect();
@@ -152,7 +162,7 @@ impl Builder {
             extents: known,
             whole,
         });
-        self.push(Statement::Declare(id, extents.to_vec()));
+        self.push_at(depth, Statement::Declare(id, extents.to_vec()));
         id
     }
 
@@ -164,10 +174,10 @@ impl Builder {
                 let known = (index.iter()).map(|&at| self.as_constant(at).unwrap_or(f64::NAN));
                 match source.offset(known) {
                     Some(offset) => self.constant(values[offset]),
-                    None => self.pure(Op::Load(place), 0),
+                    None => self.pure(Op::Load(place)),
                 }
             }
-            Role::Input(_) => self.pure(Op::Load(place), 0),
+            Role::Input(_) => self.pure(Op::Load(place)),
             Role::Output(_) | Role::Local => self.define(Op::Load(place), self.depth()),
         }
     }
@@ -188,6 +198,18 @@ impl Builder {
         if self.as_constant(value) != Some(0.0) {
             self.push(Statement::Add(place(array, index), value));
         }
+    }
+
+    /// Stores one number in every element of a local array whose extents are constants.
+    pub(super) fn fill(&mut self, array: ArrayId, number: f64) {
+        let mut index = Vec::new();
+        for extent in self.program.array(array).extents.clone() {
+            let count = self.constant(extent as f64);
+            index.push(self.open_loop(count));
+        }
+        let value = self.constant(number);
+        self.store(array, &index, value);
+        index.iter().for_each(|_| self.close());
     }
 
     /// Adds a term to the target.
@@ -219,6 +241,7 @@ impl Builder {
         self.open_trips(Trips::While(flag))
     }
 
+    /// Opens a branch on a whole number.
     pub fn open_if(&mut self, condition: Value) {
         self.open(Opener::Then(condition));
     }
@@ -314,14 +337,14 @@ impl Builder {
         });
     }
 
-    fn pure(&mut self, op: Op, floor: usize) -> Value {
+    fn pure(&mut self, op: Op) -> Value {
         if let Some(&known) = self.scopes.iter().find_map(|scope| scope.pure.get(&op)) {
             return known;
         }
         let (value, depth) = if let Op::Constant(_) = op {
             (self.new_value(op.clone(), 0), 0)
         } else {
-            let depth = self.outermost_depth(&op, floor);
+            let depth = self.outermost_depth(&op, 0);
             (self.define(op.clone(), depth), depth)
         };
         self.scopes[depth].pure.insert(op, value);

@@ -178,6 +178,13 @@ impl Program {
             _ => None,
         }
     }
+
+    pub(super) fn constant_trips(&self, trips: Trips) -> Option<usize> {
+        match trips {
+            Trips::Count(count) => self.constant(count).map(|count| count as usize),
+            Trips::While(_) => None,
+        }
+    }
 }
 
 impl Op {
@@ -190,5 +197,44 @@ impl Op {
             Op::Select(condition, x, y) => vec![*condition, *x, *y],
             Op::Random(_, arguments) => arguments.clone(),
         }
+    }
+}
+
+/// Something for each value, or for each array, of one program.
+#[derive(Clone, Debug)]
+pub(super) struct Per<Key, T>(Vec<T>, std::marker::PhantomData<Key>);
+
+impl Program {
+    pub(super) fn per_value<T: Clone>(&self, initial: T) -> Per<Value, T> {
+        Per(vec![initial; self.values.len()], Default::default())
+    }
+
+    pub(super) fn per_array<T: Clone>(&self, initial: T) -> Per<ArrayId, T> {
+        Per(vec![initial; self.arrays.len()], Default::default())
+    }
+}
+
+impl From<Value> for usize {
+    fn from(value: Value) -> usize {
+        value.0 as usize
+    }
+}
+
+impl From<ArrayId> for usize {
+    fn from(array: ArrayId) -> usize {
+        array.0 as usize
+    }
+}
+
+impl<Key: Into<usize>, T> std::ops::Index<Key> for Per<Key, T> {
+    type Output = T;
+    fn index(&self, key: Key) -> &T {
+        &self.0[key.into()]
+    }
+}
+
+impl<Key: Into<usize>, T> std::ops::IndexMut<Key> for Per<Key, T> {
+    fn index_mut(&mut self, key: Key) -> &mut T {
+        &mut self.0[key.into()]
     }
 }

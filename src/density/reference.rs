@@ -28,7 +28,7 @@ pub enum Cause {
     Extents(Vec<f64>),
     /// The loops passed [`MOST_TRIPS`].
     Endless,
-    /// A store fell outside its array.
+    /// An index that nothing checked fell outside its array.
     OutOfBounds,
     /// An index, size, loop bound or branch depends on the input, so chains cannot share it.
     NotLockstep,
@@ -40,6 +40,7 @@ pub(super) trait Observer {
     fn declare(&mut self, _array: ArrayId, _shape: &Array) {}
     fn read(&mut self, _array: ArrayId, _offset: usize) {}
     fn write(&mut self, _array: ArrayId, _offset: usize) {}
+    fn read_outside(&mut self, _load: Value) {}
     fn target(&mut self, _term: Value, _number: f64) {}
     fn enter_loop(&mut self, _counter: Value) {}
     fn leave_loop(&mut self, _counter: Value, _trips: usize) {}
@@ -120,7 +121,7 @@ impl<'p> Machine<'p> {
         for statement in block {
             match statement {
                 Statement::Let(value) => {
-                    let number = self.evaluate(self.program.op(*value), run);
+                    let number = self.evaluate(*value, run);
                     self.set(*value, number, run);
                 }
                 Statement::Declare(id, extents) => {
@@ -186,11 +187,12 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn evaluate<O: Observer>(&mut self, op: &Op, run: &mut Run<O>) -> f64 {
-        match op {
+    fn evaluate<O: Observer>(&mut self, value: Value, run: &mut Run<O>) -> f64 {
+        match self.program.op(value) {
             Op::Constant(_) | Op::Counter => unreachable!("these have no Let"),
             Op::Load(place) => {
                 let Some(offset) = self.offset(place) else {
+                    run.observer.read_outside(value);
                     return f64::NAN;
                 };
                 match &self.arrays[place.array.0 as usize].role {

@@ -1,0 +1,123 @@
+// What generated densities are made of: their buffers, and the primitives that WGSL lacks or
+// leaves undefined. src/density/primitive.rs gives their meaning. Nothing here loops.
+//
+// The host declares INPUTS and TARGET_ROW.
+
+// [row][chain]: the input, the output, the target, and scratch.
+@group(0) @binding(1) var<storage, read_write> work: array<f32>;
+@group(0) @binding(2) var<storage, read> reals: array<f32>;
+@group(0) @binding(3) var<storage, read> wholes: array<u32>;
+
+const PI = 3.14159265358979;
+
+fn at(row: u32, chain: u32) -> u32 {
+    return row * job.chains + chain;
+}
+
+// WGSL has no literal for NaN or infinity, and refuses a constant expression that makes one.
+fn from_bits(bits: u32) -> f32 {
+    return bitcast<f32>(bits ^ job.zero);
+}
+
+fn not_a_number() -> f32 {
+    return from_bits(0x7fc00000u);
+}
+
+fn add_term(total: ptr<function, f32>, error: ptr<function, f32>, term: f32) {
+    let sum = add_compensated(vec2f(*total, *error), term);
+    *total = sum.x;
+    *error = sum.y;
+}
+
+fn set_target(chain: u32, total: vec2f, rejected: f32) {
+    work[at(TARGET_ROW, chain)] = select(total.x, from_bits(0xff800000u), rejected != 0.0);
+    work[at(TARGET_ROW + 1u, chain)] = total.y;
+}
+
+// The last function's target, as two numbers to be added.
+fn target_of(chain: u32) -> vec2f {
+    return vec2f(work[at(TARGET_ROW, chain)], work[at(TARGET_ROW + 1u, chain)]);
+}
+
+fn square_root(x: f32) -> f32 {
+    return select(sqrt(x), not_a_number(), x < 0.0);
+}
+
+fn logarithm(x: f32) -> f32 {
+    return select(log(x), not_a_number(), x < 0.0);
+}
+
+// log(1 + x) for x from -1/2 to 1, as 2 atanh(x / (2 + x)). The built-in log has a fixed
+// absolute error near 1, which would be all of a small result.
+fn log1p_of_small(x: f32) -> f32 {
+    let s = x / (2.0 + x);
+    let q = s * s;
+    let tail = 1.0 / 7.0 + q * (1.0 / 9.0 + q * (1.0 / 11.0 + q / 13.0));
+    return 2.0 * s * (1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * tail)));
+}
+
+fn log1p(x: f32) -> f32 {
+    return select(logarithm(1.0 + x), log1p_of_small(x), abs(x) < 0.5);
+}
+
+fn expm1(x: f32) -> f32 {
+    let tail = 1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0 + x / 40320.0));
+    let series = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * tail))));
+    return select(exp(x) - 1.0, series, abs(x) < 0.5);
+}
+
+fn inv_logit(x: f32) -> f32 {
+    let small = exp(-abs(x));
+    return select(small, 1.0, x > 0.0) / (1.0 + small);
+}
+
+fn log1p_exp(x: f32) -> f32 {
+    return select(0.0, x, x > 0.0) + log1p_of_small(exp(-abs(x)));
+}
+
+fn power(x: f32, y: f32) -> f32 {
+    let of_zero = select(0.0, from_bits(0x7f800000u), y < 0.0);
+    let size = select(exp(y * log(abs(x))), of_zero, x == 0.0);
+    let odd_or_not = select(not_a_number(), -size, floor(y) == y);
+    let of_negative = select(odd_or_not, size, floor(0.5 * y) == 0.5 * y);
+    return select(select(size, of_negative, x < 0.0), 1.0, y == 0.0);
+}
+
+// (cos, sin) of an angle within a quarter turn. The built-in ones may be off by 5e-4.
+fn cosine_and_sine(angle: f32) -> vec2f {
+    let q = -angle * angle;
+    var sum = vec2f(1.0 / 479001600.0, 0.0);
+    sum = sum * q + vec2f(1.0 / 3628800.0, 1.0 / 39916800.0);
+    sum = sum * q + vec2f(1.0 / 40320.0, 1.0 / 362880.0);
+    sum = sum * q + vec2f(1.0 / 720.0, 1.0 / 5040.0);
+    sum = sum * q + vec2f(1.0 / 24.0, 1.0 / 120.0);
+    sum = sum * q + vec2f(1.0 / 2.0, 1.0 / 6.0);
+    return (sum * q + 1.0) * vec2f(1.0, angle);
+}
+
+// Stirling's series, after Γ(x) = Γ(x + 4) / (x (x + 1) (x + 2) (x + 3)) for a small x.
+// A negative x is reflected: Γ(x) Γ(1 - x) = π / sin πx.
+fn lgamma(given: f32) -> f32 {
+    let x = select(given, 1.0 - given, given < 0.0);
+    let is_small = x < 4.0;
+    let z = select(x, x + 4.0, is_small);
+    let q = 1.0 / (z * z);
+    let series = (1.0 / 12.0 - q * (1.0 / 360.0 - q * (1.0 / 1260.0 - q / 1680.0))) / z;
+    let skipped = select(1.0, x * (x + 1.0) * (x + 2.0) * (x + 3.0), is_small);
+    let result = (z - 0.5) * log(z) - z + 0.9189385332046727 + series - log(skipped);
+    let sine = cosine_and_sine(PI * (given - round(given))).y;
+    return select(result, log(PI / abs(sine)) - result, given < 0.0);
+}
+
+// The derivative of each step of lgamma.
+fn digamma(given: f32) -> f32 {
+    let x = select(given, 1.0 - given, given < 0.0);
+    let is_small = x < 4.0;
+    let z = select(x, x + 4.0, is_small);
+    let q = 1.0 / (z * z);
+    let series = q * (1.0 / 12.0 - q * (1.0 / 120.0 - q * (1.0 / 252.0 - q / 240.0)));
+    let skipped = 1.0 / x + 1.0 / (x + 1.0) + 1.0 / (x + 2.0) + 1.0 / (x + 3.0);
+    let result = log(z) - 0.5 / z - series - select(0.0, skipped, is_small);
+    let turn = cosine_and_sine(PI * (given - round(given)));
+    return select(result, result - PI * turn.x / turn.y, given < 0.0);
+}

@@ -1,0 +1,149 @@
+//! The derivative of each primitive.
+
+use super::builder::Builder;
+use super::primitive::{Binary, Unary};
+use super::program::{Op, Value};
+
+impl Builder {
+    /// The share of `adjoint` that passes from `result = op(operands)` to the `nth` operand,
+    /// or `None` if there is none.
+    pub(super) fn pull_back(
+        &mut self,
+        op: &Op,
+        operands: &[Value],
+        result: Value,
+        nth: usize,
+        adjoint: Value,
+    ) -> Option<Value> {
+        let slope = match *op {
+            Op::Unary(op, _) => self.unary_slope(op, operands[0], result)?,
+            // A square sends its whole share through one operand.
+            Op::Binary(Binary::Mul, x, y) if x == y => {
+                let doubled = self.scale(adjoint, 2.0);
+                return (nth == 0).then(|| self.chain(doubled, operands[0]));
+            }
+            Op::Binary(op, ..) => self.binary_slope(op, operands[0], operands[1], result, nth)?,
+            Op::Select(..) => {
+                let zero = self.constant(0.0);
+                return match nth {
+                    1 => Some(self.select(operands[0], adjoint, zero)),
+                    2 => Some(self.select(operands[0], zero, adjoint)),
+                    _ => None,
+                };
+            }
+            Op::Constant(_) | Op::Counter | Op::Load(_) | Op::Random(..) => return None,
+        };
+        Some(self.chain(adjoint, slope))
+    }
+
+    /// adjoint · slope, with the factors that do not change in this loop multiplied outside it.
+    fn chain(&mut self, adjoint: Value, slope: Value) -> Value {
+        if let Op::Binary(Binary::Mul, x, y) = *self.program.op(adjoint) {
+            let (inner, outer) = if self.is_outer(x, y) { (y, x) } else { (x, y) };
+            if self.is_outer(outer, inner) && self.is_outer(slope, inner) {
+                let factor = self.mul(outer, slope);
+                return self.mul(inner, factor);
+            }
+        }
+        self.mul(adjoint, slope)
+    }
+
+    fn unary_slope(&mut self, op: Unary, x: Value, result: Value) -> Option<Value> {
+        Some(match op {
+            Unary::Floor => return None,
+            Unary::Neg => self.constant(-1.0),
+            Unary::Abs => {
+                let zero = self.constant(0.0);
+                let above = self.binary(Binary::Less, zero, x);
+                let below = self.binary(Binary::Less, x, zero);
+                self.sub(above, below)
+            }
+            Unary::Sqrt => {
+                let reciprocal = self.reciprocal(result);
+                self.scale(reciprocal, 0.5)
+            }
+            Unary::Exp => result,
+            Unary::Expm1 => self.unary(Unary::Exp, x),
+            Unary::Log => self.reciprocal(x),
+            Unary::Log1p => {
+                let argument = self.shift(x, 1.0);
+                self.reciprocal(argument)
+            }
+            // σ(x)·σ(−x) keeps its digits where 1 − σ(x) would round to zero.
+            Unary::InvLogit => {
+                let negated = self.neg(x);
+                let complement = self.unary(Unary::InvLogit, negated);
+                self.mul(result, complement)
+            }
+            Unary::Log1pExp => self.unary(Unary::InvLogit, x),
+            Unary::Lgamma => self.unary(Unary::Digamma, x),
+            Unary::Digamma => self.trigamma(x),
+        })
+    }
+
+    fn binary_slope(
+        &mut self,
+        op: Binary,
+        x: Value,
+        y: Value,
+        result: Value,
+        nth: usize,
+    ) -> Option<Value> {
+        Some(match (op, nth) {
+            (Binary::Less | Binary::LessOrEqual | Binary::Equal, _) => return None,
+            (Binary::Add, _) | (Binary::Sub, 0) => self.constant(1.0),
+            (Binary::Sub, _) => self.constant(-1.0),
+            (Binary::Mul, 0) => y,
+            (Binary::Mul, _) => x,
+            (Binary::Div, 0) => self.reciprocal(y),
+            (Binary::Div, _) => {
+                let reciprocal = self.reciprocal(y);
+                let slope = self.mul(result, reciprocal);
+                self.neg(slope)
+            }
+            (Binary::Pow, 0) => {
+                let lower = self.shift(y, -1.0);
+                let safe = self.one_if_zero(y, lower);
+                let power = self.binary(Binary::Pow, x, safe);
+                self.mul(y, power)
+            }
+            (Binary::Pow, _) => {
+                let base = self.one_if_zero(x, x);
+                let log = self.unary(Unary::Log, base);
+                self.mul(result, log)
+            }
+        })
+    }
+
+    /// Keeps a factor finite where another factor, which is zero with `tested`, cancels it.
+    fn one_if_zero(&mut self, tested: Value, otherwise: Value) -> Value {
+        let (zero, one) = (self.constant(0.0), self.constant(1.0));
+        let is_zero = self.binary(Binary::Equal, tested, zero);
+        self.select(is_zero, one, otherwise)
+    }
+
+    /// ψ′(x) for x > 0, by ψ′(x) = ψ′(x + 1) + 1/x² eight times and the asymptotic series.
+    fn trigamma(&mut self, x: Value) -> Value {
+        const BERNOULLI: [f64; 5] = [5.0 / 66.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 1.0 / 6.0];
+        let far = self.shift(x, 8.0);
+        let inverse = self.reciprocal(far);
+        let inverse_square = self.mul(inverse, inverse);
+        let mut sum = self.constant(1.0);
+        let mut series = self.constant(0.0);
+        for number in BERNOULLI {
+            let next = self.shift(series, number);
+            series = self.mul(next, inverse_square);
+        }
+        let half = self.scale(inverse, 0.5);
+        sum = self.add(sum, half);
+        sum = self.add(sum, series);
+        sum = self.mul(sum, inverse);
+        for step in 0..8 {
+            let near = self.shift(x, f64::from(step));
+            let inverse = self.reciprocal(near);
+            let term = self.mul(inverse, inverse);
+            sum = self.add(sum, term);
+        }
+        sum
+    }
+}

@@ -1,0 +1,82 @@
+//! The CPU executor. It interprets one instruction at a time over a whole block of chains, so
+//! the cost of decoding is shared between their lanes.
+
+mod emit;
+mod instruction;
+mod run;
+
+use super::memory::Tables;
+use super::passes::Lockstep;
+use crate::simd::{Line, Real};
+use instruction::Routine;
+
+/// Lockstep programs over one input vector, compiled for lanes of `T`.
+pub struct Code<T> {
+    routines: Vec<Routine>,
+    reals: Vec<T>,
+    wholes: Vec<i32>,
+    inputs: usize,
+}
+
+/// The memory for running a [`Code`] on one block of chains. It is a list of *rows*, each one
+/// number for every chain: first the input, then the output, then scratch.
+pub struct Workspace {
+    /// Lines in a row.
+    width: usize,
+    inputs: usize,
+    lines: Vec<Line>,
+    counters: Vec<i32>,
+    /// Each chain's target after a run. It is −∞ where a requirement failed.
+    pub targets: Vec<f64>,
+}
+
+impl<T: Real> Code<T> {
+    /// Each program comes with the length of its output.
+    pub fn new(inputs: usize, programs: &[(&Lockstep, usize)]) -> Code<T> {
+        let mut tables = Tables::default();
+        let routines = (programs.iter())
+            .map(|&(lockstep, outputs)| emit::emit(&lockstep.program, inputs, outputs, &mut tables))
+            .collect();
+        Code {
+            routines,
+            reals: tables.reals.iter().map(|&x| T::of(x)).collect(),
+            wholes: tables.wholes,
+            inputs,
+        }
+    }
+
+    /// How many numbers each chain needs.
+    pub fn rows(&self) -> usize {
+        self.routines
+            .iter()
+            .map(|routine| routine.rows)
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Room for `chains` chains, a multiple of the lanes in a line.
+    pub fn workspace(&self, chains: usize) -> Workspace {
+        let width = chains / T::LANES;
+        let counters = self.routines.iter().map(|routine| routine.counters).max();
+        Workspace {
+            width,
+            inputs: self.inputs,
+            lines: vec![Line::ZERO; self.rows() * width],
+            counters: vec![0; counters.unwrap_or(0)],
+            targets: vec![0.0; chains],
+        }
+    }
+}
+
+impl Workspace {
+    pub fn chains(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// The input, and the first `outputs` rows of the last run's output.
+    #[inline(always)]
+    pub fn input_and_output(&mut self, outputs: usize) -> (&mut [Line], &[Line]) {
+        let (input, rest) = self.lines.split_at_mut(self.inputs * self.width);
+        (input, &rest[..outputs * self.width])
+    }
+}

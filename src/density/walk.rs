@@ -1,0 +1,162 @@
+//! Questions about the statements of a program: what they contain, use, read and write.
+
+use super::program::*;
+use std::collections::BTreeSet;
+
+impl Statement {
+    /// The blocks directly inside it.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Statement::Loop { body, .. } => [Some(body), None],
+            Statement::If {
+                then, otherwise, ..
+            } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    pub(super) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let blocks = match self {
+            Statement::Loop { body, .. } => [Some(body), None],
+            Statement::If {
+                then, otherwise, ..
+            } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    pub(super) fn is_compound(&self) -> bool {
+        self.blocks().next().is_some()
+    }
+
+    /// Visits it, and then all that it contains, in order.
+    pub(super) fn visit<'s>(&'s self, see: &mut impl FnMut(&'s Statement)) {
+        see(self);
+        self.blocks().for_each(|block| visit(block, see));
+    }
+}
+
+pub(super) fn visit<'s>(block: &'s Block, see: &mut impl FnMut(&'s Statement)) {
+    block.iter().for_each(|statement| statement.visit(see));
+}
+
+/// The local and output arrays that a statement touches, nested blocks included.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub reads: BTreeSet<ArrayId>,
+    /// Declaring an array counts as writing it.
+    pub writes: BTreeSet<ArrayId>,
+    pub declares: BTreeSet<ArrayId>,
+}
+
+impl Effects {
+    pub fn touches(&self, array: ArrayId) -> bool {
+        self.reads.contains(&array) || self.writes.contains(&array)
+    }
+
+    /// The arrays that make the order of two statements matter.
+    pub fn conflicts(&self, other: &Effects) -> BTreeSet<ArrayId> {
+        let mine = self.writes.iter().filter(|&&array| other.touches(array));
+        let theirs = other.writes.iter().filter(|&&array| self.touches(array));
+        mine.chain(theirs).copied().collect()
+    }
+}
+
+impl Program {
+    /// The element that a statement itself loads or writes.
+    pub(super) fn place_of<'s>(&'s self, statement: &'s Statement) -> Option<&'s Place> {
+        match statement {
+            Statement::Let(value) => match self.op(*value) {
+                Op::Load(place) => Some(place),
+                _ => None,
+            },
+            Statement::Store(place, _) | Statement::Add(place, _) => Some(place),
+            _ => None,
+        }
+    }
+
+    /// The values that steer a statement: its indices, extents, trip count or branch.
+    pub(super) fn steering<'s>(&'s self, statement: &'s Statement) -> &'s [Value] {
+        match statement {
+            Statement::Declare(_, extents) => extents,
+            Statement::Loop {
+                trips: Trips::Count(value),
+                ..
+            }
+            | Statement::If {
+                condition: value, ..
+            } => std::slice::from_ref(value),
+            _ => self.place_of(statement).map_or(&[], |place| &place.index),
+        }
+    }
+
+    /// The values that a statement computes with, once for each use.
+    pub(super) fn operands(&self, statement: &Statement) -> Vec<Value> {
+        match statement {
+            Statement::Let(value) => match self.op(*value) {
+                Op::Load(_) => Vec::new(),
+                op => op.operands(),
+            },
+            Statement::Store(_, value)
+            | Statement::Add(_, value)
+            | Statement::Target(value)
+            | Statement::Require {
+                condition: value, ..
+            } => vec![*value],
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn effects(&self, statement: &Statement) -> Effects {
+        let mut effects = Effects::default();
+        statement.visit(&mut |inner| match inner {
+            Statement::Declare(array, _) => {
+                effects.declares.insert(*array);
+                effects.writes.insert(*array);
+            }
+            Statement::Store(place, _) | Statement::Add(place, _) => {
+                effects.writes.insert(place.array);
+            }
+            Statement::Loop {
+                trips: Trips::While(flag),
+                ..
+            } => {
+                effects.reads.insert(*flag);
+            }
+            _ => (effects.reads).extend(
+                (self.place_of(inner).map(|place| place.array)).filter(|&id| self.is_mutable(id)),
+            ),
+        });
+        effects
+    }
+
+    pub(super) fn is_mutable(&self, array: ArrayId) -> bool {
+        matches!(self.array(array).role, Role::Local | Role::Output(_))
+    }
+
+    /// How long the input vector and the output vector must be.
+    pub fn vector_lengths(&self) -> (usize, usize) {
+        let (mut input, mut output) = (0, 0);
+        for array in &self.arrays {
+            match array.role {
+                Role::Input(start) => input = input.max(start + array.span()),
+                Role::Output(start) => output = output.max(start + array.span()),
+                Role::Data(_) | Role::Local => {}
+            }
+        }
+        (input, output)
+    }
+}
+
+impl Array {
+    /// The distance from its first element to just past its last.
+    fn span(&self) -> usize {
+        if self.size() == 0 {
+            return 0;
+        }
+        let axes = self.extents.iter().zip(&self.strides);
+        1 + axes.map(|(n, stride)| (n - 1) * stride).sum::<usize>()
+    }
+}
