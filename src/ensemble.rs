@@ -2,6 +2,7 @@
 
 use crate::Result;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// Chains come in blocks of this many. A block shares CPU vectors, and may share random
 /// choices that do not depend on any chain's state.
@@ -103,6 +104,9 @@ pub struct State {
     pub integers: Vec<u32>,
     /// `[component][chain]`, for a continuous target.
     pub reals: Vec<f64>,
+    /// Counts that the ensemble has summed over its snapshots, by name. They belong to groups
+    /// of chains, so they stay as they are when chains are copied.
+    pub sums: BTreeMap<String, Vec<u64>>,
     /// The transition's tuning, in its own terms.
     pub tuning: serde_json::Value,
 }
@@ -115,6 +119,7 @@ impl State {
             chains: ancestors.len(),
             integers: pick_chains(&self.integers, self.chains, ancestors),
             reals: pick_chains(&self.reals, self.chains, ancestors),
+            sums: self.sums.clone(),
             tuning: self.tuning.clone(),
         }
     }

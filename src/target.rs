@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::ensemble::Ensemble;
 use crate::gpu::Gpu;
+use crate::products::{Ending, Products};
 use crate::rng::Streams;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -27,6 +28,11 @@ pub trait Target: Sync {
     /// Computes [`Layout::derived`] from one stored draw. `seed` is different for each draw.
     fn derive(&self, _quantities: &[f64], _seed: u64, _derived: &mut [f64]) -> Result<()> {
         Ok(())
+    }
+
+    /// Maps, tracks, best states and the like, from a finished run.
+    fn products(&self, _ending: &Ending) -> Result<Products> {
+        Ok(Products::default())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::args::RunArgs;
 use super::progress::Terminal;
 use super::{summary, tell};
-use crate::run::{self, Observer, Options, Planner, Run};
+use crate::run::{self, Observer, Options, Planner};
 use crate::store::{Destination, Input};
 use crate::target::{Precision, Target};
 use crate::{Error, Result};
@@ -59,16 +59,13 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
 
     let terminal = Terminal::new(args.quiet)?;
     let (summary, written) = pool.install(|| {
-        let Run {
-            mut summary,
-            traces,
-        } = run::run(job.target, job.planner, &options, &terminal)?;
+        let mut run = run::run(job.target, job.planner, &options, &terminal)?;
         let fields = |value: Value| value.as_object().cloned().unwrap_or_default();
-        summary.inputs = job.inputs;
-        summary.settings.extend(fields(job.settings));
-        summary.target = fields(job.facts);
-        let written = destination.write(&mut summary, &traces);
-        Ok((summary, written))
+        run.summary.inputs = job.inputs;
+        run.summary.settings.extend(fields(job.settings));
+        run.summary.target = fields(job.facts);
+        let written = destination.write(&mut run);
+        Ok((run.summary, written))
     })?;
     let interrupted = terminal.interrupted();
     drop(terminal);

@@ -4,9 +4,16 @@
 //! inputs, and hands a [`Job`] to [`execute`].
 
 mod args;
+mod bench;
+mod devices;
 mod execute;
+mod input;
+mod log_density;
+mod loops;
+mod model;
 mod number;
 mod progress;
+mod sample;
 mod summary;
 mod table;
 
@@ -22,13 +29,23 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "manychain", version)]
 enum Command {
+    Sample(Box<sample::SampleArgs>),
+    Loops(Box<loops::LoopsArgs>),
     Summary(summary::SummaryArgs),
+    LogDensity(log_density::LogDensityArgs),
+    Devices(devices::DevicesArgs),
+    Bench(bench::BenchArgs),
 }
 
 /// Runs the command that the process was given, and returns its exit status.
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Sample(args) => sample::run(&args),
+        Command::Loops(args) => loops::run(&args),
         Command::Summary(args) => summary::run(&args),
+        Command::LogDensity(args) => log_density::run(&args),
+        Command::Devices(args) => devices::run(&args),
+        Command::Bench(args) => bench::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         let message = error.to_string();

@@ -71,6 +71,10 @@ pub fn render(summary: &Summary, folder: Option<&Path>, most_rows: usize) -> Str
             ));
         }
     }
+    if !summary.findings.is_empty() {
+        lines.push(String::new());
+        lines.extend(summary.findings.iter().cloned());
+    }
     lines.push(String::new());
     lines.push(verdict(summary));
     for problem in &summary.problems {

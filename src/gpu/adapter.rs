@@ -99,6 +99,17 @@ pub fn open(choice: Option<&str>) -> Result<Arc<Gpu>> {
     find(choice)?.open()
 }
 
+impl std::fmt::Display for Adapter {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let kind = if self.software {
+            "software driver"
+        } else {
+            "hardware"
+        };
+        write!(out, "{}, {}, {kind}", self.name, self.api)
+    }
+}
+
 impl Adapter {
     /// Opens the device, provided that it passes the known-answer check.
     pub fn open(&self) -> Result<Arc<Gpu>> {

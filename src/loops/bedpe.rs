@@ -4,10 +4,8 @@ use super::columns::{COORDINATES, Choice, Columns, is_probability};
 use super::region::{Region, position, same_chromosome};
 use crate::Error;
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
-const MOST_BYTES: u64 = 1 << 30;
 const MOST_COLUMNS: usize = 1000;
 /// The columns that hold the start and end of both anchors.
 const POSITIONS: [usize; 4] = [1, 2, 4, 5];
@@ -33,13 +31,17 @@ pub struct LoopFile {
 }
 
 impl LoopFile {
+    pub fn has_directions(&self) -> bool {
+        self.loops.iter().any(|each| each.reverse.is_some())
+    }
+
     /// Says in one line how the file was read.
     pub fn account(&self, region: &Region) -> String {
         let weights = match self.weight_column {
             Some(column) => format!("weights from column {column}"),
             None => "no weight column, so equal weights".to_owned(),
         };
-        let directions = match self.loops.iter().any(|each| each.reverse.is_some()) {
+        let directions = match self.has_directions() {
             true => "reverse-motif probabilities from columns 8 and 9",
             false => "no motif directions",
         };
@@ -48,41 +50,22 @@ impl LoopFile {
     }
 }
 
-/// Reads the loops in `region`. `weight_column` counts from 1, and 0 asks for equal weights.
-/// Without it the column is worked out from the file.
-pub fn read_bedpe(
+/// Reads the loops in `region` from the `contents` of the file at `path`. `weight_column` counts
+/// from 1, and 0 asks for equal weights. Without it the column is worked out from the file.
+pub fn parse_bedpe(
     path: &Path,
+    contents: &[u8],
     region: &Region,
     weight_column: Option<usize>,
 ) -> crate::Result<LoopFile> {
-    let at_fault = |fault: Fault| match fault {
+    parse(contents, region, weight_column).map_err(|fault| match fault {
         (Some(line), cause) => Error::Input(format!("{}, line {line}: {cause}", path.display())),
         (None, cause) => Error::Input(format!("{}: {cause}", path.display())),
-    };
-    let text = read_text(path).map_err(|cause| at_fault((None, cause)))?;
-    parse(&text, region, weight_column).map_err(at_fault)
+    })
 }
 
 /// A line number, if one line is to blame, and the cause.
 type Fault = (Option<usize>, String);
-
-fn read_text(path: &Path) -> Result<String, String> {
-    let too_large = format!("the limit for a loop file is {} GiB", MOST_BYTES >> 30);
-    if path.metadata().is_ok_and(|file| file.len() > MOST_BYTES) {
-        return Err(too_large);
-    }
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(too_large);
-    }
-    if bytes.contains(&0) {
-        return Err("this is not plain text; decompress it, or save it as UTF-8".into());
-    }
-    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n"))
-}
 
 /// All that one pass over the file learns.
 #[derive(Default)]
@@ -101,7 +84,18 @@ struct Row<'a> {
     fields: Vec<&'a str>,
 }
 
-fn parse(text: &str, region: &Region, weight_column: Option<usize>) -> Result<LoopFile, Fault> {
+fn parse(
+    contents: &[u8],
+    region: &Region,
+    weight_column: Option<usize>,
+) -> Result<LoopFile, Fault> {
+    if contents.contains(&0) {
+        return Err((
+            None,
+            "this is not plain text; decompress it, or save it as UTF-8".into(),
+        ));
+    }
+    let text = String::from_utf8_lossy(contents).replace("\r\n", "\n");
     let mut scan = Scan::default();
     for (line, content) in (1..).zip(text.split(['\n', '\r'])) {
         let content = content.trim_start_matches('\u{feff}');

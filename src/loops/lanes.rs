@@ -189,19 +189,14 @@ impl Block {
                     + tables.right.get_unchecked(right)
             }
         });
-        let taken = accept(
-            context,
-            legs.simd_ne(old_legs),
-            energy - old_energy,
-            chance,
-        );
+        let taken = accept(context, legs.simd_ne(old_legs), energy - old_energy, chance);
         taken.select(legs, old_legs).store_array(&mut row.legs);
         taken
             .select(energy, old_energy)
             .store_array(&mut row.energy);
 
         let (old_left, old_right) = unpack(old_legs);
- let (left, right) = unpack(legs);
+        let (left, right) = unpack(legs);
         let places = [
             old_left + origins,
             old_right + origins,

@@ -23,8 +23,8 @@ mod tally;
 mod threshold;
 
 pub use anchors::{Anchors, default_beads};
-pub use bedpe::{Loop, LoopFile, read_bedpe};
+pub use bedpe::{Loop, LoopFile, parse_bedpe};
 pub use extruder::Extruder;
-pub use model::{MOST_BEADS, Model, Parameters};
+pub use model::{Model, Parameters};
 pub use region::Region;
 pub use synthetic::{compare_with_cpu, synthetic};

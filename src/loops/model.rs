@@ -14,9 +14,9 @@ use fearless_simd::Level;
 use std::sync::Arc;
 
 /// A rebind needs room for three beads and one to spare.
-pub const FEWEST_BEADS: usize = 4;
+const FEWEST_BEADS: usize = 4;
 /// A leg's place is kept in 16 bits.
-pub const MOST_BEADS: usize = 65_535;
+const MOST_BEADS: usize = 65_535;
 /// The energies of any two loops differ by less than this many units, so a change fits an `i32`.
 const UNITS: f64 = (1 << 30) as f64;
 /// Over a wider range of energies, a unit would be more than 1/256 of the usual temperature.

@@ -12,7 +12,7 @@ use crate::target::Target;
 const LEG_NANOSECONDS: f64 = 2e8;
 
 pub struct Driver<'a> {
-    ensemble: Box<dyn Ensemble>,
+    pub ensemble: Box<dyn Ensemble>,
     plan: &'a Plan,
     options: &'a Options,
     observer: &'a dyn Observer,

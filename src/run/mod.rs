@@ -14,6 +14,7 @@ pub use observer::{Observer, Phase, Progress, Unobserved};
 pub use plan::{Cooling, Length, Plan, Schedule, Temperature};
 
 use crate::ensemble::{Problem, ProblemKind};
+use crate::products::{Ending, Products};
 use crate::rng::Streams;
 use crate::stats::Verdict;
 use crate::store::{self, Seconds, Stop, Summary, Traces};
@@ -65,6 +66,7 @@ impl Options {
 pub struct Run {
     pub summary: Summary,
     pub traces: Traces,
+    pub products: Products,
 }
 
 /// Samples a target, on the current rayon pool.
@@ -152,7 +154,11 @@ impl Host<'_> {
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
         let mut seconds = Seconds::default();
 
-        let ensemble = target.start(backend, plan.groups(), streams)?;
+        // All start, so that an ensemble too large for the device is refused before warm-up.
+        let mut ensemble = target.start(backend, plan.chains, streams)?;
+        if let Some(groups) = plan.clone_from {
+            ensemble.rebuild(&Vec::from_iter(0..groups))?;
+        }
         let mut driver = Driver::new(ensemble, target, &plan, options, self.observer);
         seconds.compile = (self.preparation + lap()).as_secs_f64();
 
@@ -188,11 +194,11 @@ impl Host<'_> {
             audit,
             seconds,
         };
-        let run = self.summarise(outcome, backend, &plan);
+        let run = self.summarise(outcome, backend, &plan)?;
         Ok(Attempt::Finished(Box::new(run)))
     }
 
-    fn summarise(&self, mut outcome: Outcome, backend: &Backend, plan: &Plan) -> Run {
+    fn summarise(&self, mut outcome: Outcome, backend: &Backend, plan: &Plan) -> Result<Run> {
         outcome.driver.report(Phase::Summarising);
         let steps = outcome.driver.steps;
         let (quantities, judgement) = outcome.tally.conclude(steps.sampling);
@@ -203,7 +209,7 @@ impl Host<'_> {
             [ProblemKind::Precision, ProblemKind::StoppedEarly].contains(&problem.kind)
         };
         let (backend_name, device) = backend::names(backend);
-        let summary = Summary {
+        let mut summary = Summary {
             format_version: store::FORMAT_VERSION,
             manychain_version: env!("CARGO_PKG_VERSION").to_owned(),
             verdict: match problems.iter().any(fails) {
@@ -224,19 +230,33 @@ impl Host<'_> {
             steps,
             acceptance: outcome.driver.sampling_acceptance(),
             divergences: outcome.tally.divergences,
-            seconds: Seconds {
-                total: self.options.started.elapsed().as_secs_f64(),
-                ..outcome.seconds
-            },
+            seconds: outcome.seconds,
             work: outcome.driver.work,
             stored: outcome.tally.traces.stored(),
             settings: settings(plan, self.options),
             inputs: Vec::new(),
             target: Map::new(),
+            findings: Vec::new(),
+            files: Vec::new(),
+            results: Map::new(),
             quantities,
         };
-        let traces = outcome.tally.traces;
-        Run { summary, traces }
+        let mut products = self.target.products(&Ending {
+            summary: &summary,
+            states: &[outcome.driver.ensemble.save()?],
+            rungs: &[outcome.tally.moments.rung(1.0 / plan.temperature.held)],
+            backend,
+            observer: self.observer,
+        })?;
+        summary.results = std::mem::take(&mut products.fields);
+        summary.findings = std::mem::take(&mut products.findings);
+        summary.files = (products.files.iter().map(|(name, _)| name.clone())).collect();
+        summary.seconds.total = self.options.started.elapsed().as_secs_f64();
+        Ok(Run {
+            summary,
+            traces: outcome.tally.traces,
+            products,
+        })
     }
 }
 

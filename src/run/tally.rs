@@ -18,7 +18,7 @@ pub struct Tally<'a> {
     scalars: Vec<Scalar>,
     /// The latest estimates that a verdict may rest on, in the order of `scalars`.
     estimates: Vec<Estimate>,
-    moments: Moments,
+    pub moments: Moments,
     pub traces: Traces,
     pub divergences: u64,
     /// Why the target first failed to derive values from a draw.

@@ -2,6 +2,7 @@
 
 use super::groups::{self, fold};
 use crate::ensemble::Batch;
+use crate::products::Rung;
 use rayon::prelude::*;
 
 /// The drift test merges groups into at most this many pools. More would cost memory at every
@@ -177,6 +178,16 @@ impl Moments {
             .with_min_len(VALUES_PER_TASK.div_ceil(self.chains))
             .map(|quantity| self.estimate(quantity))
             .collect()
+    }
+
+    /// Each chain's mean and variance.
+    pub fn rung(&self, beta: f64) -> Rung {
+        let variance = |squares: &f64| squares / self.snapshots as f64;
+        Rung {
+            beta,
+            means: self.means.clone(),
+            variances: self.squares.iter().map(variance).collect(),
+        }
     }
 
     /// The chains in which a quantity never changed.

@@ -1,8 +1,8 @@
 //! Chooses, guards, writes and reads the run folder.
 
 use super::summary::{FORMAT_VERSION, Summary};
-use super::traces::Traces;
 use super::zarr;
+use crate::run::Run;
 use crate::{Error, Result};
 use serde::Deserialize;
 use std::fs::{self, File};
@@ -52,8 +52,8 @@ impl Destination {
     /// Writes the run, completes its summary, and returns the folder.
     ///
     /// If something else took a chosen folder while the run went on, the run goes beside it
-    /// under a numbered name. Of an old run, only its own two entries are replaced.
-    pub fn write(&self, summary: &mut Summary, traces: &Traces) -> Result<PathBuf> {
+    /// under a numbered name. Of an old run, only its own entries are replaced.
+    pub fn write(&self, run: &mut Run) -> Result<PathBuf> {
         let failed = |path: &Path, source| Error::Output {
             path: path.to_owned(),
             source,
@@ -63,7 +63,7 @@ impl Destination {
             true => self.path.clone(),
             false => create_unused(&self.path).map_err(|source| failed(&self.path, source))?,
         };
-        if let Err(source) = fill(&folder, summary, traces) {
+        if let Err(source) = fill(&folder, run) {
             if !reused {
                 // The error to report is the first. This removes only an empty folder.
                 let _ = fs::remove_dir(&folder);
@@ -137,26 +137,37 @@ fn staging(folder: &Path) -> io::Result<TempDir> {
 }
 
 /// Writes everything out of sight first, so that a failure leaves an old run as it was.
-fn fill(folder: &Path, summary: &mut Summary, traces: &Traces) -> io::Result<()> {
+fn fill(folder: &Path, run: &mut Run) -> io::Result<()> {
     let started = Instant::now();
     let mut staging = staging(folder)?;
-    let [new_draws, new_summary, old_draws] =
-        [DRAWS_FILE, SUMMARY_FILE, "old.zarr"].map(|name| staging.path().join(name));
-    summary.stored.renamed = zarr::write(&new_draws, traces)?;
+    let [new, old] = ["new", "old"].map(|name| staging.path().join(name));
+    fs::create_dir(&new)?;
+    fs::create_dir(&old)?;
+    let summary = &mut run.summary;
+    summary.stored.renamed = zarr::write(&new.join(DRAWS_FILE), &run.traces, &run.products.arrays)?;
+    for (name, contents) in &run.products.files {
+        fs::write(new.join(name), contents)?;
+    }
     summary.seconds.total += started.elapsed().as_secs_f64();
-    let mut file = File::create(&new_summary)?;
+    let mut file = File::create(new.join(SUMMARY_FILE))?;
     file.write_all(summary.to_json().as_bytes())?;
     file.sync_all()?;
     drop(file);
 
     // If a move fails, what it leaves in the staging folder is the only copy.
     staging.disable_cleanup(true);
-    let draws = folder.join(DRAWS_FILE);
-    if draws.symlink_metadata().is_ok() {
-        fs::rename(&draws, old_draws)?;
+    let old_files = read_summary(folder).map_or(Vec::new(), |old| old.files);
+    // Names come from the folder itself, so that an edited summary cannot reach outside it.
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name == DRAWS_FILE || old_files.iter().any(|old| name == old.as_str()) {
+            fs::rename(folder.join(&name), old.join(&name))?;
+        }
     }
-    fs::rename(new_draws, draws)?;
-    fs::rename(new_summary, folder.join(SUMMARY_FILE))?;
+    let files = summary.files.iter().map(String::as_str);
+    for name in files.chain([DRAWS_FILE, SUMMARY_FILE]) {
+        fs::rename(new.join(name), folder.join(name))?;
+    }
     staging.disable_cleanup(false);
     Ok(())
 }

@@ -46,6 +46,13 @@ pub struct Summary {
     pub inputs: Vec<Input>,
     /// Facts that the command reports about its target.
     pub target: Map<String, Value>,
+    /// What the target found, in sentences.
+    pub findings: Vec<String>,
+    /// The files that the target added to the run folder.
+    pub files: Vec<String>,
+    /// The target's own results.
+    #[serde(flatten)]
+    pub results: Map<String, Value>,
     pub quantities: Vec<Quantity>,
 }
 

@@ -1,6 +1,7 @@
 //! Writes the kept draws as a Zarr v3 store that ArviZ opens.
 
 use super::traces::Traces;
+use crate::products::{self, Numbers};
 use crate::target::{Kind, Precision, Variable};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashSet};
@@ -37,7 +38,11 @@ struct Writer<'a> {
 }
 
 /// Returns the new name of each variable that could not be stored under its own.
-pub fn write(root: &Path, traces: &Traces) -> io::Result<BTreeMap<String, String>> {
+pub fn write(
+    root: &Path,
+    traces: &Traces,
+    arrays: &[products::Array],
+) -> io::Result<BTreeMap<String, String>> {
     let store = Arc::new(FilesystemStore::new(root).map_err(io::Error::other)?);
     let writer = Writer {
         root,
@@ -51,6 +56,12 @@ pub fn write(root: &Path, traces: &Traces) -> io::Result<BTreeMap<String, String
     let mut renamed = BTreeMap::new();
     let mut nodes = writer.group("posterior", posterior.collect(), &mut renamed)?;
     nodes.extend(writer.group("sample_stats", statistics.collect(), &mut renamed)?);
+    for array in arrays {
+        if !nodes.iter().any(|(path, _)| *path == array.group) {
+            nodes.push(writer.empty_group(&array.group)?);
+        }
+        nodes.push(writer.product(array)?);
+    }
 
     let mut root = (GroupBuilder::new().build(writer.store, "/")).map_err(io::Error::other)?;
     root.set_consolidated_metadata(Some(ConsolidatedMetadata {
@@ -80,12 +91,8 @@ impl Writer<'_> {
         variables: Vec<(&Variable, &[Vec<f64>])>,
         renamed: &mut BTreeMap<String, String>,
     ) -> io::Result<Vec<Node>> {
-        let node = GroupBuilder::new().build(self.store.clone(), &format!("/{group}"));
-        let node = node.map_err(io::Error::other)?;
-        node.store_metadata().map_err(io::Error::other)?;
-        let group_metadata = NodeMetadata::Group(node.metadata().clone());
         let mut nodes = vec![
-            (group.to_owned(), group_metadata),
+            self.empty_group(group)?,
             self.coordinate(group, "chain", self.traces.chains(), 1)?,
             self.coordinate(group, "draw", self.traces.draws(), self.traces.thin())?,
         ];
@@ -109,6 +116,46 @@ impl Writer<'_> {
         let arrays = entries.par_iter().map(|entry| self.variable(entry));
         nodes.extend(arrays.collect::<io::Result<Vec<Node>>>()?);
         Ok(nodes)
+    }
+
+    fn empty_group(&self, group: &str) -> io::Result<Node> {
+        let node = GroupBuilder::new().build(self.store.clone(), &format!("/{group}"));
+        let node = node.map_err(io::Error::other)?;
+        node.store_metadata().map_err(io::Error::other)?;
+        Ok((
+            group.to_owned(),
+            NodeMetadata::Group(node.metadata().clone()),
+        ))
+    }
+
+    fn product(&self, array: &products::Array) -> io::Result<Node> {
+        match &array.numbers {
+            Numbers::I8(all) => self.whole_array(array, all, data_type::int8(), 0),
+            Numbers::I64(all) => self.whole_array(array, all, data_type::int64(), 0),
+            Numbers::F16(all) => self.whole_array(array, all, data_type::float16(), half::f16::NAN),
+            Numbers::F32(all) => self.whole_array(array, all, data_type::float32(), f32::NAN),
+            Numbers::F64(all) => self.whole_array(array, all, data_type::float64(), f64::NAN),
+        }
+    }
+
+    fn whole_array<T: Element + Copy + Into<FillValue>>(
+        &self,
+        product: &products::Array,
+        numbers: &[T],
+        data_type: DataType,
+        fill: T,
+    ) -> io::Result<Node> {
+        let path = format!("{}/{}", product.group, product.name);
+        let (names, shape): (Vec<String>, Vec<usize>) = product.dimensions.iter().cloned().unzip();
+        let rows = shape[0].div_ceil(numbers.len().div_ceil(CHUNK_VALUES).max(1));
+        let array = self.array(&path, &shape, rows, &names, (data_type, fill.into()))?;
+        let chunk_values = (rows * shape[1..].iter().product::<usize>()).max(1);
+        for (index, part) in numbers.chunks(chunk_values).enumerate() {
+            let mut chunk = part.to_vec();
+            chunk.resize(chunk_values, fill);
+            store_chunk(&array, index, chunk)?;
+        }
+        Ok((path, NodeMetadata::Array(array.metadata().clone())))
     }
 
     fn coordinate(&self, group: &str, name: &str, count: usize, step: usize) -> io::Result<Node> {

@@ -4,7 +4,7 @@ use crate::harness::{gpu, shared};
 use fearless_simd::Level;
 use manychain::Error;
 use manychain::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
-use manychain::loops::{Anchors, Extruder, Model, Parameters, read_bedpe, synthetic};
+use manychain::loops::{Anchors, Extruder, Model, Parameters, parse_bedpe, synthetic};
 use manychain::rng::Streams;
 use manychain::target::{Backend, Precision, Target};
 use serde_json::Value;
@@ -324,7 +324,8 @@ fn assert_matches_loopsage(backend: Backend, count: usize) {
     let peer: Value = serde_json::from_str(&text).unwrap();
     let number = |value: &Value| value.as_f64().unwrap();
     let region = "chr22:26250000-27250000".parse().unwrap();
-    let file = read_bedpe(&shared(CHIAPET), &region, None).unwrap();
+    let path = shared(CHIAPET);
+    let file = parse_bedpe(&path, &std::fs::read(&path).unwrap(), &region, None).unwrap();
     let anchors = Anchors::new(&file.loops, &region, 250).unwrap();
     assert_eq!(
         (file.loops.len(), anchors.count, anchors.default_extruders()),
@@ -353,7 +354,6 @@ fn assert_matches_loopsage(backend: Backend, count: usize) {
             energies.sort_by(f64::total_cmp);
             let median = energies[count / 2];
             let seen = format!("length {length} ± {error} and energy {median}, against {row}");
-            eprintln!("{seen}");
             assert!(
                 (length - number(&row["mean_length"])).abs() < 4.0 * combined,
                 "{seen}"

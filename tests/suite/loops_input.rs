@@ -2,7 +2,7 @@
 
 use crate::harness::shared;
 use crate::loops::input_error;
-use manychain::loops::{Anchors, Loop, LoopFile, Region, read_bedpe};
+use manychain::loops::{Anchors, Loop, LoopFile, Region, parse_bedpe};
 
 crate::tests![
     regions_are_read_as_people_type_them,
@@ -22,10 +22,12 @@ const ROWS: [&str; 3] = [
 ];
 
 fn read(text: &str, region: &str, weight_column: Option<usize>) -> manychain::Result<LoopFile> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("loops.bedpe");
-    std::fs::write(&path, text).unwrap();
-    read_bedpe(&path, &region.parse()?, weight_column)
+    parse_bedpe(
+        "loops.bedpe".as_ref(),
+        text.as_bytes(),
+        &region.parse()?,
+        weight_column,
+    )
 }
 
 /// The three rows, each with more columns.
@@ -244,7 +246,12 @@ fn profiles_follow_weights_and_directions() {
 
 fn a_hiccups_list_is_weighted_by_its_counts() {
     let path = shared("reference/loops/gm12878_hiccups_motifs_hg19_chr22.txt");
-    let file = read_bedpe(&path, &"chr22:17M-21M".parse().unwrap(), None).unwrap();
+    let file = read(
+        &std::fs::read_to_string(path).unwrap(),
+        "chr22:17M-21M",
+        None,
+    )
+    .unwrap();
     assert_eq!(
         (file.rows, file.loops.len(), file.weight_column),
         (59, 11, Some(8))

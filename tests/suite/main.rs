@@ -7,6 +7,7 @@ mod gpu;
 mod harness;
 mod host;
 mod loops;
+mod loops_command;
 mod loops_input;
 
 fn main() {
@@ -14,6 +15,7 @@ fn main() {
         gpu::tests(),
         host::tests(),
         loops::tests(),
+        loops_command::tests(),
         loops_input::tests(),
     ];
     harness::run(modules.into_iter().flatten());

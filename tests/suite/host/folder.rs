@@ -17,7 +17,7 @@ crate::tests![
 
 pub fn write(destination: &Destination, mock: &Mock, seed: u64) -> Result<PathBuf> {
     let mut run = mock.run(&fixed(32, 100), &options(seed))?;
-    destination.write(&mut run.summary, &run.traces)
+    destination.write(&mut run)
 }
 
 fn store(path: &Path, overwrite: bool, seed: u64) -> Result<PathBuf> {
@@ -54,10 +54,7 @@ fn nothing_exists_until_the_run_is_written() {
     let destination = Destination::chosen(&path, false).unwrap();
     assert!(entries(root.path()).is_empty());
     let mut run = Mock::ar1(3, 0.5).run(&fixed(32, 50), &options(1)).unwrap();
-    assert_eq!(
-        destination.write(&mut run.summary, &run.traces).unwrap(),
-        path
-    );
+    assert_eq!(destination.write(&mut run).unwrap(), path);
     assert_eq!(entries(&path), ["draws.zarr", "summary.json"]);
     assert_eq!(read_summary(&path).unwrap(), run.summary);
 }

@@ -32,7 +32,7 @@ impl Stored {
         let folder = TempDir::new().unwrap();
         let mut run = mock.run(plan, options).unwrap();
         let destination = Destination::chosen(folder.path(), false).unwrap();
-        destination.write(&mut run.summary, &run.traces).unwrap();
+        destination.write(&mut run).unwrap();
         let summary = run.summary;
         Stored { folder, summary }
     }

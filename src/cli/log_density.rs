@@ -1,0 +1,73 @@
+//! `manychain log-density`: a Stan program's log density and gradient at given points.
+
+use super::model::{ModelArgs, PrecisionChoice};
+use super::{input, print};
+use crate::posterior::Compiled;
+use crate::run::BackendChoice;
+use crate::target::{Backend, Precision};
+use crate::{Error, Result, gpu};
+use clap::Args;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Print the log density of a Stan program, Jacobian included, and its gradient
+#[derive(Args, Debug)]
+pub struct LogDensityArgs {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// A JSON list of unconstrained points, each a list of numbers in Stan's order
+    #[arg(long, value_name = "POINTS.json")]
+    at: PathBuf,
+    /// `cpu` and `gpu` run the samplers' kernels. `auto` runs the plain reference executor
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    backend: BackendChoice,
+    /// `auto` is f32 on a GPU, and f64 elsewhere
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    precision: PrecisionChoice,
+}
+
+pub fn run(args: &LogDensityArgs) -> Result<ExitCode> {
+    let compiled = Compiled::new(args.model.compile()?.0)?;
+    let points = read_points(&args.at, compiled.dimension())?;
+    let evaluations = match args.backend()? {
+        Some(backend) => compiled.evaluate(&backend, &points)?,
+        None => (points.iter().map(|point| compiled.reference(point))).collect(),
+    };
+    print(&format!("{}\n", serde_json::json!(evaluations)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl LogDensityArgs {
+    /// `None` is the reference executor.
+    fn backend(&self) -> Result<Option<Backend>> {
+        Ok(match (self.backend, self.precision.chosen()) {
+            (BackendChoice::Gpu, Some(Precision::F64)) => {
+                let cause = "--precision f64 runs on the CPU, and --backend gpu asks for a GPU";
+                return Err(Error::Input(format!("{cause}. Leave one of them out")));
+            }
+            (BackendChoice::Gpu, _) => Some(Backend::Gpu(gpu::open(None)?)),
+            (BackendChoice::Auto, None | Some(Precision::F64)) => None,
+            (_, precision) => Some(Backend::Cpu(precision.unwrap_or(Precision::F64))),
+        })
+    }
+}
+
+fn read_points(path: &Path, dimension: usize) -> Result<Vec<Vec<f64>>> {
+    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let points: Vec<Vec<f64>> = serde_json::from_str(&input::read_text(path)?.0.text)
+        .map_err(|error| refuse(format!("expected a list of lists of numbers: {error}")))?;
+    match points.iter().position(|point| point.len() != dimension) {
+        None => Ok(points),
+        Some(at) => Err(refuse(format!(
+            "point {} has {} numbers, and the model has {dimension} unconstrained parameters",
+            at + 1,
+            points[at].len()
+        ))),
+    }
+}

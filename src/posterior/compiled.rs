@@ -1,0 +1,122 @@
+//! A model's programs, ready for the executors.
+
+use super::Sampler;
+use super::kernel::{self, Points, Purpose};
+use crate::density::reference::{Failure, Machine};
+use crate::density::{Lockstep, Model, lanes, wgsl};
+use crate::ensemble::BLOCK;
+use crate::rng::Streams;
+use crate::simd::Real;
+use crate::target::{Backend, scalar_count};
+use crate::{Error, Result};
+
+/// The programs that kernels run, in the order that the executors hold them.
+#[derive(Clone, Copy)]
+pub(super) enum Routine {
+    Density,
+    Gradient,
+    DensityAndGradient,
+    Observe,
+}
+
+pub struct Compiled {
+    pub model: Model,
+    /// In the order of [`Routine`].
+    programs: [Lockstep; 4],
+}
+
+/// The log density at a point, and its gradient.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Evaluation {
+    pub log_density: f64,
+    pub gradient: Vec<f64>,
+}
+
+impl Compiled {
+    /// Checks the model against its data, optimises it and differentiates it.
+    pub fn new(model: Model) -> Result<Compiled> {
+        let compile = || -> std::result::Result<_, Failure> {
+            let density = Lockstep::new(&model.density)?;
+            let both = density.with_gradient()?;
+            let observe = Lockstep::new(&model.observe)?.output_only();
+            Ok([density, both.output_only(), both, observe])
+        };
+        let programs = compile().map_err(|failure| Error::Input((model.explain)(&failure)))?;
+        Ok(Compiled { model, programs })
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.model.dimension
+    }
+
+    /// How many scalars a snapshot reports.
+    pub fn quantities(&self) -> usize {
+        scalar_count(&self.model.quantities)
+    }
+
+    /// The part of the log density that `routine` leaves out.
+    pub(super) fn constant(&self, routine: Routine) -> f64 {
+        self.program(routine).constant
+    }
+
+    pub(super) fn program(&self, routine: Routine) -> &Lockstep {
+        &self.programs[routine as usize]
+    }
+
+    fn with_outputs(&self) -> impl Iterator<Item = (&Lockstep, usize)> {
+        let outputs = [0, self.dimension(), self.dimension(), self.quantities()];
+        self.programs.iter().zip(outputs)
+    }
+
+    /// The CPU executor's form.
+    pub fn code<T: Real>(&self) -> lanes::Code<T> {
+        lanes::Code::new(self.dimension(), &self.with_outputs().collect::<Vec<_>>())
+    }
+
+    /// The GPU executor's form.
+    pub fn shader(&self) -> wgsl::Shader {
+        let names = ["density", "gradient", "density_and_gradient", "observe"];
+        let programs = names.into_iter().zip(self.with_outputs());
+        let programs = programs.map(|(name, (program, outputs))| (name, program, outputs));
+        wgsl::Shader::new(self.dimension(), &programs.collect::<Vec<_>>())
+    }
+
+    /// Evaluates a point on the reference executor. A rejected point has log density −∞.
+    pub fn reference(&self, point: &[f64]) -> Evaluation {
+        let both = self.program(Routine::DensityAndGradient);
+        let mut gradient = vec![0.0; self.dimension()];
+        let target = Machine::new(both.program(), 0).run(point, &mut gradient);
+        if target.is_err() {
+            gradient.fill(f64::NAN);
+        }
+        Evaluation {
+            log_density: target.map_or(f64::NEG_INFINITY, |target| target + both.constant),
+            gradient,
+        }
+    }
+
+    /// Evaluates points as the chains of a back end would.
+    pub fn evaluate(&self, backend: &Backend, points: &[Vec<f64>]) -> Result<Vec<Evaluation>> {
+        if points.is_empty() {
+            return Ok(Vec::new());
+        }
+        let chains = points.len().next_multiple_of(BLOCK);
+        let positions: Vec<f64> = (0..self.dimension())
+            .flat_map(|axis| (0..chains).map(move |chain| points[chain % points.len()][axis]))
+            .collect();
+        let purpose = Purpose {
+            sampler: Sampler::Hmc,
+            streams: Streams::new(0),
+            rungs: 1,
+        };
+        let mut kernel = kernel::build(self, backend, purpose, chains)?;
+        kernel.place(&positions)?;
+        let found: Points = kernel.points()?;
+        let constant = self.constant(Routine::DensityAndGradient);
+        let evaluation = |chain| Evaluation {
+            log_density: found.log_densities[chain] + constant,
+            gradient: found.of(&found.gradients, chain).collect(),
+        };
+        Ok((0..points.len()).map(evaluation).collect())
+    }
+}

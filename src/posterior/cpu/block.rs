@@ -1,0 +1,248 @@
+//! One block of chains: its state, the parts that both transitions share, and its snapshots.
+
+use super::{Shared, rows};
+use crate::density::lanes::Workspace;
+use crate::posterior::Sampler;
+use crate::posterior::compiled::Routine;
+use crate::posterior::kernel::{Steps, rung_of, statistic};
+use crate::simd::{Line, Real, lanes, lanes_mut};
+use std::ops::Range;
+
+/// Tables are `[component][chain]`.
+pub(super) struct Block {
+    /// The index of its first chain.
+    pub first: usize,
+    pub position: Vec<Line>,
+    pub gradient: Vec<Line>,
+    pub log_densities: Vec<f64>,
+}
+
+/// The memory that a thread needs to move a block. The workspace's input is the proposal.
+pub(super) struct Bench {
+    pub workspace: Workspace,
+    pub momentum: Vec<Line>,
+    /// The rest have one number for each chain.
+    pub betas: Vec<Line>,
+    pub tuned_step_sizes: Vec<Line>,
+    pub step_sizes: Vec<Line>,
+    pub thresholds: Vec<Line>,
+    pub gains: Vec<Line>,
+    pub chances: Vec<Line>,
+    pub kicks: Vec<Line>,
+    pub kinetic: [Vec<Line>; 2],
+    /// `[statistic][chain]`, for the last step.
+    pub statistics: Vec<Line>,
+}
+
+/// A block's share of a [`crate::posterior::kernel::Tally`].
+pub(super) struct BlockTally {
+    pub acceptance: Vec<f64>,
+    pub divergences: Vec<f64>,
+    pub moments: Vec<Line>,
+    pub draws: Vec<Line>,
+}
+
+fn table<T: Real>(rows: usize, chains: usize) -> Vec<Line> {
+    vec![Line::ZERO; rows * chains / T::LANES]
+}
+
+fn assign<T: Real>(row: &mut [T], numbers: impl Iterator<Item = f64>) {
+    row.iter_mut()
+        .zip(numbers)
+        .for_each(|(lane, x)| *lane = T::of(x));
+}
+
+impl Bench {
+    pub fn new<T: Real>(shared: &Shared<T>, chains: usize) -> Bench {
+        let row = || table::<T>(1, chains);
+        Bench {
+            workspace: shared.code.workspace(chains),
+            momentum: table::<T>(shared.dimension, chains),
+            betas: row(),
+            tuned_step_sizes: row(),
+            step_sizes: row(),
+            thresholds: row(),
+            gains: row(),
+            chances: row(),
+            kicks: row(),
+            kinetic: [row(), row()],
+            statistics: table::<T>(statistic::LEAPFROG_STEPS + 1, chains),
+        }
+    }
+
+    pub fn chains(&self) -> usize {
+        self.workspace.chains()
+    }
+
+    pub fn statistic<T: Real>(&mut self, column: usize) -> &mut [T] {
+        let chains = self.chains();
+        &mut lanes_mut(&mut self.statistics)[column * chains..][..chains]
+    }
+
+    pub fn run<T: Real>(&mut self, shared: &Shared<T>, routine: Routine) {
+        (shared.code).run(shared.level, routine as usize, &mut self.workspace);
+    }
+
+    pub fn is_accepted<T: Real>(&self, lane: usize) -> bool {
+        lanes::<T>(&self.thresholds)[lane] < lanes::<T>(&self.chances)[lane]
+    }
+}
+
+impl Block {
+    /// Takes the chains `mine` from a table of the positions of all `chains`.
+    pub fn new<T: Real>(positions: &[f64], chains: usize, mine: Range<usize>) -> Block {
+        let mut position = table::<T>(positions.len() / chains, mine.len());
+        let rows = positions
+            .chunks_exact(chains)
+            .flat_map(|row| &row[mine.clone()]);
+        assign::<T>(lanes_mut(&mut position), rows.copied());
+        Block {
+            first: mine.start,
+            gradient: position.clone(),
+            position,
+            log_densities: vec![0.0; mine.len()],
+        }
+    }
+
+    pub fn chains(&self) -> usize {
+        self.log_densities.len()
+    }
+
+    pub fn evaluate<T: Real>(&mut self, shared: &Shared<T>, bench: &mut Bench) {
+        self.load_position(bench);
+        bench.run(shared, Routine::DensityAndGradient);
+        (self.gradient).copy_from_slice(bench.workspace.input_and_output(shared.dimension).1);
+        self.log_densities.copy_from_slice(&bench.workspace.targets);
+    }
+
+    pub fn run<T: Real>(
+        &mut self,
+        shared: &Shared<T>,
+        bench: &mut Bench,
+        steps: &Steps,
+    ) -> BlockTally {
+        let (chains, snapshots) = (self.chains(), steps.snapshots());
+        let mine = |table: &[f64], row: &mut [Line]| {
+            assign::<T>(lanes_mut(row), table[self.first..].iter().copied());
+        };
+        mine(steps.betas, &mut bench.betas);
+        mine(steps.step_sizes, &mut bench.tuned_step_sizes);
+        let is_traced = self.first < steps.traced();
+        let mut tally = BlockTally {
+            acceptance: vec![0.0; chains],
+            divergences: vec![0.0; chains],
+            moments: table::<T>(4 * shared.quantities * snapshots.min(1), chains),
+            draws: Vec::new(),
+        };
+        if is_traced {
+            let columns = shared.quantities + shared.statistics;
+            tally
+                .draws
+                .reserve_exact(snapshots * columns * chains / T::LANES);
+        }
+        for (nth, &length) in steps.lengths.iter().enumerate() {
+            let step = steps.first + nth as u64;
+            match shared.purpose.sampler {
+                Sampler::Hmc => self.hmc_step(shared, bench, step, length),
+                Sampler::Metropolis => self.metropolis_step(shared, bench, step, length),
+            }
+            for (sums, column) in [
+                (&mut tally.acceptance, statistic::ACCEPTANCE),
+                (&mut tally.divergences, statistic::DIVERGED),
+            ] {
+                let latest = bench.statistic::<T>(column).iter();
+                sums.iter_mut()
+                    .zip(latest)
+                    .for_each(|(sum, &x)| *sum += x.into());
+            }
+            if let Some(snapshot) = steps.snapshot_after(nth) {
+                self.record(shared, bench, &mut tally, snapshot, is_traced);
+            }
+        }
+        tally
+    }
+
+    fn record<T: Real>(
+        &self,
+        shared: &Shared<T>,
+        bench: &mut Bench,
+        tally: &mut BlockTally,
+        snapshot: usize,
+        is_traced: bool,
+    ) {
+        self.load_position(bench);
+        bench.run(shared, Routine::Observe);
+        let (_, quantities) = bench.workspace.input_and_output(shared.quantities);
+        rows::add_to_moments::<T>(shared.level, &mut tally.moments, quantities, snapshot);
+        if is_traced {
+            tally.draws.extend_from_slice(quantities);
+            let log_densities = self.log_densities.iter().copied();
+            assign::<T>(bench.statistic(statistic::LOG_DENSITY), log_densities);
+            let width = bench.step_sizes.len();
+            bench.statistics[statistic::STEP_SIZE * width..][..width]
+                .copy_from_slice(&bench.step_sizes);
+            (tally.draws).extend_from_slice(&bench.statistics[..shared.statistics * width]);
+        }
+    }
+
+    pub fn load_position(&self, bench: &mut Bench) {
+        (bench.workspace.input_and_output(0).0).copy_from_slice(&self.position);
+    }
+
+    /// Draws the threshold of acceptance, the step size and the momentum, and starts the
+    /// proposal at the chain's position.
+    pub fn begin_proposal<T: Real>(&self, shared: &Shared<T>, bench: &mut Bench, step: u64) {
+        rows::draw::<T>(
+            shared.level,
+            shared.purpose.streams,
+            self.first,
+            step,
+            bench,
+        );
+        self.load_position(bench);
+    }
+
+    /// x += ε·A·p
+    pub fn drift<T: Real>(&self, shared: &Shared<T>, bench: &mut Bench) {
+        let (proposal, _) = bench.workspace.input_and_output(0);
+        for (column, &size) in bench.step_sizes.iter().enumerate() {
+            let metric = &shared.metrics[self.rung(shared, column)];
+            metric.drift(shared.level, column, size, &bench.momentum, proposal);
+        }
+    }
+
+    /// The rung of the chains in one line of a row.
+    pub fn rung<T: Real>(&self, shared: &Shared<T>, column: usize) -> usize {
+        rung_of(self.first + column * T::LANES, shared.metrics.len())
+    }
+
+    /// Sets the gains to β times the proposal's gain in log density.
+    pub fn weigh_proposal<T: Real>(&self, bench: &mut Bench) {
+        let gains = bench.workspace.targets.iter().zip(&self.log_densities);
+        let gains = gains.zip(lanes::<T>(&bench.betas));
+        let tempered = gains.map(|((new, old), &beta)| beta.into() * (new - old));
+        assign::<T>(lanes_mut(&mut bench.gains), tempered);
+    }
+
+    /// Moves each chain to its proposal with chance min(1, exp(gain)).
+    pub fn accept_or_reject<T: Real>(&mut self, shared: &Shared<T>, bench: &mut Bench) {
+        rows::acceptance_chances::<T>(shared.level, &bench.gains, &mut bench.chances);
+        for (lane, log_density) in self.log_densities.iter_mut().enumerate() {
+            let proposed = bench.workspace.targets[lane];
+            *log_density = if bench.is_accepted::<T>(lane) {
+                proposed
+            } else {
+                *log_density
+            };
+        }
+        let (proposal, _) = bench.workspace.input_and_output(0);
+        let (thresholds, chances) = (&bench.thresholds, &bench.chances);
+        rows::copy_accepted::<T>(
+            shared.level,
+            thresholds,
+            chances,
+            proposal,
+            &mut self.position,
+        );
+    }
+}

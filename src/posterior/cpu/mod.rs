@@ -1,0 +1,192 @@
+//! Chains on CPU lanes. Threads share out blocks of chains, and no result depends on how.
+
+mod block;
+mod hmc;
+mod metropolis;
+mod rows;
+mod whitening;
+
+use super::Sampler;
+use super::compiled::Compiled;
+use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
+use super::metric::Metric;
+use crate::density::lanes::Code;
+use crate::ensemble::BLOCK;
+use crate::simd::{Line, Real, lanes};
+use crate::{Error, Result};
+use block::{Bench, Block};
+use fearless_simd::Level;
+use rayon::prelude::*;
+use std::sync::Mutex;
+use whitening::Whitening;
+
+/// Wider blocks spread the interpreter's overhead further, until their rows leave the cache.
+const WIDEST: usize = 128;
+/// Blocks are narrowed to keep a thread's workspace below the first size, and a model that
+/// needs more than the second at the narrowest is refused.
+const AMPLE_BYTES: usize = 64 << 20;
+const MOST_BYTES: usize = 2 << 30;
+
+pub(super) struct Chains<T> {
+    shared: Shared<T>,
+    blocks: Vec<Block>,
+    /// Workspaces that no thread is using.
+    benches: Mutex<Vec<Bench>>,
+}
+
+/// What every block reads.
+struct Shared<T> {
+    level: Level,
+    code: Code<T>,
+    purpose: Purpose,
+    dimension: usize,
+    quantities: usize,
+    statistics: usize,
+    /// One for each rung.
+    metrics: Vec<Whitening<T>>,
+}
+
+impl<T: Real> Chains<T> {
+    pub fn new(compiled: &Compiled, purpose: Purpose) -> Result<Chains<T>> {
+        let code = compiled.code::<T>();
+        if code.rows() * BLOCK * size_of::<T>() > MOST_BYTES {
+            return Err(Error::Input(format!(
+                "the model's variables take {} numbers for each chain, and the limit is {}",
+                code.rows(),
+                MOST_BYTES / BLOCK / size_of::<T>(),
+            )));
+        }
+        let shared = Shared {
+            level: Level::new(),
+            code,
+            purpose,
+            dimension: compiled.dimension(),
+            quantities: compiled.quantities(),
+            statistics: purpose.sampler.statistics().len(),
+            metrics: Vec::new(),
+        };
+        Ok(Chains {
+            shared,
+            blocks: Vec::new(),
+            benches: Mutex::default(),
+        })
+    }
+
+    /// Does some work on every block, in parallel.
+    fn each_block<R: Send>(
+        &mut self,
+        work: impl Fn(&Shared<T>, &mut Block, &mut Bench) -> R + Sync,
+    ) -> Vec<R> {
+        let idle = || {
+            self.benches
+                .lock()
+                .expect("no thread panics while it holds the lock")
+        };
+        let on_a_bench = |block: &mut Block| {
+            let found = {
+                let mut idle = idle();
+                let fits = idle
+                    .iter()
+                    .position(|bench| bench.chains() == block.chains());
+                fits.map(|at| idle.swap_remove(at))
+            };
+            let mut bench = found.unwrap_or_else(|| Bench::new(&self.shared, block.chains()));
+            let result = work(&self.shared, block, &mut bench);
+            idle().push(bench);
+            result
+        };
+        self.blocks.par_iter_mut().map(on_a_bench).collect()
+    }
+
+    fn evaluate(&mut self) {
+        self.each_block(|shared, block, bench| block.evaluate(shared, bench));
+    }
+
+    /// Joins one table of each block into a table with `columns` chains.
+    fn join<'t>(&self, columns: usize, tables: impl Iterator<Item = &'t Vec<Line>>) -> Vec<f64> {
+        let parts = tables
+            .zip(&self.blocks)
+            .take_while(|(_, block)| block.first < columns);
+        let parts: Vec<_> = parts
+            .map(|(table, block)| (lanes::<T>(table), block))
+            .collect();
+        let rows = parts
+            .first()
+            .map_or(0, |(table, block)| table.len() / block.chains());
+        let mut joined = Vec::with_capacity(rows * columns);
+        for row in 0..rows {
+            for (table, block) in &parts {
+                let wanted = block.chains().min(columns - block.first);
+                joined.extend(
+                    table[row * block.chains()..][..wanted]
+                        .iter()
+                        .map(|&x| x.into()),
+                );
+            }
+        }
+        joined
+    }
+
+    fn chains(&self) -> usize {
+        self.blocks.iter().map(Block::chains).sum()
+    }
+}
+
+impl<T: Real> Kernel for Chains<T> {
+    fn place(&mut self, positions: &[f64]) -> Result<()> {
+        let chains = positions.len() / self.shared.dimension;
+        // The narrowest blocks that give each thread the same number of them.
+        let ample = AMPLE_BYTES / (self.shared.code.rows() * size_of::<T>());
+        let blocks = chains.div_ceil(ample.clamp(BLOCK, WIDEST));
+        let blocks = blocks.next_multiple_of(rayon::current_num_threads());
+        let width = chains.div_ceil(blocks).next_multiple_of(BLOCK);
+        self.blocks = (0..chains)
+            .step_by(width)
+            .map(|first| Block::new::<T>(positions, chains, first..chains.min(first + width)))
+            .collect();
+        self.evaluate();
+        Ok(())
+    }
+
+    fn points(&mut self) -> Result<Points> {
+        if self.shared.purpose.sampler == Sampler::Metropolis {
+            self.evaluate();
+        }
+        let (chains, blocks) = (self.chains(), &self.blocks);
+        Ok(Points {
+            positions: self.join(chains, blocks.iter().map(|block| &block.position)),
+            gradients: self.join(chains, blocks.iter().map(|block| &block.gradient)),
+            log_densities: (blocks
+                .iter()
+                .flat_map(|block| &block.log_densities)
+                .copied())
+            .collect(),
+        })
+    }
+
+    fn set_metrics(&mut self, metrics: &[&Metric]) -> Result<()> {
+        self.shared.metrics = metrics
+            .iter()
+            .map(|metric| Whitening::new(metric))
+            .collect();
+        Ok(())
+    }
+
+    fn run(&mut self, steps: &Steps) -> Result<Tally> {
+        let tallies = self.each_block(|shared, block, bench| block.run(shared, bench, steps));
+        Ok(Tally {
+            acceptance: tallies
+                .iter()
+                .flat_map(|tally| &tally.acceptance)
+                .copied()
+                .collect(),
+            divergences: tallies
+                .iter()
+                .flat_map(|tally| &tally.divergences)
+                .copied()
+                .collect(),
+            moments: self.join(self.chains(), tallies.iter().map(|tally| &tally.moments)),
+            draws: self.join(steps.traced(), tallies.iter().map(|tally| &tally.draws)),
+        })
+    }
+}

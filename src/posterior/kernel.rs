@@ -1,0 +1,153 @@
+//! What the CPU and the GPU each provide: transitions at a given tuning.
+
+use super::compiled::Compiled;
+use super::metric::Metric;
+use super::{Sampler, cpu, gpu};
+use crate::Result;
+use crate::ensemble::{BLOCK, Record};
+use crate::rng::Streams;
+use crate::target::{Backend, Kind, Precision, Variable};
+
+/// A step size is the tuned one less up to this share, so that no trajectory is periodic.
+pub(super) const STEP_JITTER: f32 = 0.2;
+/// With this chance it is instead down to e^−range times it, which frees a chain that has
+/// strayed where the tuned one is too long.
+pub(super) const SHORT_STEP_CHANCE: f32 = 0.1;
+pub(super) const SHORT_STEP_RANGE: f32 = std::f32::consts::LN_10;
+/// A trajectory whose energy rises by more than this has diverged.
+pub(super) const DIVERGENCE: f32 = 1000.0;
+
+/// Chains on one device. All tables are `[component][chain]`.
+pub(super) trait Kernel: Send {
+    /// Puts the chains at these positions. Their number may change.
+    fn place(&mut self, positions: &[f64]) -> Result<()>;
+
+    fn points(&mut self) -> Result<Points>;
+
+    /// One metric for each rung.
+    fn set_metrics(&mut self, metrics: &[&Metric]) -> Result<()>;
+
+    fn run(&mut self, steps: &Steps) -> Result<Tally>;
+}
+
+/// What a kernel is built for.
+#[derive(Clone, Copy)]
+pub(super) struct Purpose {
+    pub sampler: Sampler,
+    pub streams: Streams,
+    pub rungs: usize,
+}
+
+pub(super) fn build(
+    compiled: &Compiled,
+    backend: &Backend,
+    purpose: Purpose,
+    most_chains: usize,
+) -> Result<Box<dyn Kernel>> {
+    Ok(match backend {
+        Backend::Cpu(Precision::F32) => Box::new(cpu::Chains::<f32>::new(compiled, purpose)?),
+        Backend::Cpu(Precision::F64) => Box::new(cpu::Chains::<f64>::new(compiled, purpose)?),
+        Backend::Gpu(gpu) => Box::new(gpu::Chains::new(gpu, compiled, purpose, most_chains)?),
+    })
+}
+
+/// Blocks of chains take turns among the rungs.
+pub(super) fn rung_of(chain: usize, rungs: usize) -> usize {
+    chain / BLOCK % rungs
+}
+
+/// Where the chains stand. The log density leaves out its constant.
+#[derive(Clone, Debug, Default)]
+pub struct Points {
+    pub positions: Vec<f64>,
+    pub gradients: Vec<f64>,
+    pub log_densities: Vec<f64>,
+}
+
+impl Points {
+    /// One chain's column of a table.
+    pub fn of<'t>(&self, table: &'t [f64], chain: usize) -> impl Iterator<Item = f64> + use<'t> {
+        table
+            .iter()
+            .skip(chain)
+            .step_by(self.log_densities.len())
+            .copied()
+    }
+
+    pub fn is_finite(&self, chain: usize) -> bool {
+        let mut numbers = self
+            .of(&self.positions, chain)
+            .chain(self.of(&self.gradients, chain));
+        self.log_densities[chain].is_finite() && numbers.all(f64::is_finite)
+    }
+}
+
+pub(super) struct Steps<'a> {
+    pub first: u64,
+    /// For each step, its leapfrog steps or its proposals.
+    pub lengths: &'a [u32],
+    pub betas: &'a [f64],
+    pub step_sizes: &'a [f64],
+    pub record: Option<Record>,
+}
+
+impl Steps<'_> {
+    /// The number of the snapshot that follows the `nth` step, if one does.
+    pub fn snapshot_after(&self, nth: usize) -> Option<usize> {
+        let every = self.record?.every as usize;
+        (nth + 1).is_multiple_of(every).then(|| nth / every)
+    }
+
+    pub fn snapshots(&self) -> usize {
+        self.record
+            .map_or(0, |record| self.lengths.len() / record.every as usize)
+    }
+
+    pub fn traced(&self) -> usize {
+        self.record
+            .map_or(0, |record| record.traced.min(self.betas.len()))
+    }
+}
+
+/// What a run of steps came to.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// For each chain, summed over the steps.
+    pub acceptance: Vec<f64>,
+    pub divergences: Vec<f64>,
+    /// `[first, mean − first, squares, last][quantity][chain]`
+    pub moments: Vec<f64>,
+    /// `[snapshot][quantity, then statistic][traced chain]`
+    pub draws: Vec<f64>,
+}
+
+/// The columns of statistics in a snapshot. Metropolis has only the first three.
+pub(super) mod statistic {
+    pub const LOG_DENSITY: usize = 0;
+    pub const ACCEPTANCE: usize = 1;
+    pub const STEP_SIZE: usize = 2;
+    pub const DIVERGED: usize = 3;
+    pub const ENERGY: usize = 4;
+    pub const LEAPFROG_STEPS: usize = 5;
+}
+
+impl Sampler {
+    pub(super) fn statistics(self) -> Vec<Variable> {
+        let all = [
+            ("lp", Kind::Real),
+            ("acceptance_rate", Kind::Real),
+            ("step_size", Kind::Real),
+            ("diverging", Kind::Flag),
+            ("energy", Kind::Real),
+            ("n_steps", Kind::Integer),
+        ];
+        let count = match self {
+            Sampler::Hmc => all.len(),
+            Sampler::Metropolis => statistic::DIVERGED,
+        };
+        (all[..count]
+            .iter()
+            .map(|&(name, kind)| Variable::scalar(name, kind)))
+        .collect()
+    }
+}

@@ -1,0 +1,159 @@
+//! Samples a continuous density by Hamiltonian Monte Carlo or random-walk Metropolis.
+//!
+//! It takes any [`Model`], and knows nothing of Stan. At inverse temperature β, chains sample
+//! the density on the unconstrained scale raised to the power β.
+
+mod chains;
+mod compiled;
+mod cpu;
+mod gpu;
+mod kernel;
+mod metric;
+mod precision;
+mod start;
+mod warmup;
+
+pub use compiled::{Compiled, Evaluation};
+
+use crate::density::Model;
+use crate::density::reference::Machine;
+use crate::ensemble::Ensemble;
+use crate::rng::Streams;
+use crate::run::{Hardware, Length, Plan};
+use crate::target::{Backend, Layout, Target};
+use crate::{Error, Result};
+use compiled::Routine;
+use std::sync::Arc;
+use warmup::{Rules, Schedule};
+
+pub const USUAL_TARGET_ESS: f64 = 4000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sampler {
+    /// Hamiltonian Monte Carlo with leapfrog trajectories of jittered length
+    Hmc,
+    /// Random-walk Metropolis
+    Metropolis,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub sampler: Sampler,
+    /// The steps in which the host cools the chains. Warm-up follows them.
+    pub cooling: u64,
+    /// The steps in which the ensemble tunes itself.
+    pub warmup: u64,
+    /// HMC's mean acceptance. By default it is 0.8, or 0.95 if warm-up meets divergences.
+    pub target_acceptance: Option<f64>,
+    /// Blocks of chains take turns among this many rungs, and each rung is tuned apart.
+    pub rungs: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            sampler: Sampler::Hmc,
+            cooling: 0,
+            warmup: 250,
+            target_acceptance: None,
+            rungs: 1,
+        }
+    }
+}
+
+pub struct Posterior {
+    compiled: Arc<Compiled>,
+    layout: Layout,
+    rules: Rules,
+}
+
+impl Posterior {
+    pub fn new(model: Model, settings: Settings) -> Result<Posterior> {
+        if model.dimension == 0 {
+            let message = "the model has no parameters, so there is nothing to sample";
+            return Err(Error::Input(message.to_owned()));
+        }
+        let compiled = Compiled::new(model)?;
+        let routine = match settings.sampler {
+            Sampler::Hmc => Routine::Gradient,
+            Sampler::Metropolis => Routine::Density,
+        };
+        Ok(Posterior {
+            layout: Layout {
+                quantities: compiled.model.quantities.clone(),
+                derived: compiled.model.derived.clone(),
+                statistics: settings.sampler.statistics(),
+            },
+            rules: Rules {
+                settings,
+                schedule: Schedule::new(&settings),
+                dimension: compiled.dimension(),
+                evaluation_cost: compiled.program(routine).operations(),
+            },
+            compiled: Arc::new(compiled),
+        })
+    }
+
+    /// The default run. Warm-up is paid for each chain, so a GPU warms a few hundred and then
+    /// clones them. A CPU runs few chains, for longer.
+    pub fn plan(&self, hardware: Hardware, target_ess: f64) -> Plan {
+        /// The numbers in all chains' positions, on a GPU.
+        const GPU_NUMBERS: usize = 1 << 22;
+        let fitting = (GPU_NUMBERS / self.rules.dimension).next_power_of_two();
+        let (chains, clone_from, max) = match hardware {
+            Hardware::Cpu => (64, None, 1 << 14),
+            Hardware::SoftwareDriver => (256, Some(64), 1 << 12),
+            Hardware::Gpu => (fitting.clamp(512, 4096), Some(256), 1 << 12),
+        };
+        let length = Length::Until {
+            target_ess,
+            min: 128,
+            max,
+        };
+        Plan {
+            tuning_steps: self.rules.settings.warmup,
+            clone_from,
+            burn_in_steps: 10,
+            ..Plan::new(chains, length)
+        }
+    }
+
+    pub fn compiled(&self) -> &Compiled {
+        &self.compiled
+    }
+}
+
+impl Target for Posterior {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn step_cost(&self) -> f64 {
+        const NANOSECONDS_AN_OPERATION: f64 = 0.08;
+        let evaluations = match self.rules.settings.sampler {
+            Sampler::Hmc => 8,
+            Sampler::Metropolis => self.rules.proposals(),
+        };
+        let operations = self.rules.evaluation_cost + 8.0 * self.rules.dimension as f64 + 40.0;
+        f64::from(evaluations) * operations * NANOSECONDS_AN_OPERATION
+    }
+
+    fn start(
+        &self,
+        backend: &Backend,
+        chains: usize,
+        streams: Streams,
+    ) -> Result<Box<dyn Ensemble>> {
+        let chains = chains::Chains::start(&self.compiled, self.rules, backend, chains, streams)?;
+        Ok(Box::new(chains))
+    }
+
+    fn derive(&self, quantities: &[f64], seed: u64, derived: &mut [f64]) -> Result<()> {
+        let model = &self.compiled.model;
+        match Machine::new(&model.derive, seed).run(quantities, derived) {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(Error::Input((model.explain)(&failure))),
+        }
+    }
+}

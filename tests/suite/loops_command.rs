@@ -1,0 +1,141 @@
+//! `manychain loops`, `devices` and `bench`, run as a user runs them.
+
+use crate::harness::{Finished, finished, manychain, shared};
+use crate::loops::CHIAPET;
+use serde_json::Value;
+use std::path::Path;
+
+crate::tests![
+    eight_beads_give_the_exact_length,
+    both_back_ends_report_the_same_numbers: Adapter,
+    the_real_region_is_read_and_ages: Shared,
+    bad_input_stops_before_any_sampling,
+    devices_pass_their_check: Adapter,
+    bench_times_every_workload_on_every_device,
+];
+
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/loops.bedpe");
+
+fn loops(input: impl AsRef<Path>, flags: &str) -> Finished {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = manychain();
+    command
+        .current_dir(&folder)
+        .arg("loops")
+        .arg(input.as_ref());
+    let outcome = finished(command.args(flags.split(' ')));
+    let wrote = std::fs::read_dir(&folder).unwrap().next().is_some();
+    assert_eq!(wrote, outcome.status == Some(0), "{outcome:?}");
+    outcome
+}
+
+fn json(outcome: &Finished) -> Value {
+    assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    serde_json::from_str(&outcome.stdout).unwrap()
+}
+
+fn eight_beads_give_the_exact_length() {
+    let flags = "--region 1:1M-2M --beads 8 --extruders 2 --fold 1 --bind 0 --temperature 1 \
+                 --chains 1024 --steps 40000 --seed 1 --backend cpu --json";
+    let summary = json(&loops(EXAMPLE, flags));
+    let length = &summary["quantities"][0];
+    let (mean, mcse) = (
+        length["mean"].as_f64().unwrap(),
+        length["mcse"].as_f64().unwrap(),
+    );
+    assert_eq!(length["name"], "mean_loop_length");
+    assert!(
+        mcse < 0.002 && (mean - 3.909389).abs() < 4.0 * mcse,
+        "{length}"
+    );
+    assert_eq!(summary["verdict"], "converged");
+}
+
+fn both_back_ends_report_the_same_numbers() {
+    let flags = "--region chr1:1M-2M --chains 48 --steps 1003 --every 10 --seed 2 --json";
+    let [on_cpu, on_gpu] = ["--backend cpu --threads 3", "--backend gpu"]
+        .map(|backend| json(&loops(EXAMPLE, &format!("{flags} {backend}"))));
+    assert_eq!([&on_cpu["backend"], &on_gpu["backend"]], ["cpu", "gpu"]);
+    assert_eq!(on_cpu["quantities"], on_gpu["quantities"]);
+    assert_eq!(on_gpu["work"]["moves"], 48 * 1003 * 2 * 12);
+}
+
+fn the_real_region_is_read_and_ages() {
+    let flags =
+        "--region chr22:26250000-27250000 --beads 250 --steps 4000 --seed 3 --backend cpu --json";
+    let outcome = loops(shared(CHIAPET), flags);
+    for said in ["43 of 675 loops", "column 7", "78 anchors, 39 extruders"] {
+        assert!(outcome.stderr.contains(said), "{outcome:?}");
+    }
+    assert_eq!(json(&outcome)["verdict"], "drifting");
+}
+
+fn bad_input_stops_before_any_sampling() {
+    for (input, flags, said) in [
+        ("absent.bedpe", "--region 1:1M-2M", "absent.bedpe"),
+        (EXAMPLE, "--region 1:5M-6M", "no loop lies wholly in"),
+        (EXAMPLE, "--region 1:2M-1M", "must end after"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --beads 30 --extruders 11",
+            "at most 10 fit",
+        ),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --beads 30 --extruders 30",
+            "at most 10 fit",
+        ),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --beads 99999999999",
+            "between 4 and 65535",
+        ),
+        (EXAMPLE, "--region 1:0-900M --beads 10", "raise --beads"),
+        (EXAMPLE, "--region 1:1M-2M --fold nan", "--fold"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --steps 100 --burn-in 75",
+            "Raise --steps",
+        ),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --beads 60000 --chains 1000000 --backend cpu",
+            "would fit",
+        ),
+    ] {
+        let outcome = loops(input, flags);
+        assert!(
+            outcome.status == Some(2) && outcome.stderr.contains(said),
+            "{flags}: {outcome:?}"
+        );
+    }
+}
+
+fn devices_pass_their_check() {
+    let listing = json(&finished(
+        manychain().args(["devices", "--check", "--json"]),
+    ));
+    let check = listing["adapters"][0]["check"].as_array().unwrap();
+    assert!(check.iter().all(|finding| finding["passed"] == true));
+    assert_eq!(check.last().unwrap()["name"], "loop extrusion");
+}
+
+fn bench_times_every_workload_on_every_device() {
+    let rows = json(&finished(manychain().args([
+        "bench",
+        "--seconds",
+        "0.02",
+        "--json",
+    ])));
+    let rows = rows.as_array().unwrap();
+    let devices = 1 + manychain::gpu::adapters().len();
+    assert_eq!(
+        rows.len(),
+        devices * manychain::bench::workloads().unwrap().len()
+    );
+    assert!(rows.iter().all(|row| row["rate"].as_f64().unwrap() > 0.0));
+    let number = |name: &str| rows[0][name].as_f64().unwrap();
+    let moves = number("chains") * number("steps") * 2.0 * 39.0;
+    assert_eq!([&rows[0]["kind"], &rows[0]["unit"]], ["cpu", "moves/s"]);
+    assert!((number("rate") * number("seconds") / moves - 1.0).abs() < 1e-9);
+}
