@@ -2,9 +2,9 @@
 
 use crate::Result;
 use crate::ensemble::{BLOCK, Leg, Record, Work};
-use crate::loops;
 use crate::rng::Streams;
 use crate::target::{Backend, Target};
+use crate::{loops, posterior, spins};
 use serde::Serialize;
 use std::time::{Duration, Instant};
 
@@ -43,15 +43,12 @@ impl Unit {
 
 /// The built-in workloads.
 pub fn workloads() -> Result<Vec<Workload>> {
-    let mut all = Vec::new();
-    for (beads, extruders) in [(250, 39), (2000, 200)] {
-        all.push(Workload {
-            name: format!("loops, {beads} beads, {extruders} extruders"),
-            unit: Unit::Moves,
-            target: Box::new(loops::synthetic(beads, extruders)?),
-        });
-    }
-    Ok(all)
+    let lists = [
+        loops::workloads()?,
+        posterior::workloads()?,
+        spins::workloads()?,
+    ];
+    Ok(lists.into_iter().flatten().collect())
 }
 
 /// One timed leg.

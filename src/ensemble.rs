@@ -25,6 +25,13 @@ pub trait Ensemble: Send {
     /// `ancestors.len()`. Random streams belong to the index, so copies part ways at once.
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()>;
 
+    /// From here on the chains form `rungs` equal runs, each of whole blocks at one β, from the
+    /// coldest down to β = 0. Only the first run samples the target. The host calls this before
+    /// it rebuilds the ensemble at the ladder's size, and again whenever it moves the rungs.
+    fn temper(&mut self, _rungs: usize) -> Result<()> {
+        Ok(())
+    }
+
     fn save(&mut self) -> Result<State>;
 
     /// Continues from a state that any device saved for this target, at that state's size.

@@ -16,6 +16,7 @@ pub mod products;
 pub mod rng;
 pub mod run;
 pub mod simd;
+pub mod spins;
 pub mod stan;
 pub mod stats;
 pub mod store;

@@ -27,6 +27,8 @@ pub struct Rung {
     pub means: Vec<f64>,
     /// `[quantity][chain]`: the mean square about that mean.
     pub variances: Vec<f64>,
+    /// log Σ exp(−β·energy) and its standard error, if the run estimates them.
+    pub log_z: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -30,6 +30,11 @@ pub trait Target: Sync {
         Ok(())
     }
 
+    /// The log of the law's total mass at β = 0, from which a tempered run finds `log_z`.
+    fn log_z_at_zero(&self) -> Option<f64> {
+        None
+    }
+
     /// Maps, tracks, best states and the like, from a finished run.
     fn products(&self, _ending: &Ending) -> Result<Products> {
         Ok(Products::default())

@@ -36,6 +36,9 @@ pub struct RunArgs {
     /// Stop after this long, and write what exists
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub max_time: Option<Duration>,
+    /// Take further flags from this file. Those on the command line win
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// Show no progress and no notes on standard error
     #[arg(short, long)]
     pub quiet: bool,
@@ -57,6 +60,9 @@ pub struct TemperatureArgs {
     /// How the temperature falls while cooling [default: linear]
     #[arg(long, value_enum, ignore_case = true)]
     pub schedule: Option<Schedule>,
+    /// Swap states along ladders of temperatures, so that separate modes get their true mass
+    #[arg(long)]
+    pub temper: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,6 +5,7 @@
 
 mod args;
 mod bench;
+mod config;
 mod devices;
 mod execute;
 mod input;
@@ -14,6 +15,7 @@ mod model;
 mod number;
 mod progress;
 mod sample;
+mod spins;
 mod summary;
 mod table;
 
@@ -21,16 +23,17 @@ pub use args::{Anneal, RunArgs, TemperatureArgs, count, positive};
 pub use execute::{Job, execute};
 
 use crate::{Error, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 /// Many-chain MCMC on any GPU and on CPU vector lanes
 #[derive(Parser)]
-#[command(name = "manychain", version)]
+#[command(name = "manychain", version, args_override_self = true)]
 enum Command {
     Sample(Box<sample::SampleArgs>),
     Loops(Box<loops::LoopsArgs>),
+    Spins(Box<spins::SpinsArgs>),
     Summary(summary::SummaryArgs),
     LogDensity(log_density::LogDensityArgs),
     Devices(devices::DevicesArgs),
@@ -39,14 +42,16 @@ enum Command {
 
 /// Runs the command that the process was given, and returns its exit status.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let words = config::expanded(&Command::command(), std::env::args_os().collect());
+    let outcome = words.and_then(|words| match Command::parse_from(words) {
         Command::Sample(args) => sample::run(&args),
         Command::Loops(args) => loops::run(&args),
+        Command::Spins(args) => spins::run(&args),
         Command::Summary(args) => summary::run(&args),
         Command::LogDensity(args) => log_density::run(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Bench(args) => bench::run(&args),
-    };
+    });
     outcome.unwrap_or_else(|error| {
         let message = error.to_string();
         // A rendered compiler message has its own heading.

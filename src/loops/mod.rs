@@ -27,4 +27,4 @@ pub use bedpe::{Loop, LoopFile, parse_bedpe};
 pub use extruder::Extruder;
 pub use model::{Model, Parameters};
 pub use region::Region;
-pub use synthetic::{compare_with_cpu, synthetic};
+pub use synthetic::{compare_with_cpu, synthetic, workloads};

@@ -2,6 +2,7 @@
 
 use super::{Anchors, Loop, Model, Region};
 use crate::Result;
+use crate::bench::{Unit, Workload};
 use crate::ensemble::{Leg, Record};
 use crate::gpu::{Finding, Gpu};
 use crate::rng::Streams;
@@ -63,4 +64,16 @@ pub fn compare_with_cpu(gpu: &Arc<Gpu>) -> Result<Finding> {
             on_cpu.0.work.moves
         ),
     })
+}
+
+/// What `manychain bench` times.
+pub fn workloads() -> Result<Vec<Workload>> {
+    let workload = |(beads, extruders)| {
+        Ok(Workload {
+            name: format!("loops, {beads} beads, {extruders} extruders"),
+            unit: Unit::Moves,
+            target: Box::new(synthetic(beads, extruders)?),
+        })
+    };
+    [(250, 39), (2000, 200)].into_iter().map(workload).collect()
 }

@@ -12,8 +12,10 @@ mod metric;
 mod precision;
 mod start;
 mod warmup;
+mod workloads;
 
 pub use compiled::{Compiled, Evaluation};
+pub use workloads::workloads;
 
 use crate::density::Model;
 use crate::density::reference::Machine;

@@ -11,7 +11,7 @@ mod tally;
 
 pub use backend::{BackendChoice, Hardware};
 pub use observer::{Observer, Phase, Progress, Unobserved};
-pub use plan::{Cooling, Length, Plan, Schedule, Temperature};
+pub use plan::{Cooling, Length, Plan, Schedule, Temperature, Tempering};
 
 use crate::ensemble::{Problem, ProblemKind};
 use crate::products::{Ending, Products};

@@ -22,12 +22,24 @@ pub struct Plan {
     pub tuning_steps: u64,
     /// If set, only this many chains cool and tune. Each is then cloned into a group.
     pub clone_from: Option<usize>,
+    pub tempering: Tempering,
     pub burn_in_steps: u64,
     /// Steps from one snapshot to the next.
     pub every: u64,
     pub length: Length,
     /// Whether each chain is glassy, so that the answer is the ensemble at the last step.
     pub ages: bool,
+}
+
+/// Whether each chain becomes the cold end of a ladder, whose rungs swap states after so many
+/// steps. The host chooses the rungs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tempering {
+    Never,
+    /// If warm-up leaves the chains in separate modes.
+    IfNeeded(u64),
+    Always(u64),
 }
 
 /// How many snapshots each chain takes.
@@ -118,6 +130,7 @@ impl Plan {
             temperature: Temperature::constant(1.0),
             tuning_steps: 0,
             clone_from: None,
+            tempering: Tempering::Never,
             burn_in_steps: 0,
             every: 1,
             length,

@@ -187,6 +187,7 @@ impl Moments {
             beta,
             means: self.means.clone(),
             variances: self.squares.iter().map(variance).collect(),
+            log_z: None,
         }
     }
 

@@ -7,16 +7,18 @@ mod gpu;
 mod harness;
 mod host;
 mod loops;
-mod loops_command;
-mod loops_input;
+mod posterior;
+mod spins;
+mod stan;
 
 fn main() {
     let modules = [
         gpu::tests(),
         host::tests(),
         loops::tests(),
-        loops_command::tests(),
-        loops_input::tests(),
+        posterior::tests(),
+        spins::tests(),
+        stan::tests(),
     ];
     harness::run(modules.into_iter().flatten());
 }

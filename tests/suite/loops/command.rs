@@ -1,7 +1,7 @@
 //! `manychain loops`, `devices` and `bench`, run as a user runs them.
 
+use super::kernels::CHIAPET;
 use crate::harness::{Finished, finished, manychain, shared};
-use crate::loops::CHIAPET;
 use serde_json::Value;
 use std::path::Path;
 

@@ -1,7 +1,7 @@
 //! BEDPE files and regions, as people save and type them.
 
+use super::kernels::input_error;
 use crate::harness::shared;
-use crate::loops::input_error;
 use manychain::loops::{Anchors, Loop, LoopFile, Region, parse_bedpe};
 
 crate::tests![
