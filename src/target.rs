@@ -16,6 +16,11 @@ pub trait Target: Sync {
     /// out from the target and never timed, so that what depends on it is reproducible.
     fn step_cost(&self) -> f64;
 
+    /// Why the target runs on the CPU in f64 only, if it does.
+    fn needs_double(&self) -> Option<String> {
+        None
+    }
+
     /// Starts `chains` independent chains. A job that the device cannot hold is an
     /// [`Input`](crate::Error::Input) error.
     fn start(

@@ -45,6 +45,11 @@ impl Compiled {
         Ok(Compiled { model, programs })
     }
 
+    /// Why the model runs on the CPU in f64 only, if it does.
+    pub fn needs_double(&self) -> Option<String> {
+        None
+    }
+
     pub fn dimension(&self) -> usize {
         self.model.dimension
     }

@@ -141,6 +141,10 @@ impl Target for Posterior {
         f64::from(evaluations) * operations * NANOSECONDS_AN_OPERATION
     }
 
+    fn needs_double(&self) -> Option<String> {
+        self.compiled.needs_double()
+    }
+
     fn start(
         &self,
         backend: &Backend,

@@ -81,6 +81,18 @@ pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<S
     Ok((cpu, Some(format!("Running on the CPU: {cause}."))))
 }
 
+/// The backend for a target that has no other, for the given cause.
+pub fn double(options: &Options, cause: &str) -> Result<(Backend, Option<String>)> {
+    if insists_on_gpu(options) || options.precision == Some(Precision::F32) {
+        return Err(Error::Input(format!(
+            "this runs only on the CPU in f64: {cause}. Leave out --backend, --device and \
+             --precision"
+        )));
+    }
+    let remark = format!("Running on the CPU in f64: {cause}.");
+    Ok((Backend::Cpu(Precision::F64), Some(remark)))
+}
+
 pub fn precision(backend: &Backend) -> Precision {
     match backend {
         Backend::Cpu(precision) => *precision,

@@ -86,7 +86,10 @@ pub fn run(
     };
     let (cpu_plan, rounding) = planner(Hardware::Cpu).resolved(options.chains, target)?;
     host.note(rounding);
-    let (mut backend, remark) = backend::choose(options, cpu_plan.least_core_seconds(target))?;
+    let (mut backend, remark) = match target.needs_double() {
+        Some(cause) => backend::double(options, &cause)?,
+        None => backend::choose(options, cpu_plan.least_core_seconds(target))?,
+    };
     host.note(remark);
     host.preparation = options.started.elapsed();
     loop {
