@@ -171,6 +171,8 @@ pub enum ProblemKind {
     TooFewSnapshots,
     /// The run took its maximum of snapshots without reaching the ESS asked for.
     TargetEss,
+    /// Few replicas of an optimisation reached its best state.
+    RareBest,
     /// A signal or the time limit ended the run.
     StoppedEarly,
 }

@@ -1,7 +1,8 @@
 //! What a target makes of a finished run, beyond the table of its quantities.
 
-use crate::ensemble::State;
+use crate::ensemble::{Problem, State};
 use crate::run::Observer;
+use crate::stats::Verdict;
 use crate::store::Summary;
 use crate::target::Backend;
 use serde_json::{Map, Value};
@@ -37,6 +38,9 @@ pub struct Products {
     pub fields: Map<String, Value>,
     /// Lines for people, printed under the table.
     pub findings: Vec<String>,
+    /// For a run whose aim is not a law, such as an optimisation. It takes the place of the
+    /// statistical verdict and its problems.
+    pub judgement: Option<(Verdict, Vec<Problem>)>,
     /// Files of the run folder, by name.
     pub files: Vec<(String, Vec<u8>)>,
     /// Arrays of the Zarr store.

@@ -251,6 +251,17 @@ impl Host<'_> {
             backend,
             observer: self.observer,
         })?;
+        if let Some((verdict, problems)) = products.judgement.take() {
+            summary
+                .problems
+                .retain(|problem| problem.kind == ProblemKind::StoppedEarly);
+            summary.verdict = if summary.problems.is_empty() {
+                verdict
+            } else {
+                Verdict::NotConverged
+            };
+            summary.problems.extend(problems);
+        }
         summary.results = std::mem::take(&mut products.fields);
         summary.findings = std::mem::take(&mut products.findings);
         summary.files = (products.files.iter().map(|(name, _)| name.clone())).collect();
