@@ -36,7 +36,7 @@ fn json(outcome: &Finished) -> Value {
 
 fn eight_beads_give_the_exact_length() {
     let flags = "--region 1:1M-2M --beads 8 --extruders 2 --fold 1 --bind 0 --temperature 1 \
-                 --chains 1024 --steps 40000 --seed 1 --backend cpu --json";
+                 --chains 4096 --seed 1 --backend cpu --json";
     let summary = json(&loops(EXAMPLE, flags));
     let length = &summary["quantities"][0];
     let (mean, mcse) = (
