@@ -20,4 +20,10 @@ pub struct Model {
     pub derived: Vec<Variable>,
     /// Puts a failure of any of these programs in the user's terms, with its place.
     pub explain: Arc<dyn Fn(&Failure) -> String + Send + Sync>,
+    /// Reads a file of initial values, given its name and its text.
+    pub initial: Arc<ReadInitial>,
 }
+
+/// Gives the unconstrained coordinates of each starting point in a file, of which there is at
+/// least one. A coordinate is `None` where the file leaves its parameter out.
+pub type ReadInitial = dyn Fn(&str, &str) -> crate::Result<Vec<Vec<Option<f64>>>> + Send + Sync;

@@ -1,6 +1,8 @@
-//! Reads data in CmdStan's JSON format, and fits each value to its declaration.
+//! Reads data in CmdStan's formats, JSON and R's dump, and fits each value to its declaration.
 //!
 //! Python writes bare `NaN` and `Infinity`, which JSON lacks and JSON5 has.
+
+mod dump;
 
 use super::diagnostic::{nearest, show_number};
 use super::{Source, limits};
@@ -15,6 +17,7 @@ pub struct DataFile {
     variables: BTreeMap<String, Node>,
 }
 
+#[derive(Clone)]
 enum Node {
     Number(f64),
     List(Box<[Node]>),
@@ -25,16 +28,25 @@ enum Node {
 
 impl DataFile {
     pub fn parse(source: Source) -> crate::Result<DataFile> {
-        let fault = |cause: String| Error::Input(format!("{}: {cause}", source.name));
-        let members = match json5::from_str(&source.text) {
-            Ok(Node::Object(members)) => members,
-            Ok(_) => return Err(fault("the data must be one JSON object, `{...}`".into())),
-            Err(_) if source.text.contains("<-") => {
-                return Err(fault(
-                    "this is R's dump format, and the data must be JSON".into(),
-                ));
-            }
-            Err(cause) => return Err(fault(format!("not valid JSON: {cause}"))),
+        DataFile::new(read(&source)?, source.name)
+    }
+
+    /// One object, or a list of at least one.
+    pub fn parse_list(source: Source) -> crate::Result<Vec<DataFile>> {
+        match read(&source)? {
+            Node::List(items) if !items.is_empty() => (items.into_iter().zip(1..))
+                .map(|(item, nth)| DataFile::new(item, format!("{}, item {nth}", source.name)))
+                .collect(),
+            node => Ok(vec![DataFile::new(node, source.name)?]),
+        }
+    }
+
+    fn new(node: Node, name: String) -> crate::Result<DataFile> {
+        let fault = |cause: String| Error::Input(format!("{name}: {cause}"));
+        let Node::Object(members) = node else {
+            return Err(fault(format!(
+                "expected a JSON object, `{{...}}`, and found {node}"
+            )));
         };
         let mut variables = BTreeMap::new();
         for (name, node) in members {
@@ -42,13 +54,17 @@ impl DataFile {
                 return Err(fault(format!("`{}` is given twice", name.escape_debug())));
             }
         }
-        let name = source.name;
         Ok(DataFile { name, variables })
+    }
+
+    /// The variables that are not taken yet.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(String::as_str)
     }
 
     /// A name in the file that may be a misspelling of `name`.
     pub fn similar(&self, name: &str) -> Option<&str> {
-        nearest(name, self.variables.keys().map(String::as_str))
+        nearest(name, self.names())
     }
 
     /// Takes a variable's numbers in row-major order, or `None` if the file lacks it.
@@ -63,6 +79,15 @@ impl DataFile {
                 .map_err(|cause| format!("{}: {cause}", self.name)),
         )
     }
+}
+
+fn read(source: &Source) -> crate::Result<Node> {
+    let text = source.text.trim_start_matches('\u{feff}');
+    let node = match dump::is_dump(text) {
+        true => dump::parse(text),
+        false => json5::from_str(text).map_err(|cause| format!("not valid JSON: {cause}")),
+    };
+    node.map_err(|cause| Error::Input(format!("{}: {cause}", source.name)))
 }
 
 /// Compares the declared shape with the one that the first elements have.

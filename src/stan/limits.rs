@@ -14,6 +14,9 @@ pub const OPEN_BLOCKS: usize = 100;
 /// How deep lists and objects nest in a data file.
 pub const DATA_NESTING: usize = 64;
 
+/// The numbers that all the ranges of an R dump, such as `1:10`, stand for.
+pub const DUMP_EXPANSION: usize = 1 << 25;
+
 /// The dimensions of an array.
 pub const DIMENSIONS: usize = 16;
 

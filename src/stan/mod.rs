@@ -13,6 +13,7 @@ mod check;
 mod data;
 mod diagnostic;
 mod emit;
+mod initial;
 mod lex;
 mod library;
 mod limits;

@@ -4,7 +4,7 @@ use crate::stan::diagnostic::{Outcome, Span};
 use crate::stan::library;
 use crate::stan::types::Type;
 
-pub use crate::stan::parse::ast::{Block, Constraint, Index, VectorConstraint};
+pub use crate::stan::parse::ast::{Block, Constraint, Index, Structure};
 
 /// A position in [`Program::variables`].
 pub type VariableId = usize;

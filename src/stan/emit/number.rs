@@ -149,6 +149,15 @@ impl<'c> Num<'c> {
         self.lt(0.0).select(-1.0, 1.0)
     }
 
+    pub fn tanh(self) -> Num<'c> {
+        let decay = (-2.0 * self.sign() * self).expm1();
+        -self.sign() * decay / (decay + 2.0)
+    }
+
+    pub fn atanh(self) -> Num<'c> {
+        0.5 * (self.log1p() - (-self).log1p())
+    }
+
     /// Rounded towards zero.
     pub fn trunc(self) -> Num<'c> {
         let size = self.abs().floor();
@@ -159,7 +168,7 @@ impl<'c> Num<'c> {
     pub fn times_log(self, y: Num<'c>) -> Num<'c> {
         match self.constant() {
             Some(0.0) => self,
-            _ => self * self.is_zero().and(y.is_zero()).select(0.0, y.log()),
+            _ => self * self.is_zero().and(y.is_zero()).select(1.0, y).log(),
         }
     }
 

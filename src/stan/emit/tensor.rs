@@ -58,6 +58,11 @@ impl<'c> Tensor<'c> {
         Tensor::new(sources[0].code, extents, reads.collect(), Rc::new(recipe))
     }
 
+    /// A tensor whose elements follow from their index and from scalars.
+    pub fn generate(extents: &[Num<'c>], recipe: impl Fn(&[Num<'c>]) -> Num<'c> + 'c) -> Self {
+        Tensor::new(extents[0].code, extents, Vec::new(), Rc::new(recipe))
+    }
+
     fn new(code: &'c Code, extents: &[Num<'c>], mut reads: Vec<Read>, recipe: Recipe<'c>) -> Self {
         if extents.is_empty() {
             return recipe(&[]).into();
@@ -132,6 +137,16 @@ impl<'c> Tensor<'c> {
         let outer = outer.to_vec();
         self.rearranged(&self.extents[outer.len()..], move |inner| {
             [&outer, inner].concat()
+        })
+    }
+
+    pub fn transposed(&self) -> Tensor<'c> {
+        self.rearranged(&[self.extents[1], self.extents[0]], |at| vec![at[1], at[0]])
+    }
+
+    pub fn diagonal(&self) -> Tensor<'c> {
+        self.rearranged(&[self.extents[0].min(self.extents[1])], |at| {
+            vec![at[0], at[0]]
         })
     }
 
@@ -250,6 +265,11 @@ impl<'c> Storage<'c> {
     /// Stores a tensor of the same extents.
     pub fn fill(&self, source: &Tensor<'c>) {
         source.for_each(|index, x| self.store(index, x));
+    }
+
+    /// Stores a tensor as what remains once the first indices are given.
+    pub fn fill_part(&self, outer: &[Num<'c>], source: &Tensor<'c>) {
+        source.for_each(|inner, x| self.store(&[outer, inner].concat(), x));
     }
 
     /// Reads a scalar.

@@ -11,7 +11,7 @@ pub(super) fn define(table: &mut Table) {
         table.function(name, "vector -> row_vector; row_vector -> vector", |[x]| {
             x.clone()
         });
-        table.function(name, "matrix -> matrix", |[x]| transposed(x));
+        table.function(name, "matrix -> matrix", |[x]| x.transposed());
     }
     let contractions = "row_vector vector -> real; matrix vector -> vector; \
         row_vector matrix -> row_vector; matrix matrix -> matrix";
@@ -37,17 +37,15 @@ pub(super) fn define(table: &mut Table) {
     table.function(
         "columns_dot_product",
         "matrix matrix -> row_vector",
-        |[a, b]| row_sums(&transposed(&times(a, b))),
+        |[a, b]| row_sums(&times(a, b).transposed()),
     );
-    table.function("crossprod", "matrix -> matrix", |[x]| gram(&transposed(x)));
+    table.function("crossprod", "matrix -> matrix", |[x]| gram(&x.transposed()));
     table.function("tcrossprod", "matrix -> matrix", |[x]| gram(x));
     diagonals(table);
 }
 
 fn diagonals(table: &mut Table) {
-    table.function("diagonal", "matrix -> vector", |[x]| {
-        x.rearranged(&[x.extents[0].min(x.extents[1])], |at| vec![at[0], at[0]])
-    });
+    table.function("diagonal", "matrix -> vector", |[x]| x.diagonal());
     table.function("diag_matrix", "vector -> matrix", |[x]| {
         Tensor::from_recipe([&x.reusable()], &[x.length(); 2], |[x], at| {
             at[0].equals(at[1]).select(x.at(&at[..1]), 0.0)
@@ -55,16 +53,12 @@ fn diagonals(table: &mut Table) {
     });
     let before = "vector matrix -> matrix; row_vector matrix -> matrix";
     table.function("diag_pre_multiply", before, |[scales, x]| {
-        transposed(&times(&transposed(x), &scales.reusable()))
+        times(&x.transposed(), &scales.reusable()).transposed()
     });
     let after = "matrix vector -> matrix; matrix row_vector -> matrix";
     table.function("diag_post_multiply", after, |[x, scales]| {
         times(x, &scales.reusable())
     });
-}
-
-pub(super) fn transposed<'c>(x: &Tensor<'c>) -> Tensor<'c> {
-    x.rearranged(&[x.extents[1], x.extents[0]], |at| vec![at[1], at[0]])
 }
 
 /// Sums over the last axis of `a` and the first of `b`.
@@ -101,7 +95,7 @@ fn row_sums<'c>(x: &Tensor<'c>) -> Tensor<'c> {
 }
 
 /// x xᵀ
-fn gram<'c>(x: &Tensor<'c>) -> Tensor<'c> {
+pub fn gram<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     let x = x.reusable();
-    product(&x, &transposed(&x))
+    product(&x, &x.transposed())
 }

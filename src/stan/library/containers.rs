@@ -1,7 +1,6 @@
 //! Functions that measure, build, cut and reshape containers.
 
 use super::Table;
-use super::algebra::transposed;
 use crate::stan::emit::{Num, Tensor};
 
 pub(super) fn define(table: &mut Table) {
@@ -49,7 +48,7 @@ fn repeats(table: &mut Table) {
         repeated(x, &[m])
     });
     table.function("rep_matrix", "vector int -> matrix", |[x, n]| {
-        transposed(&repeated(x, &[n]))
+        repeated(x, &[n]).transposed()
     });
     table.function("rep_array", "T int -> T[]", |[x, n]| repeated(x, &[n]));
     table.function("rep_array", "T int int -> T[][]", |[x, m, n]| {
@@ -105,7 +104,7 @@ fn slices(table: &mut Table) {
     );
     table.function("row", "matrix int -> row_vector", |[x, i]| row(x, i));
     table.function("col", "matrix int -> vector", |[x, j]| {
-        row(&transposed(x), j)
+        row(&x.transposed(), j)
     });
     table.function(
         "sub_row",
@@ -113,7 +112,7 @@ fn slices(table: &mut Table) {
         |[x, i, j, n]| window(&row(x, i), 0, j.scalar(), size(n)),
     );
     table.function("sub_col", "matrix int int int -> vector", |[x, i, j, n]| {
-        window(&row(&transposed(x), j), 0, i.scalar(), size(n))
+        window(&row(&x.transposed(), j), 0, i.scalar(), size(n))
     });
     table.function(
         "block",
@@ -170,12 +169,12 @@ fn joins(table: &mut Table) {
     table.function("append_col", &exchanged(rows), |[a, b]| {
         let [a, b] = [a, b].map(|x| {
             if x.rank() == 2 {
-                transposed(x)
+                x.transposed()
             } else {
                 x.clone()
             }
         });
-        transposed(&joined(&a, &b, 2))
+        joined(&a, &b, 2).transposed()
     });
     table.function("append_array", "T[] T[] -> T[]", |[a, b]| {
         joined(a, b, a.rank())
@@ -243,7 +242,7 @@ fn flattened<'c>(x: &Tensor<'c>) -> Tensor<'c> {
 }
 
 fn column_major<'c>(x: &Tensor<'c>) -> Tensor<'c> {
-    flattened(&transposed(x))
+    flattened(&x.transposed())
 }
 
 /// A matrix filled from a list, column after column.

@@ -4,6 +4,7 @@
 mod algebra;
 mod containers;
 mod distributions;
+mod factor;
 mod law;
 mod missing;
 mod multivariate;
@@ -11,6 +12,8 @@ mod reductions;
 mod scalar;
 mod signature;
 
+pub use algebra::gram;
+pub use factor::{cholesky, lower_triangle, named_cholesky};
 pub use missing::{is_missing, is_partial, replacement};
 pub use multivariate::tolerance;
 pub use reductions::log_sum_exp;

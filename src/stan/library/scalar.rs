@@ -112,11 +112,8 @@ fn powers(table: &mut Table) {
     table.elementwise("log1m", UNARY, |[x]| (-x).log1p());
     table.elementwise("sinh", UNARY, |[x]| 0.5 * (x.expm1() - (-x).expm1()));
     table.elementwise("cosh", UNARY, |[x]| 0.5 * (x.exp() + (-x).exp()));
-    table.elementwise("tanh", UNARY, |[x]| {
-        let decay = (-2.0 * x.sign() * x).expm1();
-        -x.sign() * decay / (decay + 2.0)
-    });
-    table.elementwise("atanh", UNARY, |[x]| 0.5 * (x.log1p() - (-x).log1p()));
+    table.elementwise("tanh", UNARY, |[x]| x.tanh());
+    table.elementwise("atanh", UNARY, |[x]| x.atanh());
 }
 
 fn log_scale(table: &mut Table) {

@@ -3,13 +3,13 @@
 
 use super::Lowerer;
 use super::constraint::{free_shape, pins};
-use crate::density::reference::Machine;
+use crate::density::reference::{Failure, Machine};
 use crate::density::{self, Array, Model, Role, Value};
 use crate::stan::check::tree::{Block, Declaration, Program, VariableId};
 use crate::stan::data::DataFile;
 use crate::stan::diagnostic::{Diagnostic, Outcome};
 use crate::stan::emit::{Code, Sites};
-use crate::stan::types::Base;
+use crate::stan::initial::Initial;
 use crate::stan::{Source, limits};
 use crate::target::{Kind, Variable};
 use std::cell::RefCell;
@@ -32,7 +32,17 @@ pub fn model(program: &Program, file: Option<DataFile>, source: &Source) -> Outc
     let (density, ()) = unit.write(|lowerer| lowerer.density(&reports))?;
     let (observe, ()) = unit.write(|lowerer| lowerer.observe(&reports))?;
     let (derive, ()) = unit.write(|lowerer| lowerer.derive(&reports))?;
+    let (unconstrain, ()) = unit.write(|lowerer| lowerer.initial(&reports.parameters))?;
+    let others = reports.observed.iter().chain(reports.derived());
+    let initial = Initial {
+        parameters: (reports.parameters.iter())
+            .map(|one| (one.variable.clone(), dimension(std::slice::from_ref(one))))
+            .collect(),
+        ignored: others.map(|shaped| shaped.variable.name.clone()).collect(),
+        unconstrain,
+    };
     let (sites, source) = (unit.sites.take(), source.clone());
+    let explain = Arc::new(move |failure: &Failure| sites.explain(failure).render(&source));
     Ok(Model {
         dimension: dimension(&reports.parameters),
         density,
@@ -40,7 +50,11 @@ pub fn model(program: &Program, file: Option<DataFile>, source: &Source) -> Outc
         quantities: variables(reports.quantities()),
         derive,
         derived: variables(reports.derived()),
-        explain: Arc::new(move |failure| sites.explain(failure).render(&source)),
+        explain: explain.clone(),
+        initial: Arc::new(move |name, text| {
+            let (name, text) = (name.to_owned(), text.to_owned());
+            initial.read(Source { name, text }, &*explain)
+        }),
     })
 }
 
@@ -276,32 +290,55 @@ impl Lowerer<'_> {
         (self.program.declarations(block)).try_for_each(|declaration| self.verify(declaration))
     }
 
-    /// Reads the parameters in Stan's order: arrays row-major, and each matrix column-major.
     fn unconstrained_input(&mut self, parameters: &[Shaped]) -> Outcome<()> {
         let mut offset = 0;
-        for Shaped {
-            declaration,
-            variable,
-        } in parameters
-        {
-            let declared = &self.program.variables[declaration.variable];
-            let mut view = Array::new(
-                Role::Input(offset),
-                &free_shape(declaration, &variable.shape),
+        for shaped in parameters {
+            let (declaration, view) = (
+                shaped.declaration,
+                self.free_view(shaped, Role::Input(offset)),
             );
             offset += view.size();
-            if declared.ty.base == Base::Matrix {
-                let rows = declared.ty.dimensions;
-                view.strides[rows..].copy_from_slice(&[1, variable.shape[rows]]);
-            }
-            let value = self.node(declared.span, |lowerer| {
-                let (free, extents) = (
-                    lowerer.code.view(view),
-                    lowerer.code.counts(&variable.shape),
-                );
-                lowerer.constrain(declaration, free.tensor(), &extents)
+            let (free, extents) = (
+                self.code.view(view).tensor(),
+                self.code.counts(&shaped.variable.shape),
+            );
+            let span = self.program.variables[declaration.variable].span;
+            let value = self.node(span, |lowerer| {
+                lowerer.constrain(declaration, free, &extents)
             })?;
             self.bind(declaration.variable, value);
+        }
+        Ok(())
+    }
+
+    /// A parameter's free numbers in Stan's order: arrays row-major, and each matrix column-major.
+    fn free_view(&self, shaped: &Shaped, role: Role) -> Array {
+        let mut view = Array::new(
+            role,
+            &free_shape(shaped.declaration, &shaped.variable.shape),
+        );
+        let outer = self.program.variables[shaped.declaration.variable]
+            .ty
+            .dimensions;
+        if let [rows, _] = view.extents[outer..] {
+            view.strides[outer..].copy_from_slice(&[1, rows]);
+        }
+        view
+    }
+
+    /// See [`Initial::unconstrain`].
+    fn initial(&mut self, parameters: &[Shaped]) -> Outcome<()> {
+        let (code, mut input, mut output) = (self.code, 0, 0);
+        for shaped in parameters {
+            let (declaration, id) = (shaped.declaration, shaped.declaration.variable);
+            let given = code.view(Array::new(Role::Input(input), &[])).get();
+            let value = Array::new(Role::Input(input + 1), &shaped.variable.shape);
+            let free = self.free_view(shaped, Role::Output(output));
+            (input, output) = (input + 1 + value.size(), output + free.size());
+            self.bind(id, code.view(value).tensor());
+            self.node(self.program.variables[id].span, |lowerer| {
+                code.when(given, || lowerer.unconstrain(declaration, &code.view(free)))
+            })?;
         }
         Ok(())
     }

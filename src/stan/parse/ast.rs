@@ -110,16 +110,52 @@ pub enum Constraint<E> {
     Bounds(Option<E>, Option<E>),
     /// Offset and multiplier.
     Affine(Option<E>, Option<E>),
-    Vector(VectorConstraint),
+    Structured(Structure),
 }
 
+/// A constraint that ties the elements of a vector or a matrix together.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum VectorConstraint {
+pub enum Structure {
     Ordered,
     PositiveOrdered,
     Simplex,
     SumToZero,
     UnitLength,
+    CholeskyCorrelation,
+    CholeskyCovariance,
+    Correlation,
+    Covariance,
+    RowStochastic,
+    ColumnStochastic,
+    SumToZeroMatrix,
+}
+
+impl Structure {
+    pub fn named(word: &str) -> Option<Structure> {
+        Some(match word {
+            "ordered" => Structure::Ordered,
+            "positive_ordered" => Structure::PositiveOrdered,
+            "simplex" => Structure::Simplex,
+            "sum_to_zero_vector" => Structure::SumToZero,
+            "unit_vector" => Structure::UnitLength,
+            "cholesky_factor_corr" => Structure::CholeskyCorrelation,
+            "cholesky_factor_cov" => Structure::CholeskyCovariance,
+            "corr_matrix" => Structure::Correlation,
+            "cov_matrix" => Structure::Covariance,
+            "row_stochastic_matrix" => Structure::RowStochastic,
+            "column_stochastic_matrix" => Structure::ColumnStochastic,
+            "sum_to_zero_matrix" => Structure::SumToZeroMatrix,
+            _ => return None,
+        })
+    }
+
+    pub fn base(self) -> Base {
+        use Structure::*;
+        match self {
+            Ordered | PositiveOrdered | Simplex | SumToZero | UnitLength => Base::Vector,
+            _ => Base::Matrix,
+        }
+    }
 }
 
 pub struct Expr<'s> {
@@ -170,7 +206,7 @@ impl<E> Constraint<E> {
             Constraint::None => Constraint::None,
             Constraint::Bounds(a, b) => Constraint::Bounds(convert(a)?, convert(b)?),
             Constraint::Affine(a, b) => Constraint::Affine(convert(a)?, convert(b)?),
-            Constraint::Vector(kind) => Constraint::Vector(*kind),
+            Constraint::Structured(kind) => Constraint::Structured(*kind),
         })
     }
 }

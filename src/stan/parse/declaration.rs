@@ -6,30 +6,17 @@ use crate::stan::diagnostic::{Diagnostic, Outcome};
 use crate::stan::limits;
 use crate::stan::types::{Base, Type};
 
-const UNSUPPORTED_TYPES: &str = "cholesky_factor_corr cholesky_factor_cov corr_matrix cov_matrix \
-    row_stochastic_matrix column_stochastic_matrix sum_to_zero_matrix complex complex_vector \
-    complex_row_vector complex_matrix tuple";
+const UNSUPPORTED_TYPES: &str = "complex complex_vector complex_row_vector complex_matrix tuple";
 
 pub fn starts_type(word: &str) -> bool {
     word == "array"
         || Base::named(word).is_some()
-        || vector_constraint(word).is_some()
+        || Structure::named(word).is_some()
         || is_unsupported_type(word)
 }
 
 fn is_unsupported_type(word: &str) -> bool {
     UNSUPPORTED_TYPES.split(' ').any(|name| name == word)
-}
-
-fn vector_constraint(word: &str) -> Option<VectorConstraint> {
-    Some(match word {
-        "ordered" => VectorConstraint::Ordered,
-        "positive_ordered" => VectorConstraint::PositiveOrdered,
-        "simplex" => VectorConstraint::Simplex,
-        "sum_to_zero_vector" => VectorConstraint::SumToZero,
-        "unit_vector" => VectorConstraint::UnitLength,
-        _ => return None,
-    })
 }
 
 impl<'s> Parser<'_, 's> {
@@ -81,17 +68,32 @@ impl<'s> Parser<'_, 's> {
             limits::check_dimensions(sizes.len(), self.since(start))?;
         }
         let word = self.peek();
-        let (base, constraint) = match vector_constraint(word.text) {
+        let (base, constraint) = match Structure::named(word.text) {
             Some(kind) => {
                 self.advance();
-                (Base::Vector, Constraint::Vector(kind))
+                (kind.base(), Constraint::Structured(kind))
             }
             None => (self.base()?, self.constraint()?),
         };
         if base.rank() > 0 {
-            let own = self.sizes()?;
-            if own.len() != base.rank() {
-                let wanted = ["one size", "two sizes"][base.rank() - 1];
+            use Structure::*;
+            let first = self.next;
+            let mut own = self.sizes()?;
+            let (square, may_be_square) = match constraint {
+                Constraint::Structured(CholeskyCorrelation | Correlation | Covariance) => {
+                    (true, true)
+                }
+                Constraint::Structured(CholeskyCovariance) => (false, true),
+                _ => (false, false),
+            };
+            let written = own.len();
+            // The one size of a square matrix is read again for its columns.
+            if may_be_square && written == 1 {
+                self.next = first;
+                own.extend(self.sizes()?);
+            }
+            if own.len() != base.rank() || (square && written != 1) {
+                let wanted = ["one size", "two sizes"][base.rank() - 1 - usize::from(square)];
                 let message = format!("a `{}` has {wanted}", word.text);
                 return Err(Diagnostic::new(self.since(word.span), message));
             }
