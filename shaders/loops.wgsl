@@ -1,16 +1,14 @@
-// Loop extrusion, one invocation for each chain: the twin of src/loops/reference.rs.
-// src/loops/lanes.rs says why a map of the beads is enough to decide exclusion.
-// The host declares BLOCK, PLACES, FREE, LEFT_LEG, RIGHT_LEG and QUANTITIES.
+// Loop extrusion, one invocation for each chain: the moves, twins of src/loops/reference.rs.
+// src/loops/lanes/moves.rs says why a map of the beads is enough to decide exclusion.
+// loops_survey.wgsl measures the chains. Names in capitals are constants of the model, which
+// src/loops/device/program.rs declares, so an option that is off leaves no code.
 
-// A slice of work. Both entry points can stop anywhere, and go on in the next dispatch.
+// A slice of work. Every entry point can stop anywhere, and go on in the next dispatch.
 struct Slice {
     seed: vec2u,
     step: vec2u,
     first_chain: u32,
-    beads: u32,
-    extruders: u32,
-    energy_shift: u32,
-    // The moves of `step`, or the items of the survey, that earlier dispatches have done.
+    // The moves of `step`, or the items of another task, that earlier dispatches have done.
     done: u32,
     count: u32,
     // Snapshots taken earlier in this leg.
@@ -18,27 +16,22 @@ struct Slice {
     // Where this snapshot starts in `traces`.
     trace_start: u32,
     traced: u32,
+    // The chains before this one enter the counts.
+    cold: u32,
     // The size of the struct is a multiple of eight bytes.
     padding: u32,
 }
 
-// Written before each leg, and read after it.
+// Written before each task, and read after it.
 struct Account {
     // The twin of `Tariff` in src/loops/threshold.rs.
     whole: u32,
     fraction: u32,
     steepest: u32,
-    accepted_low: u32,
-    accepted_high: u32,
-}
-
-// Sums over extruders and beads. Energies are (low word, high word).
-struct Survey {
-    folding: vec2u,
-    binding: vec2u,
-    length: u32,
-    unfolded: u32,
-    depth: u32,
+    // The chain to copy.
+    ancestor: u32,
+    // Accepted moves, or units of energy. Wide numbers start with the low word.
+    total: vec2u,
 }
 
 // What an unfinished step or survey leaves for the next dispatch.
@@ -48,29 +41,22 @@ struct Carry {
     survey: Survey,
 }
 
-// One quantity of one chain, over a leg. Wide numbers start with the low word.
-struct Moments {
-    squares: vec3u,
-    last: u32,
-    sum: vec2u,
+@group(0) @binding(0) var<uniform> slice: Slice;
+// Each table starts at its constant `…_AT`.
+@group(0) @binding(1) var<storage, read> tables: array<u32>;
+// [row][chain]. From LEGS_ROW, each extruder's packed legs; from STATE_ROW, each bead's state and
+// partner; from ENERGY_ROW, each extruder's energy; from POTTS_ROW, the Potts energy; and from
+// MAP_ROW, two bits for each cell of the map. Bead b is cell b + 1.
+@group(0) @binding(2) var<storage, read_write> words: array<u32>;
+@group(0) @binding(3) var<storage, read_write> accounts: array<Account>;
+@group(0) @binding(4) var<storage, read_write> carries: array<Carry>;
+
+fn at(row: u32, chain: u32) -> u32 {
+    return row * job.chains + chain;
 }
 
-@group(0) @binding(0) var<uniform> slice: Slice;
-// The folding, left and right energies, `beads` words each, and then the logarithms.
-@group(0) @binding(1) var<storage, read> tables: array<u32>;
-// [extruder][chain]: the packed legs, and their energy.
-@group(0) @binding(2) var<storage, read_write> extruders: array<vec2u>;
-// [word][chain]: two bits for each cell. Bead b is cell b + 1.
-@group(0) @binding(3) var<storage, read_write> maps: array<u32>;
-@group(0) @binding(4) var<storage, read_write> accounts: array<Account>;
-@group(0) @binding(5) var<storage, read_write> carries: array<Carry>;
-// [chain][quantity]
-@group(0) @binding(6) var<storage, read_write> moments: array<Moments>;
-// [snapshot][traced chain][quantity]
-@group(0) @binding(7) var<storage, read_write> traces: array<u32>;
-
 fn map_word(chain: u32, bead: i32) -> u32 {
-    return (u32(bead + 1) >> 4u) * job.chains + chain;
+    return at(MAP_ROW + (u32(bead + 1) >> 4u), chain);
 }
 
 fn map_shift(bead: i32) -> u32 {
@@ -78,34 +64,51 @@ fn map_shift(bead: i32) -> u32 {
 }
 
 fn held_by(chain: u32, bead: i32) -> u32 {
-    return (maps[map_word(chain, bead)] >> map_shift(bead)) & 3u;
+    return (words[map_word(chain, bead)] >> map_shift(bead)) & 3u;
 }
 
 // Lifts an extruder off the map, or sets it down.
 fn toggle(chain: u32, legs: vec2i) {
-    maps[map_word(chain, legs.x)] ^= LEFT_LEG << map_shift(legs.x);
-    maps[map_word(chain, legs.y)] ^= RIGHT_LEG << map_shift(legs.y);
+    words[map_word(chain, legs.x)] ^= LEFT_LEG << map_shift(legs.x);
+    words[map_word(chain, legs.y)] ^= RIGHT_LEG << map_shift(legs.y);
 }
 
-fn unpack_legs(word: u32) -> vec2i {
+fn legs_of(chain: u32, nth: u32) -> vec2i {
+    let word = words[at(LEGS_ROW + nth, chain)];
     return vec2i(vec2u(word & 0xffffu, word >> 16u));
 }
 
-fn energy_of(legs: vec2i) -> u32 {
-    let beads = i32(slice.beads);
-    return tables[legs.y - legs.x] + tables[beads + legs.x] + tables[2 * beads + legs.y];
+fn folding_of(nth: u32, legs: vec2i) -> u32 {
+    return tables[FOLDING_AT + select(0u, BEADS, nth >= FIRST_FAMILY) + u32(legs.y - legs.x)];
 }
 
-// The legs after a move, or the old ones if exclusion forbids it. Slides and rebinds share
-// their reads of the map, since neighbouring chains differ in which they try.
-fn propose(chain: u32, old: vec2i, choice: u32) -> vec2i {
-    let slides = (choice & 1u) == 0u;
-    let site = i32(multiply_high(choice, slice.beads - 3u));
-    let shifted = old + vec2i(vec2u(choice, choice >> 1u) & vec2u(2u)) - 1;
-    let aim = select(vec2i(site, site + 2), shifted, slides);
-    let held = vec3u(held_by(chain, aim.x), held_by(chain, aim.y), held_by(chain, site + 1));
+// A table of left legs, and then one of right legs.
+fn sided(start: u32, legs: vec2i) -> u32 {
+    return tables[start + u32(legs.x)] + tables[start + BEADS + u32(legs.y)];
+}
 
-    let wide = min(aim.y, i32(slice.beads) - 1) - max(aim.x, 0) >= 2;
+fn energy_of(nth: u32, legs: vec2i) -> u32 {
+    var energy = folding_of(nth, legs) + sided(SIDES_AT, legs);
+    if PAIRS { energy += tables[PAIRS_AT + u32(legs.y) * u32(legs.y - 1) / 2u + u32(legs.x)]; }
+    return energy;
+}
+
+// The legs after a slide or a rebind, or the old ones if exclusion forbids it. The two share
+// their reads of the map, since neighbouring chains differ in which they try.
+fn extrude(chain: u32, old: vec2i, choice: u32) -> vec2i {
+    let slides = (choice & 1u) == 0u;
+    var site = i32(multiply_high(choice, SITES));
+    if LOADING {
+        let entry = tables[LOADING_AT + u32(site)];
+        if ((choice * SITES) >> 16u) >= (entry & 0xffffu) { site = i32(entry >> 16u); }
+    }
+    var shifted = old + vec2i(vec2u(choice, choice >> 1u) & vec2u(2u)) - 1;
+    if ONE_WAY { shifted = old + vec2i(-1, 1); }
+    let aim = select(vec2i(site, site + 2), shifted, slides);
+    var held = vec3u(held_by(chain, aim.x), held_by(chain, aim.y), FREE);
+    if !CROSSING { held.z = held_by(chain, site + 1); }
+
+    let wide = min(aim.y, i32(BEADS) - 1) - max(aim.x, 0) >= 2;
     let may_slide = wide & (held.x != LEFT_LEG) & (held.y != RIGHT_LEG);
     let slid = select(aim, old, held.xy == vec2u(RIGHT_LEG, LEFT_LEG));
 
@@ -114,37 +117,139 @@ fn propose(chain: u32, old: vec2i, choice: u32) -> vec2i {
     return select(select(old, aim, may_rebind), select(old, slid, may_slide), slides);
 }
 
+// The twin of src/loops/jump.rs. It gives the old legs if the new are no loop, or are taken.
+fn jump(chain: u32, old: vec2i, bits: u32, choice: u32) -> vec2i {
+    let kind = bits & 7u;
+    let hop = (BEADS / 2u) >> (((bits >> 16u) * SCALES) >> 16u);
+    let reach = select(select(hop, BEADS / 2u, kind > 5u), 1u, kind < 3u);
+    let reaches = select(vec2u(reach), vec2u(0u), vec2u(kind) == vec2u(4u, 3u));
+    let own = vec2u(choice, select(choice >> 16u, choice, kind == 6u));
+    let size = ((((own & vec2u(0x7fffu)) * (2u * reaches + 1u)) >> vec2u(15u)) + 1u) / 2u;
+    let moved = vec2u(old) + select(BEADS - size, size, (own & vec2u(0x8000u)) == vec2u(0u));
+    let aim = vec2i(select(moved - BEADS, moved, moved < vec2u(BEADS)));
+    let held = vec2u(held_by(chain, aim.x), held_by(chain, aim.y));
+    let free = all((held == vec2u(FREE)) | (aim == old.xx) | (aim == old.yy));
+    return select(old, aim, free & (aim.y - aim.x >= 2));
+}
+
+fn interleaves(chain: u32, moving: u32, legs: vec2i) -> bool {
+    for (var nth = 0u; nth < EXTRUDERS; nth++) {
+        let inside = vec2u(legs_of(chain, nth) - legs.x) < vec2u(u32(legs.y - legs.x));
+        if (inside.x != inside.y) & (nth != moving) { return true; }
+    }
+    return false;
+}
+
 fn allowance(bits: u32) -> u32 {
     let odd = (bits >> 1u) | 1u;
     let zeros = countLeadingZeros(odd);
     let mantissa = odd << zeros;
-    let entry = 3u * slice.beads + ((mantissa >> 21u) & 1023u);
+    let entry = LOGARITHMS_AT + ((mantissa >> 21u) & 1023u);
     let below = tables[entry];
     let above = tables[entry + 1u];
     return (zeros << PLACES) - below - (((above - below) * ((mantissa >> 6u) & 0x7fffu)) >> 15u);
 }
 
-// Tries one move, and tells whether it changed the chain.
-fn attempt(chain: u32, account: Account, moving: u32, choice: u32, chance: u32) -> bool {
-    let slot = moving * job.chains + chain;
-    let stored = extruders[slot];
-    let old = unpack_legs(stored.x);
-    let legs = propose(chain, old, choice);
-    let energy = energy_of(legs);
-    let rise = max(energy, stored.y) - stored.y;
+fn accepts(account: Account, change: i32, chance: u32) -> bool {
+    let rise = u32(max(change, 0));
     let price = rise * account.whole + multiply_high(rise, account.fraction);
-    let taken = any(legs != old) & (rise <= account.steepest) & (price <= allowance(chance));
-    if taken {
-        toggle(chain, old);
-        toggle(chain, legs);
-        extruders[slot] = vec2u(u32(legs.x) | (u32(legs.y) << 16u), energy);
-    }
-    return taken;
+    return (rise <= account.steepest) & (price <= allowance(chance));
 }
 
 fn add_wide(sum: vec2u, term: u32) -> vec2u {
     let low = sum.x + term;
     return vec2u(low, sum.y + u32(low < term));
+}
+
+fn potts_energy(chain: u32) -> vec2u {
+    if STATES == 0u { return vec2u(0u); }
+    return vec2u(words[at(POTTS_ROW, chain)], words[at(POTTS_ROW + 1u, chain)]);
+}
+
+fn add_potts(chain: u32, rise: i32) {
+    let sum = add_wide(potts_energy(chain), u32(rise));
+    words[at(POTTS_ROW, chain)] = sum.x;
+    words[at(POTTS_ROW + 1u, chain)] = sum.y - u32(rise < 0);
+}
+
+fn state_of(chain: u32, bead: u32) -> u32 {
+    return words[at(STATE_ROW + bead, chain)] & 0xffffu;
+}
+
+// 1 if the loop is a bond between equal states.
+fn matching(chain: u32, legs: vec2i) -> i32 {
+    let equal = state_of(chain, u32(legs.x)) == state_of(chain, u32(legs.y));
+    return i32(equal & (legs.y - legs.x > 1));
+}
+
+fn set_partners(chain: u32, legs: vec2i, partners: vec2i) {
+    let beads = vec2u(legs);
+    words[at(STATE_ROW + beads.x, chain)] = state_of(chain, beads.x) | (u32(partners.x) << 16u);
+    words[at(STATE_ROW + beads.y, chain)] = state_of(chain, beads.y) | (u32(partners.y) << 16u);
+}
+
+// Tries to change the state of one bead.
+fn restate(chain: u32, account: Account, bead: u32, choice: u32, chance: u32) -> bool {
+    let word = words[at(STATE_ROW + bead, chain)];
+    let old = word & 0xffffu;
+    var state = multiply_high(choice, STATES);
+    state += u32(state == old);
+    if EQUILIBRIUM { state = old + 1u + multiply_high(choice, max(STATES, 1u) - 1u); }
+    state -= select(0u, STATES, state >= STATES);
+    var lost = 0;
+    for (var nth = tables[STARTS_AT + bead]; nth < tables[STARTS_AT + bead + 1u]; nth++) {
+        let theirs = state_of(chain, tables[NEIGHBOURS_AT + nth]);
+        lost += i32(theirs == old) - i32(theirs == state);
+    }
+    if (word >> 16u) != bead {
+        let theirs = state_of(chain, word >> 16u);
+        lost += i32(theirs == old) - i32(theirs == state);
+    }
+    let rise = lost * BOND + (i32(state) - i32(old)) * i32(tables[FIELD_AT + bead]);
+    let taken = accepts(account, rise, chance);
+    if taken {
+        words[at(STATE_ROW + bead, chain)] = word - old + state;
+        add_potts(chain, rise);
+    }
+    return taken;
+}
+
+// Tries one move, and tells whether it changed the chain.
+fn attempt(chain: u32, account: Account, block: ptr<function, vec4u>, choice: u32, chance: u32) -> bool {
+    if STATES > 0u {
+        if random_bits(block) < STATE_THRESHOLD {
+            return restate(chain, account, multiply_high(random_bits(block), BEADS), choice, chance);
+        }
+    }
+    let moving = multiply_high(random_bits(block), EXTRUDERS);
+    let old = legs_of(chain, moving);
+    var legs = old;
+    var may_interleave = false;
+    if EQUILIBRIUM {
+        let bits = random_bits(block);
+        legs = jump(chain, old, bits, choice);
+        may_interleave = !CROSSING & ((bits & 7u) >= 3u);
+    } else {
+        legs = extrude(chain, old, choice);
+    }
+    let energy = energy_of(moving, legs);
+    var bond_rise = 0;
+    if LOOPS_ARE_BONDS { bond_rise = (matching(chain, old) - matching(chain, legs)) * BOND; }
+    let rise = i32(energy - words[at(ENERGY_ROW + moving, chain)]) + bond_rise;
+    var taken = any(legs != old) & accepts(account, rise, chance);
+    if may_interleave & taken { taken = !interleaves(chain, moving, legs); }
+    if taken {
+        toggle(chain, old);
+        toggle(chain, legs);
+        words[at(LEGS_ROW + moving, chain)] = u32(legs.x) | (u32(legs.y) << 16u);
+        words[at(ENERGY_ROW + moving, chain)] = energy;
+        if LOOPS_ARE_BONDS {
+            set_partners(chain, old, old);
+            set_partners(chain, legs, select(legs, legs.yx, legs.y - legs.x > 1));
+            add_potts(chain, bond_rise);
+        }
+    }
+    return taken;
 }
 
 // Makes `slice.count` moves.
@@ -164,11 +269,10 @@ fn advance(@builtin(global_invocation_id) id: vec3u) {
             own = open_stream(slice.seed, PURPOSE_MOVE, global_chain, step);
             block = open_stream(slice.seed, PURPOSE_SHARED, global_chain / BLOCK * BLOCK, step);
         }
-        let moves = min(left, 2u * slice.extruders - done);
+        let moves = min(left, 2u * EXTRUDERS - done);
         for (var made = 0u; made < moves; made++) {
-            let moving = multiply_high(random_bits(&block), slice.extruders);
             let choice = random_bits(&own);
-            accepted += u32(attempt(chain, account, moving, choice, random_bits(&own)));
+            accepted += u32(attempt(chain, account, &block, choice, random_bits(&own)));
         }
         left -= moves;
         done = 0u;
@@ -176,61 +280,6 @@ fn advance(@builtin(global_invocation_id) id: vec3u) {
     }
     carries[chain].own_stream = own;
     carries[chain].block_stream = block;
-    let total = add_wide(vec2u(account.accepted_low, account.accepted_high), accepted);
-    accounts[chain].accepted_low = total.x;
-    accounts[chain].accepted_high = total.y;
-    prove(chain);
-}
-
-fn rounded(energy: vec2u) -> u32 {
-    let shift = slice.energy_shift;
-    let raised = add_wide(energy, 1u << (shift - 1u));
-    return (raised.x >> shift) | (raised.y << (32u - shift));
-}
-
-fn record(chain: u32, quantity: u32, value: u32) {
-    let slot = chain * QUANTITIES + quantity;
-    var before = Moments();
-    if slice.snapshot > 0u { before = moments[slot]; }
-    // A value is below 2³¹, so the high word of its square has room for the carry.
-    let square = add_wide(vec2u(value * value, multiply_high(value, value)), before.squares.x);
-    let squares = vec3u(square.x, add_wide(before.squares.yz, square.y));
-    moments[slot] = Moments(squares, value, add_wide(before.sum, value));
-    if chain < slice.traced { traces[slice.trace_start + slot] = value; }
-}
-
-// Surveys `slice.count` items: first the extruders, then the beads. After the last item it
-// records the snapshot.
-@compute @workgroup_size(WORKGROUP)
-fn snapshot(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= job.chains { return; }
-    let chain = id.x;
-    var survey = Survey();
-    if slice.done > 0u { survey = carries[chain].survey; }
-    let end = slice.done + slice.count;
-    var item = slice.done;
-    for (; item < min(end, slice.extruders); item++) {
-        let stored = extruders[item * job.chains + chain];
-        let legs = unpack_legs(stored.x);
-        let folding = tables[legs.y - legs.x];
-        survey.length += u32(legs.y - legs.x);
-        survey.folding = add_wide(survey.folding, folding);
-        survey.binding = add_wide(survey.binding, stored.y - folding);
-    }
-    for (; item < end; item++) {
-        let held = held_by(chain, i32(item - slice.extruders));
-        survey.depth += u32(held == LEFT_LEG) - u32(held == RIGHT_LEG);
-        survey.unfolded += u32(survey.depth == 0u);
-    }
-    carries[chain].survey = survey;
-    if end == slice.extruders + slice.beads {
-        let folding = rounded(survey.folding);
-        let binding = rounded(survey.binding);
-        record(chain, 0u, survey.length);
-        record(chain, 1u, survey.unfolded);
-        record(chain, 2u, folding + binding);
-        record(chain, 3u, folding);
-        record(chain, 4u, binding);
-    }
+    accounts[chain].total = add_wide(account.total, accepted);
     prove(chain);
 }

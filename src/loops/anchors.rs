@@ -1,7 +1,7 @@
 //! From measured loops to the binding profiles and energy scales of the model.
 
 use super::bedpe::Loop;
-use super::model::{Parameters, check_beads};
+use super::parameters::{Parameters, check_beads};
 use super::region::Region;
 use crate::{Error, Result};
 use std::collections::HashSet;
@@ -94,6 +94,7 @@ impl Anchors {
             binding: -2.0 * bind * beads / self.count.max(1) as f64,
             left: profile(&self.left),
             right: profile(&self.right),
+            ..Parameters::default()
         })
     }
 }

@@ -1,10 +1,12 @@
 //! The ensemble of loop-extrusion chains, written once over the kernels that move them.
 
-use super::extruder::{is_legal, of_chain, scatter};
-use super::model::{Model, Tables};
+use super::census::Census;
+use super::extruder::Arrangement;
+use super::model::Model;
+use super::tables::Tables;
 use super::tally::{self, Tally};
 use super::threshold::Tariff;
-use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
+use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State, pick_chains};
 use crate::rng::{Purpose, Streams};
 use crate::{Error, Result};
 use std::sync::Arc;
@@ -12,33 +14,49 @@ use std::sync::Arc;
 /// The most memory that chains may take on the host.
 const MOST_BYTES: usize = 16 << 30;
 
-/// Holds chains and moves them. Tables are `[extruder][chain]`.
+/// Holds chains and moves them. Tables are `[row][chain]`, as [`Tables::state_rows`] says.
 pub trait Engine: Send + 'static {
     /// Refuses a number of chains that the device cannot hold.
     fn admit(&self, _chains: usize) -> Result<()> {
         Ok(())
     }
 
-    /// Replaces all chains. Their extruders are packed, and legal.
-    fn load(&mut self, extruders: &[u32], chains: usize) -> Result<()>;
+    /// Replaces all chains by legal ones.
+    fn load(&mut self, table: &[u32], chains: usize) -> Result<()>;
 
-    /// The packed extruders, and the running energy of each.
-    fn unload(&mut self) -> Result<Vec<[u32; 2]>>;
+    fn unload(&mut self) -> Result<Vec<u32>>;
+
+    /// Makes each chain a copy of its ancestor. Their number stays the same.
+    fn rearrange(&mut self, ancestors: &[usize]) -> Result<()> {
+        let table = pick_chains(&self.unload()?, ancestors.len(), ancestors);
+        self.load(&table, ancestors.len())
+    }
+
+    /// Each chain's running energy, in units.
+    fn energies(&mut self) -> Result<Vec<u64>>;
 
     /// One tally for each chain.
     fn run(&mut self, plan: &Plan) -> Result<Vec<Tally>>;
+
+    /// Hands over any counts that [`Engine::run`] has kept on a device.
+    fn settle(&mut self, _census: &Census) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A leg, as kernels take it.
-pub struct Plan {
+pub struct Plan<'a> {
     pub streams: Streams,
     pub first_step: u64,
     pub steps: u64,
     pub tariffs: Vec<Tariff>,
     pub record: Option<Record>,
+    pub census: &'a Census,
+    /// The chains before this one enter the census. The others are the hot rungs of ladders.
+    pub cold: usize,
 }
 
-impl Plan {
+impl Plan<'_> {
     /// The runs of steps between snapshots. With no record there is one, and no snapshot.
     pub fn stretches(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
         let length = self.record.map_or(self.steps.max(1), |record| record.every);
@@ -53,6 +71,8 @@ pub struct Chains<E> {
     streams: Streams,
     count: usize,
     step: u64,
+    rungs: usize,
+    census: Census,
 }
 
 impl<E: Engine> Chains<E> {
@@ -62,28 +82,21 @@ impl<E: Engine> Chains<E> {
         count: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        let Tables {
-            beads, extruders, ..
-        } = *model.tables;
+        let tables = &*model.tables;
         let mut chains = Chains {
             tables: model.tables.clone(),
             engine,
             streams,
             count,
             step: 0,
+            rungs: 1,
+            census: Census::new(tables),
         };
         chains.admit(count)?;
-        let mut table = vec![0; extruders * count];
-        for chain in 0..count {
-            let placed = scatter(
-                beads,
-                extruders,
-                &mut streams.chain(Purpose::Start, chain, 0),
-            );
-            for (nth, extruder) in placed.into_iter().enumerate() {
-                table[nth * count + chain] = extruder.pack();
-            }
-        }
+        let column = |chain| {
+            Arrangement::random(tables, &mut streams.chain(Purpose::Start, chain, 0)).column()
+        };
+        let table = Arrangement::table(tables.state_rows(), (0..count).map(column));
         chains.engine.load(&table, count)?;
         Ok(Box::new(chains))
     }
@@ -96,8 +109,8 @@ impl<E: Engine> Chains<E> {
             )));
         }
         self.engine.admit(chains)?;
-        // The map, the extruders with a copy for loading, and a leg's tally and batch.
-        let bytes_each = self.tables.beads + 16 * self.tables.extruders + 400;
+        // The map, the state with a copy for loading, and a leg's tally and batch.
+        let bytes_each = self.tables.beads + 16 * self.tables.state_rows() + 500;
         let most = (MOST_BYTES / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
         if chains > most {
             return Err(Error::Input(format!(
@@ -145,19 +158,17 @@ impl<E: Engine> Ensemble for Chains<E> {
             steps: leg.steps,
             tariffs: leg.betas.iter().map(tariff).collect(),
             record: leg.record,
+            census: &self.census,
+            cold: self.count / self.rungs,
         })?;
         self.step += leg.steps;
         Ok(tally::batch(&self.tables, &tallies, leg.steps, leg.record))
     }
 
     fn energies(&mut self) -> Result<Vec<f64>> {
-        let mut totals = vec![0u64; self.count];
-        for (nth, [_, energy]) in self.engine.unload()?.into_iter().enumerate() {
-            totals[nth % self.count] += u64::from(energy);
-        }
-        let floor = self.tables.folding_floor + self.tables.binding_floor;
+        let floor: f64 = self.tables.floors.iter().sum();
         let energy = |units| floor + units as f64 * self.tables.unit;
-        Ok(totals.into_iter().map(energy).collect())
+        Ok(self.engine.energies()?.into_iter().map(energy).collect())
     }
 
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
@@ -167,35 +178,54 @@ impl<E: Engine> Ensemble for Chains<E> {
                 self.count
             )));
         }
+        if ancestors.len() == self.count {
+            return self.engine.rearrange(ancestors);
+        }
         self.admit(ancestors.len())?;
-        let state = self.save()?.descendants(ancestors);
-        self.restore(&state)
+        self.engine.settle(&self.census)?;
+        let table = pick_chains(&self.engine.unload()?, self.count, ancestors);
+        self.engine.load(&table, ancestors.len())?;
+        self.count = ancestors.len();
+        Ok(())
+    }
+
+    fn temper(&mut self, rungs: usize) -> Result<()> {
+        self.rungs = rungs.max(1);
+        Ok(())
     }
 
     fn save(&mut self) -> Result<State> {
+        self.engine.settle(&self.census)?;
         Ok(State {
             step: self.step,
             chains: self.count,
-            integers: (self.engine.unload()?.iter())
-                .map(|&[legs, _]| legs)
-                .collect(),
+            integers: self.engine.unload()?,
+            sums: self.census.to_sums(),
             ..State::default()
         })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
-        let Tables {
-            beads, extruders, ..
-        } = *self.tables;
         self.admit(state.chains)?;
-        let legal = |chain| is_legal(beads, of_chain(&state.integers, state.chains, chain));
-        if state.integers.len() != extruders * state.chains || !(0..state.chains).all(legal) {
-            return Err(Error::Input(format!(
-                "the saved state is not an arrangement of {extruders} extruders on {beads} beads"
-            )));
-        }
+        check_state(&self.tables, state)?;
+        let census = Census::new(&self.tables);
+        census.add_sums(&state.sums)?;
+        self.engine.settle(&self.census)?;
         self.engine.load(&state.integers, state.chains)?;
-        (self.count, self.step) = (state.chains, state.step);
+        (self.count, self.step, self.census) = (state.chains, state.step, census);
         Ok(())
     }
+}
+
+/// Kernels read their tables unchecked, so a state from outside must be legal.
+pub fn check_state(tables: &Tables, state: &State) -> Result<()> {
+    let chain = |chain| Arrangement::of_chain(tables, &state.integers, state.chains, chain);
+    let whole = tables.state_rows().checked_mul(state.chains) == Some(state.integers.len());
+    if whole && (0..state.chains).all(|nth| chain(nth).is_legal(tables)) {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "the saved state is not an arrangement of {} extruders on {} beads",
+        tables.extruders, tables.beads
+    )))
 }

@@ -10,21 +10,27 @@
 
 mod anchors;
 mod bedpe;
+mod census;
 mod chains;
 mod columns;
 mod device;
 mod extruder;
+mod jump;
 mod lanes;
 mod model;
+mod parameters;
+mod potts;
 mod reference;
 mod region;
 mod synthetic;
+mod tables;
 mod tally;
 mod threshold;
 
 pub use anchors::{Anchors, default_beads};
 pub use bedpe::{Loop, LoopFile, parse_bedpe};
 pub use extruder::Extruder;
-pub use model::{Model, Parameters};
+pub use model::Model;
+pub use parameters::{Dynamics, Family, Parameters, Potts, pair_index};
 pub use region::Region;
 pub use synthetic::{compare_with_cpu, synthetic, workloads};

@@ -1,58 +1,99 @@
 //! Snapshots and their sums as integers, and their one conversion to real numbers.
 
-use super::model::Tables;
+use super::extruder::Extruder;
+use super::tables::{TERMS, Tables};
 use crate::ensemble::{Batch, Record, Work};
 
-pub const QUANTITIES: [&str; 5] = [
+const NAMES: [&str; READINGS] = [
     "mean_loop_length",
     "unfolded_fraction",
     "energy",
     "energy_folding",
     "energy_binding",
+    "energy_tracks",
+    "energy_contrast",
+    "energy_potts",
 ];
 
-/// One snapshot of one chain: the [`QUANTITIES`], each as an integer below 2³¹.
-pub type Reading = [u32; QUANTITIES.len()];
+pub const READINGS: usize = 3 + TERMS;
+
+/// One snapshot of one chain: each quantity that a model can have, as an integer below 2³¹.
+pub type Reading = [u32; READINGS];
+
+/// A quantity that the model has. Its value is `floor + reading[index] · scale`.
+pub struct Quantity {
+    pub name: &'static str,
+    index: usize,
+    floor: f64,
+    scale: f64,
+}
 
 /// Sums over the extruders and beads of one chain.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Survey {
-    pub length: u32,
+    length: u32,
     /// Beads that lie in no loop's [left, right).
     pub unfolded: u32,
-    pub folding: u64,
-    pub binding: u64,
+    terms: [u64; TERMS],
+}
+
+impl Survey {
+    /// Starts from the energy of the chain's Potts term.
+    pub fn new(potts: u64) -> Survey {
+        Survey {
+            terms: [0, 0, 0, 0, potts],
+            ..Survey::default()
+        }
+    }
+
+    /// Adds extruder `nth`, whose whole energy is known.
+    #[inline(always)]
+    pub fn add(&mut self, tables: &Tables, nth: usize, extruder: Extruder, energy: u32) {
+        let folding = tables.folding_of(nth)[extruder.length()];
+        let part = |nth: usize| match &tables.parts[nth] {
+            Some([left, right]) => left[extruder.left] + right[extruder.right],
+            None => 0,
+        };
+        let (tracks, contrast) = (part(0), part(1));
+        let binding = energy - folding - tracks - contrast;
+        self.length += extruder.length() as u32;
+        for (sum, term) in (self.terms.iter_mut()).zip([folding, binding, tracks, contrast]) {
+            *sum += u64::from(term);
+        }
+    }
 }
 
 impl Tables {
-    /// A chain's energy terms are rounded by this many bits to fit a reading.
-    pub fn energy_shift(&self) -> u32 {
-        self.extruders.ilog2() + 1
-    }
-
     pub fn reading(&self, survey: Survey) -> Reading {
-        let shift = self.energy_shift();
-        let rounded = |units: u64| ((units + (1 << (shift - 1))) >> shift) as u32;
-        let (folding, binding) = (rounded(survey.folding), rounded(survey.binding));
-        [
-            survey.length,
-            survey.unfolded,
-            folding + binding,
-            folding,
-            binding,
-        ]
+        let shift = self.energy_shift;
+        let terms = (survey.terms).map(|units| ((units + (1 << (shift - 1))) >> shift) as u32);
+        let mut reading = [survey.length; READINGS];
+        (reading[1], reading[2]) = (survey.unfolded, terms.iter().sum());
+        reading[3..].copy_from_slice(&terms);
+        reading
     }
 
-    /// Each quantity is `floor + reading · scale`.
-    fn floors_and_scales(&self) -> [(f64, f64); QUANTITIES.len()] {
-        let energy = self.unit * f64::from(1 << self.energy_shift());
-        [
+    pub fn quantities(&self) -> Vec<Quantity> {
+        let energy = self.unit * f64::from(1 << self.energy_shift);
+        let conversions = [
             (0.0, 1.0 / self.extruders as f64),
             (0.0, 1.0 / self.beads as f64),
-            (self.folding_floor + self.binding_floor, energy),
-            (self.folding_floor, energy),
-            (self.binding_floor, energy),
-        ]
+            (self.floors.iter().sum(), energy),
+        ];
+        let [tracks, contrast] = self.parts.each_ref().map(Option::is_some);
+        let present = [&[true; 5][..], &[tracks, contrast, self.potts.is_some()]].concat();
+        (conversions
+            .into_iter()
+            .chain(self.floors.map(|floor| (floor, energy))))
+        .enumerate()
+        .filter(|&(index, _)| present[index])
+        .map(|(index, (floor, scale))| Quantity {
+            name: NAMES[index],
+            index,
+            floor,
+            scale,
+        })
+        .collect()
     }
 }
 
@@ -61,8 +102,8 @@ impl Tables {
 pub struct Tally {
     /// Moves that changed the chain.
     pub accepted: u64,
-    pub sums: [u64; QUANTITIES.len()],
-    pub squares: [u128; QUANTITIES.len()],
+    pub sums: [u64; READINGS],
+    pub squares: [u128; READINGS],
     pub last: Reading,
     /// Every snapshot, if the chain is traced.
     pub trace: Vec<Reading>,
@@ -97,19 +138,31 @@ pub fn batch(tables: &Tables, tallies: &[Tally], steps: u64, record: Option<Reco
     };
     let count = steps / record.every;
     batch.snapshots = count as usize;
-    let conversions = tables.floors_and_scales();
-    for (quantity, &(floor, scale)) in conversions.iter().enumerate() {
+    let quantities = tables.quantities();
+    for &Quantity {
+        index,
+        floor,
+        scale,
+        ..
+    } in &quantities
+    {
         for tally in tallies {
-            let sum = tally.sums[quantity];
-            let spread = u128::from(count) * tally.squares[quantity] - u128::from(sum).pow(2);
+            let sum = tally.sums[index];
+            let spread = u128::from(count) * tally.squares[index] - u128::from(sum).pow(2);
             (batch.means).push(floor + sum as f64 / count as f64 * scale);
             (batch.squares).push(spread as f64 / count as f64 * scale * scale);
-            (batch.last).push(floor + f64::from(tally.last[quantity]) * scale);
+            (batch.last).push(floor + f64::from(tally.last[index]) * scale);
         }
     }
     for snapshot in 0..batch.snapshots {
-        for (quantity, &(floor, scale)) in conversions.iter().enumerate() {
-            let value = |tally: &Tally| floor + f64::from(tally.trace[snapshot][quantity]) * scale;
+        for &Quantity {
+            index,
+            floor,
+            scale,
+            ..
+        } in &quantities
+        {
+            let value = |tally: &Tally| floor + f64::from(tally.trace[snapshot][index]) * scale;
             batch
                 .draws
                 .extend(tallies[..record.traced].iter().map(value));

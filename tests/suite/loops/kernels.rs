@@ -1,10 +1,12 @@
 //! The loop-extrusion kernels: against each other bit for bit, and against outside answers.
 
+use super::definition::{self, Chain};
 use crate::harness::{gpu, shared};
 use fearless_simd::Level;
 use manychain::Error;
 use manychain::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
-use manychain::loops::{Anchors, Extruder, Model, Parameters, parse_bedpe, synthetic};
+use manychain::loops::{Anchors, Dynamics, Extruder, Family, Model, Parameters, Potts};
+use manychain::loops::{pair_index, parse_bedpe, synthetic};
 use manychain::rng::Streams;
 use manychain::target::{Backend, Precision, Target};
 use serde_json::Value;
@@ -27,10 +29,10 @@ crate::tests![
     too_many_chains_for_the_gpu_are_refused: Adapter,
 ];
 
-const CPU: Backend = Backend::Cpu(Precision::F32);
+pub const CPU: Backend = Backend::Cpu(Precision::F32);
 pub const CHIAPET: &str = "reference/loops/gm12878_ctcf_chiapet_hg19_chr22.bedpe";
 
-fn advance(chains: &mut dyn Ensemble, steps: u64, every: Option<u64>, traced: usize) -> Batch {
+pub fn advance(chains: &mut dyn Ensemble, steps: u64, every: Option<u64>, traced: usize) -> Batch {
     let betas = vec![1.0; chains.chains()];
     let record = every.map(|every| Record { every, traced });
     chains
@@ -60,7 +62,52 @@ fn random_parameters(case: u64) -> Parameters {
         binding: -strength,
         left: (0..beads).map(|_| stream.uniform()).collect(),
         right: (0..beads).map(|_| stream.uniform()).collect(),
+        ..Parameters::default()
     }
+}
+
+/// A seeded model with each option on or off by one bit of `options`. There is none if the
+/// equilibrium dynamics forbids the combination.
+fn with_options(options: u64) -> Option<Parameters> {
+    let on = |bit: u64| options >> bit & 1 == 1;
+    let mut stream = Streams::new(options).whole_run(0);
+    let beads = 7 + stream.below(34) as usize;
+    let extruders = 2 + stream.below(beads as u32 / 3 - 1) as usize;
+    let strength = [0.3, 1.0, -2.0, 5e3][stream.below(4) as usize];
+    let mut noise = |count: usize| -> Vec<f64> { (0..count).map(|_| stream.uniform()).collect() };
+    let mut energies = || Vec::from_iter(noise(beads).iter().map(|x| strength * (x - 0.5)));
+    let (tracks, contrast) = (on(2).then(&mut energies), on(3).then(&mut energies));
+    let potts = Potts {
+        strength,
+        states: 2 + beads % 4,
+        field: noise(beads).iter().map(|x| 2.0 * x - 1.0).collect(),
+        fixed_loops: on(5).then(|| vec![[0, 4], [1, 2], [0, 4], [0, beads - 1], [4, 6]]),
+        share: 0.4,
+    };
+    let parameters = Parameters {
+        extruders,
+        folding: -strength,
+        binding: -2.0 * strength,
+        left: noise(beads),
+        right: noise(beads),
+        second_family: Family {
+            extruders: usize::from(on(0)) * (extruders / 2),
+            folding: 0.5 * strength,
+        },
+        pairs: on(1).then(|| Vec::from_iter(noise(pair_index(0, beads)).iter().map(|&x| x as f32))),
+        tracks,
+        contrast,
+        potts: (on(4) || on(5)).then_some(potts),
+        crossing: on(6),
+        dynamics: [Dynamics::Extrusion, Dynamics::Equilibrium][usize::from(on(7))],
+        one_way: on(8),
+        loading: on(9).then(|| noise(beads).iter().map(|x| (x - 0.3).max(0.0)).collect()),
+    };
+    (!(on(7) && (on(8) || on(9)) || on(4) && on(5))).then_some(parameters)
+}
+
+fn every_combination() -> impl Iterator<Item = Parameters> {
+    (0..1 << 10).filter_map(with_options)
 }
 
 /// All that an ensemble shows through a leg, a rebuild at another size, and another leg whose
@@ -78,7 +125,7 @@ fn history(mut chains: Box<dyn Ensemble>) -> Vec<(Batch, State, Vec<f64>)> {
         let betas: Vec<f64> = ladder.into_iter().cycle().take(chains.chains()).collect();
         let batch = chains
             .advance(&Leg {
-                steps: 70,
+                steps: 35,
                 betas: &betas,
                 record,
             })
@@ -87,33 +134,46 @@ fn history(mut chains: Box<dyn Ensemble>) -> Vec<(Batch, State, Vec<f64>)> {
         history.push((batch, state.clone(), chains.energies().unwrap()));
         chains
             .restore(&State {
-                step: (1 << 32) - 30,
+                step: (1 << 32) - 15,
                 ..state
             })
             .unwrap();
-        let ancestors: Vec<usize> = (0..80).map(|chain| chain * 5 % 23).collect();
-        chains.rebuild(&ancestors).unwrap();
+        chains.temper(5).unwrap();
+        // The second rebuild keeps the size, as a swap between rungs does.
+        for modulus in [23, 77] {
+            let ancestors: Vec<usize> = (0..80).map(|chain| chain * 5 % modulus).collect();
+            chains.rebuild(&ancestors).unwrap();
+        }
     }
     history
 }
 
 /// The reference recomputes every energy from the state, so this also tests the running ones.
-fn assert_equals_the_reference(cases: u64, start: impl Fn(&Model, Streams) -> Box<dyn Ensemble>) {
-    for case in 0..cases {
-        let model = Model::new(&random_parameters(case)).unwrap();
+fn assert_equals_the_reference(
+    cases: impl Iterator<Item = Parameters>,
+    start: impl Fn(&Model, Streams) -> Box<dyn Ensemble>,
+) {
+    for (case, parameters) in (0..).zip(cases) {
+        let model = Model::new(&parameters).unwrap();
         let streams = Streams {
             seed: case << 29,
             first_chain: 48,
         };
         let expected = history(model.start_reference(32, streams).unwrap());
         assert!(expected[1].0.acceptance[1] > 0.0);
-        assert!(history(start(&model, streams)) == expected, "case {case}");
+        assert!(
+            history(start(&model, streams)) == expected,
+            "{parameters:?}"
+        );
     }
 }
 
 fn the_lanes_equal_the_reference() {
     for level in [Level::new(), Level::baseline()] {
-        assert_equals_the_reference(40, |model, streams| {
+        let cases = (0..40)
+            .map(random_parameters)
+            .chain(every_combination().step_by(11));
+        assert_equals_the_reference(cases, |model, streams| {
             model.start_lanes(level, 32, streams).unwrap()
         });
     }
@@ -121,7 +181,10 @@ fn the_lanes_equal_the_reference() {
 
 fn the_shader_equals_the_reference() {
     let backend = Backend::Gpu(gpu());
-    assert_equals_the_reference(16, |model, streams| {
+    let cases = (0..8)
+        .map(random_parameters)
+        .chain(every_combination().step_by(37));
+    assert_equals_the_reference(cases, |model, streams| {
         model.start(&backend, 32, streams).unwrap()
     });
 }
@@ -156,7 +219,10 @@ fn threads_legs_and_shards_change_nothing() {
     let whole = run(1, &[50], 0, 96);
     assert_eq!(run(5, &[1, 0, 13, 36], 0, 96), whole);
     let last_chains: Vec<usize> = (64..96).collect();
-    assert_eq!(run(2, &[50], 64, 32).1, whole.1.descendants(&last_chains));
+    assert_eq!(
+        run(2, &[50], 64, 32).1.integers,
+        whole.1.descendants(&last_chains).integers
+    );
 }
 
 fn a_state_moves_between_devices() {
@@ -167,10 +233,10 @@ fn a_state_moves_between_devices() {
     for backend in [CPU, Backend::Gpu(gpu()), CPU] {
         let mut chains = start(&backend, 16);
         chains.restore(&state).unwrap();
-        advance(&mut *chains, 30, None, 0);
+        advance(&mut *chains, 30, Some(10), 0);
         state = chains.save().unwrap();
     }
-    advance(&mut *unbroken, 90, None, 0);
+    advance(&mut *unbroken, 90, Some(10), 0);
     assert_eq!(state, unbroken.save().unwrap());
 }
 
@@ -196,53 +262,35 @@ fn long_traces_come_back_whole() {
     assert_devices_agree(&synthetic(9, 1).unwrap(), 1024, 300);
 }
 
+/// The running energies, and the quantities read from them, against the model's definition.
 fn quantities_follow_their_definitions() {
-    let parameters = random_parameters(15);
-    let Parameters {
-        folding,
-        binding,
-        left,
-        right,
-        ..
-    } = &parameters;
-    let mut chains = Model::new(&parameters)
-        .unwrap()
-        .start(&CPU, 16, Streams::new(6))
-        .unwrap();
-    let batch = advance(&mut *chains, 200, Some(10), 16);
-    let (state, energies) = (chains.save().unwrap(), chains.energies().unwrap());
-    assert_eq!(batch.work.moves, 16 * 200 * 2 * parameters.extruders as u64);
-    for (chain, energy) in energies.into_iter().enumerate() {
-        let words = state.integers[chain..].iter().step_by(16);
-        let all: Vec<Extruder> = words.map(|&word| Extruder::unpack(word)).collect();
-        let total = |of: &dyn Fn(&Extruder) -> f64| all.iter().map(of).sum::<f64>();
-        let folded = total(&|each| folding * (each.length() as f64).ln());
-        let bound = total(&|each| binding * (left[each.left] + right[each.right]));
-        let is_free = |bead: &usize| {
-            !all.iter()
-                .any(|each| (each.left..each.right).contains(bead))
-        };
-        let expected = [
-            total(&|each| each.length() as f64) / all.len() as f64,
-            (0..left.len()).filter(is_free).count() as f64 / left.len() as f64,
-            folded + bound,
-            folded,
-            bound,
-        ];
-        assert!((energy - expected[2]).abs() < 1e-6);
-        for (quantity, expected) in expected.into_iter().enumerate() {
-            let slot = quantity * 16 + chain;
-            let draws: Vec<f64> = batch.draws[slot..]
-                .iter()
-                .step_by(5 * 16)
-                .copied()
-                .collect();
-            let mean = draws.iter().sum::<f64>() / 20.0;
-            let squares: f64 = draws.iter().map(|draw| (draw - mean).powi(2)).sum();
-            assert!((batch.last[slot] - expected).abs() < 2e-6);
-            assert_eq!(batch.last[slot], draws[19]);
-            assert!((batch.means[slot] - mean).abs() < 1e-9);
-            assert!((batch.squares[slot] - squares).abs() < 1e-9);
+    for parameters in every_combination() {
+        let model = Model::new(&parameters).unwrap();
+        let names = &model.layout().quantities;
+        let mut chains = model.start(&CPU, 16, Streams::new(6)).unwrap();
+        let batch = advance(&mut *chains, 200, Some(10), 16);
+        let (state, energies) = (chains.save().unwrap(), chains.energies().unwrap());
+        assert_eq!(batch.work.moves, 16 * 200 * 2 * parameters.extruders as u64);
+        // Each of some hundred table entries is rounded to 2⁻³⁰ of the range of energies.
+        let rounding = 1e-5 * parameters.folding.abs();
+        for (nth, energy) in energies.into_iter().enumerate() {
+            let chain = Chain::saved(&parameters, &state, nth);
+            let expected = definition::quantities(&parameters, &chain);
+            assert!(chain.is_legal(&parameters) && names.len() == expected.len());
+            assert!(
+                (energy - expected["energy"]).abs() < rounding,
+                "{parameters:?}"
+            );
+            for (quantity, variable) in names.iter().enumerate() {
+                let slot = quantity * 16 + nth;
+                let draws = Vec::from_iter(batch.draws[slot..].iter().step_by(names.len() * 16));
+                let mean = draws.iter().copied().sum::<f64>() / 20.0;
+                let squares: f64 = draws.iter().map(|&draw| (draw - mean).powi(2)).sum();
+                assert!((batch.last[slot] - expected[&*variable.name]).abs() < rounding);
+                assert_eq!(batch.last[slot], *draws[19]);
+                assert!((batch.means[slot] - mean).abs() < 1e-9);
+                assert!((batch.squares[slot] - squares).abs() < 1e-9 * (1.0 + squares));
+            }
         }
     }
 }
@@ -254,6 +302,7 @@ fn eight_beads() -> Model {
         binding: 0.0,
         left: vec![0.0; 8],
         right: vec![0.0; 8],
+        ..Parameters::default()
     };
     Model::new(&parameters).unwrap()
 }
@@ -282,7 +331,7 @@ fn starts_are_uniform_over_disjoint_blocks() {
 }
 
 /// The mean over chains, and its standard error from the spread between blocks.
-fn mean_and_error(values: &[f64]) -> (f64, f64) {
+pub fn mean_and_error(values: &[f64]) -> (f64, f64) {
     let mean_of = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let mean = mean_of(values);
     let squares: Vec<f64> = values
@@ -337,7 +386,7 @@ fn assert_matches_loopsage(backend: Backend, count: usize) {
         binding: number(&peer["c_bind"]),
         left: serde_json::from_value(peer["left"].clone()).unwrap(),
         right: serde_json::from_value(peer["right"].clone()).unwrap(),
-        ..ours
+        ..ours.clone()
     };
     for (parameters, same_energy) in [(ours, false), (theirs, true)] {
         let mut chains = Model::new(&parameters)
@@ -446,7 +495,8 @@ fn impossible_states_and_legs_are_refused() {
 fn too_many_chains_for_the_gpu_are_refused() {
     let model = synthetic(6000, 2000).unwrap();
     let message = input_error(model.start(&Backend::Gpu(gpu()), 1 << 20, Streams::new(0)));
-    let fitting = gpu().buffer_limit() / (8 * 2000) / BLOCK * BLOCK;
+    // Two words for each extruder, two for the Potts energy, and two bits for each cell.
+    let fitting = gpu().buffer_limit() / (4 * (2 * 2000 + 2 + 376)) / BLOCK * BLOCK;
     assert!(
         message.contains(&format!("At most {fitting} chains")),
         "{message}"

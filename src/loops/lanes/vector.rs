@@ -1,0 +1,87 @@
+//! What the moves need of a vector: reads at scattered places, and the Metropolis test.
+
+use super::Context;
+use fearless_simd::{Simd, f32x16, i32x16, mask32x16, prelude::*, u32x16};
+
+/// The four bytes at `start + SCALE · index`, for each lane.
+///
+/// # Safety
+/// They must all be readable.
+#[inline(always)]
+pub unsafe fn gather<const SCALE: i32, S: Simd>(start: *const u8, index: i32x16<S>) -> i32x16<S> {
+    let mut lanes = index.to_array();
+    #[cfg(target_arch = "x86_64")]
+    if index.simd.level().as_avx512().is_some() && HW {
+        use std::arch::x86_64::_mm512_i32gather_epi32;
+        // SAFETY: the level proves the instruction, and the caller the places.
+        let read =
+            unsafe { _mm512_i32gather_epi32::<SCALE>(std::mem::transmute(lanes), start.cast()) };
+        return i32x16::load_array(index.simd, unsafe { std::mem::transmute(read) });
+    }
+    // One lane at a time is faster than AVX2's gather instruction.
+    for lane in &mut lanes {
+        // SAFETY: as the caller promises.
+        let bytes = unsafe {
+            *start
+                .add((*lane as u32 as usize).wrapping_mul(SCALE as usize))
+                .cast()
+        };
+        *lane = i32::from_le_bytes(bytes);
+    }
+    i32x16::load_array(index.simd, lanes)
+}
+const HW: bool = true;
+
+/// `table[index]` for each lane.
+///
+/// # Safety
+/// Every index must be in the table.
+#[inline(always)]
+pub unsafe fn look_up<S: Simd>(table: &[u32], index: i32x16<S>) -> i32x16<S> {
+    // SAFETY: as the caller promises.
+    unsafe { gather::<4, S>(table.as_ptr().cast(), index) }
+}
+
+/// Uniform on `0..count`, for a count below 2¹⁶: the high word of the product.
+#[inline(always)]
+pub fn below<S: Simd>(count: u32, bits: u32x16<S>) -> i32x16<S> {
+    (((bits >> 16) * count + (((bits & 0xffff) * count) >> 16)) >> 16).cast_signed()
+}
+
+/// The low and the high half of each word.
+#[inline(always)]
+pub fn halves<S: Simd>(words: i32x16<S>) -> (i32x16<S>, i32x16<S>) {
+    (words & 0xffff, (words.cast_unsigned() >> 16).cast_signed())
+}
+
+/// The lanes among `candidates` in which [`Tariff::accepts`] holds.
+///
+/// Read as an integer, a float is its own log₂, too low by at most 0.087. That settles nearly
+/// every lane, and the exact test settles the rest.
+#[inline(always)]
+pub fn accept<S: Simd>(
+    context: &Context<S>,
+    candidates: mask32x16<S>,
+    rise: i32x16<S>,
+    chance: u32x16<S>,
+) -> mask32x16<S> {
+    const ONE_BIT: f32 = (1 << 23) as f32;
+    const ROUNDING: f32 = 0.0005 * ONE_BIT;
+    const OVERESTIMATE: f32 = 0.087 * ONE_BIT;
+    let odd: f32x16<S> = ((chance >> 1) | 1).cast_signed().to_float();
+    let top = i32x16::splat(context.simd, 2_147_483_648f32.to_bits() as i32);
+    let allowance: f32x16<S> = (top - odd.to_bits().cast_signed()).to_float();
+    let spare = allowance - rise.to_float::<f32x16<S>>() * context.prices;
+    let possible = candidates & spare.simd_gt(-ROUNDING);
+    let doubtful = possible & rise.simd_gt(0) & spare.simd_lt(OVERESTIMATE + ROUNDING);
+    if !doubtful.any_true() {
+        return possible;
+    }
+    let (mut taken, mut lanes) = (possible.to_bitmask(), doubtful.to_bitmask());
+    while lanes != 0 {
+        let lane = lanes.trailing_zeros() as usize;
+        taken ^= u64::from(!context.tariffs[lane].accepts(rise[lane], chance[lane])) << lane;
+        lanes &= lanes - 1;
+    }
+    mask32x16::from_bitmask(context.simd, taken)
+}
