@@ -1,0 +1,220 @@
+//! A problem as the kernels see it: E = Σ hᵢsᵢ + Σ Jᵢⱼsᵢsⱼ, in whole *units* and in sweep order.
+//!
+//! The unit is the greatest common divisor of the weights. So the spin and binary forms of one
+//! problem become the same graph, and give the same chains.
+
+use super::grid::Grid;
+use super::instance::{Goal, Instance, Vartype};
+use super::order::Order;
+use std::ops::Range;
+
+pub struct Graph {
+    pub order: Order,
+    /// h, for each site.
+    pub fields: Vec<i64>,
+    /// The first bond of each site, and then the number of bonds. A coupling is a bond of both
+    /// its sites.
+    pub starts: Vec<u32>,
+    /// For each bond, the site at its other end.
+    pub neighbours: Vec<u32>,
+    /// J, for each bond.
+    pub couplings: Vec<i64>,
+    /// The largest [`Graph::reach`].
+    pub widest: i64,
+    pub width: Width,
+    /// Whether turning every spin over keeps the energy: there are no fields.
+    pub symmetric: bool,
+    /// The energy in the input's terms is (offset + divisor × units) / density.
+    offset: i64,
+    divisor: i64,
+    density: f64,
+}
+
+/// The narrowest integers that hold the field on every spin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Bits8 = 8,
+    Bits16 = 16,
+    Bits32 = 32,
+    Bits64 = 64,
+}
+
+/// The spin form in the input's order, in quarter steps of the grid.
+struct SpinForm {
+    offset: i64,
+    fields: Vec<i64>,
+    /// Each pair once, sorted, and none zero.
+    pairs: Vec<([u32; 2], i64)>,
+}
+
+impl SpinForm {
+    fn new(instance: &Instance, grid: &Grid) -> SpinForm {
+        let sign = if instance.goal == Goal::Maximum {
+            -1
+        } else {
+            1
+        };
+        let (mut offset, mut fields) = (0, vec![0; instance.labels.len()]);
+        let mut pairs = Vec::with_capacity(instance.terms.len());
+        for term in &instance.terms {
+            let ends = [term.first.min(term.second), term.first.max(term.second)];
+            let (weight, [first, second]) =
+                (sign * grid.steps(term.weight), ends.map(|end| end as usize));
+            // A binary variable is (1 + s) / 2.
+            match (instance.vartype, first == second) {
+                (Vartype::Spin, true) => fields[first] += 4 * weight,
+                (Vartype::Spin, false) => pairs.push((ends, 4 * weight)),
+                (Vartype::Binary, true) => {
+                    fields[first] += 2 * weight;
+                    offset += 2 * weight;
+                }
+                (Vartype::Binary, false) => {
+                    pairs.push((ends, weight));
+                    fields[first] += weight;
+                    fields[second] += weight;
+                    offset += weight;
+                }
+            }
+        }
+        pairs.sort_unstable_by_key(|&([first, second], _)| {
+            u64::from(first) << 32 | u64::from(second)
+        });
+        pairs.dedup_by(|repeat, kept| {
+            let same = repeat.0 == kept.0;
+            kept.1 += if same { repeat.1 } else { 0 };
+            same
+        });
+        pairs.retain(|&(_, weight)| weight != 0);
+        SpinForm {
+            offset,
+            fields,
+            pairs,
+        }
+    }
+
+    /// Each variable's first bond, and each bond's other end and weight.
+    fn adjacency(&self) -> (Vec<usize>, Vec<(u32, i64)>) {
+        let mut starts = vec![0; self.fields.len() + 1];
+        for end in self.pairs.iter().flat_map(|(ends, _)| ends) {
+            starts[*end as usize] += 1;
+        }
+        for variable in 1..starts.len() {
+            starts[variable] += starts[variable - 1];
+        }
+        let mut bonds = vec![(0, 0); 2 * self.pairs.len()];
+        for &([first, second], weight) in self.pairs.iter().rev() {
+            for (here, there) in [(first, second), (second, first)] {
+                starts[here as usize] -= 1;
+                bonds[starts[here as usize]] = (there, weight);
+            }
+        }
+        (starts, bonds)
+    }
+}
+
+impl Graph {
+    pub fn new(instance: &Instance, grid: &Grid) -> Graph {
+        let form = SpinForm::new(instance, grid);
+        let weights =
+            || (form.pairs.iter().map(|pair| &pair.1).chain(&form.fields)).map(|w| w.abs());
+        let divisor = weights().fold(0, greatest_common_divisor).max(1);
+        let (starts, bonds) = form.adjacency();
+        let bonds_of =
+            |variable: u32| &bonds[starts[variable as usize]..starts[variable as usize + 1]];
+        let count = form.fields.len();
+        let order = Order::new(count, |variable| {
+            bonds_of(variable).iter().map(|bond| bond.0)
+        });
+        let mut sites = vec![0; count];
+        for (site, &variable) in order.variables.iter().enumerate() {
+            sites[variable as usize] = site as u32;
+        }
+        let in_order = || {
+            order
+                .variables
+                .iter()
+                .flat_map(|&variable| bonds_of(variable))
+        };
+        let ends = order.variables.iter().scan(0, |end, &variable| {
+            *end += bonds_of(variable).len() as u32;
+            Some(*end)
+        });
+        let mut graph = Graph {
+            fields: (order.variables.iter())
+                .map(|&variable| form.fields[variable as usize] / divisor)
+                .collect(),
+            starts: std::iter::once(0).chain(ends).collect(),
+            neighbours: in_order().map(|bond| sites[bond.0 as usize]).collect(),
+            couplings: in_order().map(|bond| bond.1 / divisor).collect(),
+            order,
+            widest: 0,
+            width: Width::Bits64,
+            symmetric: form.fields.iter().all(|&field| field == 0),
+            offset: form.offset,
+            divisor,
+            density: 4.0 * grid.density,
+        };
+        graph.widest = (0..count).map(|site| graph.reach(site)).fold(0, i64::max);
+        // The byte kernel sums a sweep's changes in 32 bits.
+        let short_sweep = weights().sum::<i64>() / divisor <= i32::MAX.into();
+        graph.width = match graph.widest {
+            ..=0xff if short_sweep => Width::Bits8,
+            ..=0x7fff => Width::Bits16,
+            ..=0x7fff_ffff => Width::Bits32,
+            _ => Width::Bits64,
+        };
+        graph
+    }
+
+    pub fn sites(&self) -> usize {
+        self.fields.len()
+    }
+
+    #[inline(always)]
+    pub fn bonds(&self, site: usize) -> Range<usize> {
+        self.starts[site] as usize..self.starts[site + 1] as usize
+    }
+
+    /// h + Σ J·s: a flip of the site's own spin s changes the energy by −2s times this.
+    pub fn local_field(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
+        let pull = |bond: usize| match is_down(self.neighbours[bond] as usize) {
+            true => -self.couplings[bond],
+            false => self.couplings[bond],
+        };
+        self.fields[site] + self.bonds(site).map(pull).sum::<i64>()
+    }
+
+    /// Half the change of energy if the site flips.
+    pub fn rise(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
+        let sign = if is_down(site) { 1 } else { -1 };
+        sign * self.local_field(site, is_down)
+    }
+
+    /// The local field when every spin is up.
+    pub fn upright_field(&self, site: usize) -> i64 {
+        self.local_field(site, |_| false)
+    }
+
+    /// |h| + Σ|J|, which bounds the local field.
+    pub fn reach(&self, site: usize) -> i64 {
+        let couplings = self.couplings[self.bonds(site)].iter();
+        self.fields[site].abs() + couplings.map(|coupling| coupling.abs()).sum::<i64>()
+    }
+
+    /// The energy that one unit stands for.
+    pub fn unit(&self) -> f64 {
+        self.divisor as f64 / self.density
+    }
+
+    /// An energy in the input's terms.
+    pub fn energy(&self, units: i64) -> f64 {
+        (self.offset + self.divisor * units) as f64 / self.density
+    }
+}
+
+fn greatest_common_divisor(mut a: i64, mut b: i64) -> i64 {
+    while a != 0 {
+        (a, b) = (b % a, a);
+    }
+    b
+}

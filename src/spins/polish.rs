@@ -1,0 +1,91 @@
+//! Greedy descent to a local minimum.
+//!
+//! Under a large penalty, single flips freeze long before the small terms are felt: to move the
+//! one 1 of a one-hot group, or to turn two spins that are tied together, takes two flips at once.
+//! Descent by pairs sees those terms at any ratio of sizes.
+
+use super::graph::Graph;
+
+/// A descent ends after this many passes, even if it is still falling.
+const MOST_PASSES: usize = 100;
+
+pub struct Descent<'a> {
+    graph: &'a Graph,
+    pub down: Vec<bool>,
+    local_fields: Vec<i64>,
+    /// The change of energy so far, in units.
+    pub change: i64,
+}
+
+impl<'a> Descent<'a> {
+    pub fn new(graph: &'a Graph, down: Vec<bool>) -> Descent<'a> {
+        let local_field = |site| graph.local_field(site, |other| down[other]);
+        Descent {
+            graph,
+            local_fields: (0..graph.sites()).map(local_field).collect(),
+            down,
+            change: 0,
+        }
+    }
+
+    /// Half the change of energy if the site flips.
+    pub fn rise(&self, site: usize) -> i64 {
+        -self.spin(site) * self.local_fields[site]
+    }
+
+    pub fn by_single_flips(&mut self) {
+        self.repeat(|descent, site| {
+            if descent.rise(site) < 0 {
+                descent.flip(site);
+            }
+        });
+    }
+
+    /// By single flips, and by flips of two coupled spins.
+    pub fn by_pairs(&mut self) {
+        self.repeat(|descent, site| {
+            let graph = descent.graph;
+            let with_partner = |bond: usize| {
+                let other = graph.neighbours[bond] as usize;
+                // Each rise counts the bond between them, which stays as it is.
+                let between = graph.couplings[bond] * descent.spin(site) * descent.spin(other);
+                (descent.rise(other) + 2 * between, other)
+            };
+            let partner = graph
+                .bonds(site)
+                .map(with_partner)
+                .min()
+                .filter(|best| best.0 < 0);
+            if descent.rise(site) + partner.map_or(0, |best| best.0) < 0 {
+                descent.flip(site);
+                if let Some((_, other)) = partner {
+                    descent.flip(other);
+                }
+            }
+        });
+    }
+
+    fn repeat(&mut self, visit: impl Fn(&mut Self, usize)) {
+        for _ in 0..MOST_PASSES {
+            let before = self.change;
+            (0..self.graph.sites()).for_each(|site| visit(self, site));
+            if self.change == before {
+                return;
+            }
+        }
+    }
+
+    fn spin(&self, site: usize) -> i64 {
+        1 - 2 * i64::from(self.down[site])
+    }
+
+    fn flip(&mut self, site: usize) {
+        self.change += 2 * self.rise(site);
+        self.down[site] = !self.down[site];
+        let step = 2 * self.spin(site);
+        for bond in self.graph.bonds(site) {
+            self.local_fields[self.graph.neighbours[bond] as usize] +=
+                step * self.graph.couplings[bond];
+        }
+    }
+}
