@@ -11,8 +11,8 @@ use super::packed::Packed;
 use super::tally::Reading;
 use crate::Result;
 use crate::ensemble::BLOCK;
-use narrow::Narrow;
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32};
+use narrow::Narrow;
 use rayon::prelude::*;
 use std::sync::Arc;
 use wide::Wide;
@@ -182,7 +182,8 @@ struct Group<'a> {
 impl Group<'_> {
     fn run(&mut self, level: Level, kernel: &impl Kernel, task: &Task) -> Vec<[Reading; LANES]> {
         let (graph, first) = (self.graph, self.first);
-        let tariff = |block: usize| task.tariffs[(first / BLOCK + block).min(task.tariffs.len() - 1)];
+        let tariff =
+            |block: usize| task.tariffs[(first / BLOCK + block).min(task.tariffs.len() - 1)];
         let prices = kernel.prices(graph, std::array::from_fn(tariff));
         let mut readings = Vec::new();
         for stretch in 0..task.stretches {

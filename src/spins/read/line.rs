@@ -72,7 +72,9 @@ impl<'a> Line<'a> {
         } else {
             line.fill(content.split_whitespace());
         }
-        let is_comment = line.fields[0].starts_with(['c', 'C', '%']);
+        let marks_comment = |word| matches!(word, "c" | "C");
+        let mut words = content.split([' ', '\t', ',', ';']);
+        let is_comment = words.next().is_some_and(marks_comment) || content.starts_with('%');
         (line.count > 0 && !is_comment).then_some(line)
     }
 
