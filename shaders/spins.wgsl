@@ -153,11 +153,11 @@ fn chance(tariff: Tariff, rise: vec2u) -> u32 {
 fn flips_exactly(tariff: Tariff, rise: vec2u, upper: u32, chain: u32, site: u32) -> bool {
     let limit = chance(tariff, rise);
     if upper != limit >> 16u {
-        return upper < limit >> 16u;
+        return upper < (limit >> 16u);
     }
     let position = later_step(slice.origin, 2u * site + 1u);
     var stream = open_stream(slice.seed, PURPOSE_MOVE, slice.first_chain + chain, position);
-    return random_bits(&stream) >> 16u < (limit & 0xffffu);
+    return (random_bits(&stream) >> 16u) < (limit & 0xffffu);
 }
 
 // Which chains of a quad flip. Floats decide only where their rounding cannot matter.

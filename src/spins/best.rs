@@ -6,7 +6,9 @@ use super::model::Model;
 use super::packed::Packed;
 use super::polish::Descent;
 use crate::Result;
+use crate::ensemble::{Problem, ProblemKind};
 use crate::products::{Array, Ending, Numbers, Products};
+use crate::stats::Verdict;
 use rayon::prelude::*;
 use serde_json::json;
 use std::fmt::Write;
@@ -16,6 +18,9 @@ const HISTOGRAM_FILE: &str = "histogram.csv";
 
 /// With more levels of energy than this, the histogram puts them in bins.
 const MOST_BINS: usize = 64;
+
+/// A search has converged if so many independent replicas agree on the best energy.
+const CONVINCING_HITS: usize = 4;
 
 pub struct Bests<'a> {
     model: &'a Model,
@@ -176,8 +181,25 @@ impl<'a> Bests<'a> {
         text + "\n"
     }
 
-    /// The histogram of the replicas' best energies, and the verdict on the search.
-    pub fn report_search(&self, products: &mut Products) {
+    pub fn judgement(&self) -> (Verdict, Vec<Problem>) {
+        if self.hits() >= CONVINCING_HITS {
+            return (Verdict::Converged, Vec::new());
+        }
+        let problem = Problem {
+            kind: ProblemKind::RareBest,
+            message: format!(
+                "Only {} of {} replicas reached the best {}, so a better state may well exist. \
+                 Raise --sweeps to look for it.",
+                self.hits(),
+                self.energies.len(),
+                self.model.instance.goal.name()
+            ),
+        };
+        (Verdict::NotConverged, vec![problem])
+    }
+
+    /// The histogram of the replicas' best energies.
+    pub fn report_histogram(&self, products: &mut Products) {
         let (graph, lowest) = (&self.model.graph, self.energies[0]);
         let span = self.energies[self.energies.len() - 1] - lowest;
         let is_binned = self.energies.chunk_by(i64::eq).count() > MOST_BINS;

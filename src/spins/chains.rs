@@ -3,8 +3,9 @@
 use super::chance::{Dice, Tariff};
 use super::graph::Graph;
 use super::model::Model;
+use super::overlap::Overlaps;
 use super::packed::Packed;
-use super::tally::{Overlaps, Reading, Tally};
+use super::tally::{Reading, Tally};
 use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State, Work};
 use crate::rng::Streams;
 use crate::{Error, Result};
@@ -90,7 +91,7 @@ impl<E: Engine> Chains<E> {
             streams,
             step: 0,
             accounts: Vec::new(),
-            overlaps: Overlaps::default(),
+            overlaps: Overlaps::new(1),
         };
         chains.admit(count)?;
         let spins = Packed::random(chains.graph.sites(), count, streams);
@@ -187,7 +188,7 @@ impl<E: Engine> Ensemble for Chains<E> {
             let readings = self.engine.run(&task, &mut self.accounts)?;
             for (stretch, snapshot) in (0..).zip(readings.chunks(count)) {
                 tally.add(task.steps(stretch).end, snapshot);
-                self.overlaps.add(graph, snapshot);
+                self.overlaps.add(graph, self.streams.first_chain, snapshot);
             }
             self.step += task.stretches * stretch_steps;
         }
@@ -219,7 +220,6 @@ impl<E: Engine> Ensemble for Chains<E> {
         }
         if ancestors.len() != count {
             self.admit(ancestors.len())?;
-            self.overlaps = Overlaps::default();
             let state = self.save()?.descendants(ancestors);
             return self.restore(&state);
         }
@@ -232,8 +232,8 @@ impl<E: Engine> Ensemble for Chains<E> {
         Ok(())
     }
 
-    fn temper(&mut self, _rungs: usize) -> Result<()> {
-        self.overlaps = Overlaps::default();
+    fn temper(&mut self, rungs: usize) -> Result<()> {
+        self.overlaps = Overlaps::new(rungs);
         Ok(())
     }
 
@@ -249,7 +249,7 @@ impl<E: Engine> Ensemble for Chains<E> {
 
     fn restore(&mut self, state: &State) -> Result<()> {
         self.admit(state.chains)?;
-        let overlaps = Overlaps::from_state(state)?;
+        let overlaps = Overlaps::of(std::slice::from_ref(state), self.overlaps.rungs())?;
         self.load(Packed::from_state(&self.graph, state)?)?;
         (self.step, self.overlaps) = (state.step, overlaps);
         Ok(())

@@ -19,6 +19,7 @@ mod lanes;
 mod lattice;
 mod model;
 mod order;
+mod overlap;
 mod packed;
 mod plan;
 mod polish;

@@ -173,7 +173,8 @@ impl Target for Model {
         let bests = Bests::collect(self, ending)?;
         bests.report(&mut products);
         if optimising {
-            bests.report_search(&mut products);
+            bests.report_histogram(&mut products);
+            products.judgement = Some(bests.judgement());
         }
         Ok(products)
     }

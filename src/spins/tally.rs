@@ -1,11 +1,9 @@
-//! Turns the kernels' integer readings into a leg's moments, and sums the replica overlaps.
+//! Turns the kernels' integer readings into a leg's moments.
 
 use super::graph::Graph;
-use crate::ensemble::{BLOCK, Batch, Record, State};
+use crate::ensemble::{BLOCK, Batch, Record};
 use crate::rng::{Purpose, Streams};
-use crate::{Error, Result};
 use bytemuck::{Pod, Zeroable};
-use std::collections::BTreeMap;
 
 pub const QUANTITIES: [&str; 4] = [
     "energy",
@@ -13,9 +11,6 @@ pub const QUANTITIES: [&str; 4] = [
     "abs_magnetization",
     "magnetization_squared",
 ];
-
-/// The name of [`Overlaps`] among a state's sums.
-const OVERLAPS: &str = "overlaps";
 
 /// One snapshot of one chain.
 #[repr(C)]
@@ -99,46 +94,3 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// For each pair of partners: Σ1, Σq, Σq² and Σq⁴ over the snapshots, where q = Σ sᵢs'ᵢ / N.
-/// Without fields q has no sign of its own, and |q| stands for it.
-///
-/// It is no quantity of a chain, because error bars take chains to be independent.
-#[derive(Default)]
-pub struct Overlaps(pub Vec<[f64; 4]>);
-
-impl Overlaps {
-    pub fn add(&mut self, graph: &Graph, readings: &[Reading]) {
-        self.0.resize(readings.len() / 2, [0.0; 4]);
-        for (sums, reading) in self.0.iter_mut().zip(readings.iter().step_by(2)) {
-            let signed = 1.0 - 2.0 * f64::from(reading.differing) / graph.sites() as f64;
-            let overlap = if graph.symmetric {
-                signed.abs()
-            } else {
-                signed
-            };
-            let square = overlap * overlap;
-            for (sum, term) in sums.iter_mut().zip([1.0, overlap, square, square * square]) {
-                *sum += term;
-            }
-        }
-    }
-
-    pub fn to_sums(&self) -> BTreeMap<String, Vec<u64>> {
-        let bits = self.0.as_flattened().iter().map(|sum| sum.to_bits());
-        BTreeMap::from([(OVERLAPS.to_owned(), bits.collect())])
-    }
-
-    pub fn from_state(state: &State) -> Result<Overlaps> {
-        let bits = state.sums.get(OVERLAPS).map_or(&[][..], Vec::as_slice);
-        if !bits.is_empty() && bits.len() != 4 * (state.chains / 2) {
-            return Err(Error::Input(format!(
-                "the saved overlaps are not those of {} chains",
-                state.chains
-            )));
-        }
-        let pairs = bits.as_chunks::<4>().0.iter();
-        Ok(Overlaps(
-            pairs.map(|sums| sums.map(f64::from_bits)).collect(),
-        ))
-    }
-}

@@ -1,8 +1,9 @@
 //! The observables of statistical mechanics at each temperature, with jackknife errors.
 
 use super::model::Model;
+use super::overlap::Overlaps;
 use super::packed::Packed;
-use super::tally::{Overlaps, QUANTITIES};
+use super::tally::QUANTITIES;
 use crate::Result;
 use crate::products::{Array, Ending, Numbers, Products, Rung};
 use serde_json::{Map, Value, json};
@@ -38,15 +39,8 @@ pub fn report(model: &Model, ending: &Ending, products: &mut Products) -> Result
     if ending.summary.snapshots == 0 {
         return Ok(());
     }
-    let overlaps = ending.states.iter().map(Overlaps::from_state);
-    let overlaps = overlaps.collect::<Result<Vec<_>>>()?;
-    let row = |(nth, rung)| {
-        let pairs = overlaps.iter().flat_map(|Overlaps(pairs)| {
-            let each = pairs.len() / ending.rungs.len();
-            &pairs[nth * each..][..each]
-        });
-        Row::new(model, rung, &pairs.copied().collect::<Vec<_>>())
-    };
+    let overlaps = Overlaps::of(ending.states, ending.rungs.len())?;
+    let row = |(nth, rung)| Row::new(model, rung, &Vec::from_iter(overlaps.pools(nth)));
     let rows: Vec<Row> = ending.rungs.iter().enumerate().map(row).collect();
     let records: Vec<_> = rows.iter().map(Row::record).collect();
     products
@@ -61,7 +55,7 @@ pub fn report(model: &Model, ending: &Ending, products: &mut Products) -> Result
 }
 
 impl Row {
-    fn new(model: &Model, rung: &Rung, pairs: &[[f64; 4]]) -> Row {
+    fn new(model: &Model, rung: &Rung, overlaps: &[[f64; 4]]) -> Row {
         let (beta, spins) = (rung.beta, model.variables() as f64);
         let chains = rung.means.len() / QUANTITIES.len();
         let [energy, signed, absolute, squared] = std::array::from_fn(|quantity| {
@@ -74,9 +68,6 @@ impl Row {
         } else {
             &signed
         };
-        let overlaps: Vec<[f64; 3]> = (pairs.iter())
-            .map(|[count, first, second, fourth]| [first, second, fourth].map(|sum| sum / count))
-            .collect();
         let binder = |second: f64, fourth: f64| 1.0 - fourth / (3.0 * second * second);
         let per_spin = |mean: f64, _| mean / spins;
         let estimates = vec![
@@ -95,14 +86,14 @@ impl Row {
                 "binder_ratio",
                 squared.estimate(|mean, variance| binder(mean, mean * mean + variance)),
             ),
-            ("overlap", jackknife(&overlaps, |[first, _, _]| first)),
+            ("overlap", jackknife(overlaps, |[count, first, ..]| first / count)),
             (
                 "overlap_squared",
-                jackknife(&overlaps, |[_, second, _]| second),
+                jackknife(overlaps, |[count, _, second, _]| second / count),
             ),
             (
                 "overlap_binder_ratio",
-                jackknife(&overlaps, |[_, second, fourth]| binder(second, fourth)),
+                jackknife(overlaps, |[count, _, second, fourth]| binder(second / count, fourth / count)),
             ),
             ("log_z", rung.log_z.unwrap_or((f64::NAN, f64::NAN))),
         ];

@@ -173,7 +173,10 @@ fn threads_legs_and_shards_change_nothing() {
     assert!(whole == run(3, &[5, 0, 25], 0, 144));
     let shard = run(2, &[30], 48, 80);
     assert!(shard.integers == whole.descendants(&Vec::from_iter(48..128)).integers);
-    assert!(shard.sums["overlaps"] == whole.sums["overlaps"][2 * 48..2 * 128]);
+    let shards = [run(1, &[30], 0, 48), shard, run(1, &[30], 128, 16)];
+    for (nth, &sum) in whole.sums["overlaps"].iter().enumerate() {
+        assert_eq!(sum, shards.iter().map(|shard| shard.sums["overlaps"][nth]).sum::<u64>());
+    }
 }
 
 fn a_state_moves_between_devices() {

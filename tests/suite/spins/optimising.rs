@@ -10,6 +10,7 @@ crate::tests![
     large_penalties_leave_small_terms_whole,
     results_are_in_the_files_own_terms,
     the_examples_are_solved,
+    a_hurried_search_is_not_called_converged,
     defaults_reach_the_record_cuts: Shared,
     defaults_come_near_the_larger_records: Shared + Patience,
     a_million_variables_run,
@@ -31,6 +32,7 @@ fn ground_states_match_enumeration() {
         {
             assert!((problem.energy(values) - number(&state["objective"])).abs() < 1e-12);
         }
+        assert_eq!(summary["verdict"], "converged");
         let counts = summary["histogram"]["count"].as_array().unwrap();
         assert_eq!(counts[0], best["hits"]);
         assert_eq!(
@@ -189,4 +191,10 @@ fn a_million_variables_run() {
     let summary = spins(Some(&pairs.collect::<String>()), flags).summary();
     assert_eq!(summary["target"]["variables"], 1_000_000);
     assert_eq!(summary["best"]["objective"], -500_000.0);
+}
+
+fn a_hurried_search_is_not_called_converged() {
+    let summary = spins(None, "--lattice 20x20x20 --couplings glass --optimize --sweeps 3 --chains 64 --seed 8").summary();
+    assert_eq!([&summary["verdict"], &summary["problems"][0]["kind"]], ["not-converged", "rare-best"]);
+    assert_eq!(summary["work"]["moves"], 8000 * 3 * 64);
 }
