@@ -38,7 +38,11 @@ impl Overlaps {
         for (pools, rung) in self.0.chunks_mut(POOLS).zip(rungs) {
             for (pair, reading) in (first_chain as usize / 2..).zip(rung.iter().step_by(2)) {
                 let signed = 1.0 - 2.0 * f64::from(reading.differing) / graph.sites() as f64;
-                let overlap = if graph.symmetric { signed.abs() } else { signed };
+                let overlap = if graph.symmetric {
+                    signed.abs()
+                } else {
+                    signed
+                };
                 let square = overlap * overlap;
                 let [count, sums @ ..] = &mut pools[pair % POOLS];
                 *count += 1;
@@ -56,7 +60,9 @@ impl Overlaps {
     pub fn pools(&self, rung: usize) -> impl Iterator<Item = [f64; 4]> {
         let pools = self.0.iter().skip(rung * POOLS).take(POOLS);
         pools.filter(|words| words[0] > 0).map(|words| {
-            let sum = |nth: usize| ((u128::from(words[nth]) << PLACES) + u128::from(words[nth + 1])) as f64 / ONE;
+            let sum = |nth: usize| {
+                ((u128::from(words[nth]) << PLACES) + u128::from(words[nth + 1])) as f64 / ONE
+            };
             let count = words[0] as f64;
             [count, 2.0 * sum(1) - count, sum(3), sum(5)]
         })
@@ -73,9 +79,13 @@ impl Overlaps {
         for saved in states.iter().filter_map(|state| state.sums.get(NAME)) {
             // A run that stopped before it built its ladder has gathered nothing.
             if saved.len() != sums.len() && saved.iter().any(|&sum| sum != 0) {
-                return Err(Error::Input(format!("the saved overlaps are not those of {rungs} temperatures")));
+                return Err(Error::Input(format!(
+                    "the saved overlaps are not those of {rungs} temperatures"
+                )));
             }
-            sums.iter_mut().zip(saved).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+            sums.iter_mut()
+                .zip(saved)
+                .for_each(|(sum, more)| *sum = sum.saturating_add(*more));
         }
         Ok(total)
     }

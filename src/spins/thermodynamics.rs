@@ -86,14 +86,19 @@ impl Row {
                 "binder_ratio",
                 squared.estimate(|mean, variance| binder(mean, mean * mean + variance)),
             ),
-            ("overlap", jackknife(overlaps, |[count, first, ..]| first / count)),
+            (
+                "overlap",
+                jackknife(overlaps, |[count, first, ..]| first / count),
+            ),
             (
                 "overlap_squared",
                 jackknife(overlaps, |[count, _, second, _]| second / count),
             ),
             (
                 "overlap_binder_ratio",
-                jackknife(overlaps, |[count, _, second, fourth]| binder(second / count, fourth / count)),
+                jackknife(overlaps, |[count, _, second, fourth]| {
+                    binder(second / count, fourth / count)
+                }),
             ),
             ("log_z", rung.log_z.unwrap_or((f64::NAN, f64::NAN))),
         ];

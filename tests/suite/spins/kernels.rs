@@ -175,7 +175,13 @@ fn threads_legs_and_shards_change_nothing() {
     assert!(shard.integers == whole.descendants(&Vec::from_iter(48..128)).integers);
     let shards = [run(1, &[30], 0, 48), shard, run(1, &[30], 128, 16)];
     for (nth, &sum) in whole.sums["overlaps"].iter().enumerate() {
-        assert_eq!(sum, shards.iter().map(|shard| shard.sums["overlaps"][nth]).sum::<u64>());
+        assert_eq!(
+            sum,
+            shards
+                .iter()
+                .map(|shard| shard.sums["overlaps"][nth])
+                .sum::<u64>()
+        );
     }
 }
 

@@ -194,7 +194,14 @@ fn a_million_variables_run() {
 }
 
 fn a_hurried_search_is_not_called_converged() {
-    let summary = spins(None, "--lattice 20x20x20 --couplings glass --optimize --sweeps 3 --chains 64 --seed 8").summary();
-    assert_eq!([&summary["verdict"], &summary["problems"][0]["kind"]], ["not-converged", "rare-best"]);
+    let summary = spins(
+        None,
+        "--lattice 20x20x20 --couplings glass --optimize --sweeps 3 --chains 64 --seed 8",
+    )
+    .summary();
+    assert_eq!(
+        [&summary["verdict"], &summary["problems"][0]["kind"]],
+        ["not-converged", "rare-best"]
+    );
     assert_eq!(summary["work"]["moves"], 8000 * 3 * 64);
 }
