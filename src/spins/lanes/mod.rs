@@ -1,11 +1,14 @@
 //! The CPU kernels. A spin is a byte, so one cache line holds a site of 64 chains: a *group*.
 //! Groups are spread over threads.
 
+mod bonds;
+mod field;
 mod narrow;
+mod pull;
 mod wide;
 
 use super::chains::{Account, Engine, Task};
-use super::chance::{Dice, Tariff};
+use super::chance::{Dice, QUAD, Tariff};
 use super::graph::{Graph, Width};
 use super::packed::Packed;
 use super::tally::Reading;
@@ -13,12 +16,14 @@ use crate::Result;
 use crate::ensemble::BLOCK;
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32};
 use narrow::Narrow;
+use pull::{Counted, Weighted};
 use rayon::prelude::*;
 use std::sync::Arc;
 use wide::Wide;
 
 const LANES: usize = 64;
 const BLOCKS: usize = LANES / BLOCK;
+const QUADS: usize = LANES / QUAD;
 
 /// A spin that is down. One that is up is 0.
 const DOWN: u8 = 0xff;
@@ -39,27 +44,45 @@ impl Row {
 
 /// A sweep in one width of integer.
 trait Kernel: Send + Sync + 'static {
-    /// What it works out from the temperatures of a group's blocks.
-    type Prices;
+    /// What it works out for a run of sweeps, from a group's temperatures and spins.
+    type Prepared;
 
-    fn prices(&self, graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Self::Prices;
+    fn prepare<S: Simd>(
+        &self,
+        simd: S,
+        graph: &Graph,
+        tariffs: [Tariff; BLOCKS],
+        rows: &[Row],
+    ) -> Self::Prepared;
 
     /// Visits each site once. `first` is the group's first chain.
     fn sweep<S: Simd>(
         &self,
         simd: S,
         graph: &Graph,
-        prices: &Self::Prices,
+        prepared: &mut Self::Prepared,
         dice: Dice,
         first: usize,
         rows: &mut [Row],
     ) -> Change;
 }
 
-/// What a sweep did in each lane.
+/// What a sweep did, as `[chain of the quad][quad]`.
 struct Change {
-    rises: [i64; LANES],
-    flips: [u32; LANES],
+    rises: [[i64; QUADS]; QUAD],
+    flips: [[u32; QUADS]; QUAD],
+}
+
+impl Change {
+    const NONE: Change = Change {
+        rises: [[0; QUADS]; QUAD],
+        flips: [[0; QUADS]; QUAD],
+    };
+
+    fn add_flip(&mut self, lane: usize, rise: i64) {
+        self.rises[lane % QUAD][lane / QUAD] += rise;
+        self.flips[lane % QUAD][lane / QUAD] += 1;
+    }
 }
 
 pub struct Lanes {
@@ -75,17 +98,21 @@ pub struct Lanes {
 }
 
 enum AnyKernel {
-    Bits8(Narrow),
-    Bits16(Wide<i16>),
-    Bits32(Wide<i32>),
-    Bits64(Wide<i64>),
+    Counted(Narrow<Counted>),
+    Bits8(Narrow<Weighted>),
+    Bits16(Wide<i16, 1>),
+    Bits32(Wide<i32, 2>),
+    Bits64(Wide<i64, 3>),
 }
 
 impl Lanes {
     pub fn new(graph: Arc<Graph>, level: Level) -> Lanes {
         Lanes {
             kernel: match graph.width {
-                Width::Bits8 => AnyKernel::Bits8(Narrow::new(&graph)),
+                Width::Bits8 => match Counted::new(&graph) {
+                    Some(counted) => AnyKernel::Counted(Narrow::new(&graph, counted)),
+                    None => AnyKernel::Bits8(Narrow::new(&graph, Weighted::new(&graph))),
+                },
                 Width::Bits16 => AnyKernel::Bits16(Wide::new(&graph)),
                 Width::Bits32 => AnyKernel::Bits32(Wide::new(&graph)),
                 Width::Bits64 => AnyKernel::Bits64(Wide::new(&graph)),
@@ -153,6 +180,7 @@ impl Engine for Lanes {
                 accounts,
             };
             match &self.kernel {
+                AnyKernel::Counted(kernel) => group.run(self.level, kernel, task),
                 AnyKernel::Bits8(kernel) => group.run(self.level, kernel, task),
                 AnyKernel::Bits16(kernel) => group.run(self.level, kernel, task),
                 AnyKernel::Bits32(kernel) => group.run(self.level, kernel, task),
@@ -184,12 +212,14 @@ impl Group<'_> {
         let (graph, first) = (self.graph, self.first);
         let tariff =
             |block: usize| task.tariffs[(first / BLOCK + block).min(task.tariffs.len() - 1)];
-        let prices = kernel.prices(graph, std::array::from_fn(tariff));
+        let tariffs = std::array::from_fn(tariff);
+        let mut prepared =
+            dispatch!(level, simd => kernel.prepare(simd, graph, tariffs, self.spins));
         let mut readings = Vec::new();
         for stretch in 0..task.stretches {
             for step in task.steps(stretch) {
                 let (dice, spins) = (task.dice(graph, step), &mut *self.spins);
-                let change = dispatch!(level, simd => kernel.sweep(simd, graph, &prices, dice, first, spins));
+                let change = dispatch!(level, simd => kernel.sweep(simd, graph, &mut prepared, dice, first, spins));
                 if let Some(improved) = self.settle(&change) {
                     dispatch!(level, simd => self.keep(simd, &improved));
                 }
@@ -205,8 +235,8 @@ impl Group<'_> {
     fn settle(&mut self, change: &Change) -> Option<Row> {
         let mut improved = Row::UP;
         for (lane, account) in self.accounts.iter_mut().enumerate() {
-            account.energy += 2 * change.rises[lane];
-            account.flips += u64::from(change.flips[lane]);
+            account.energy += 2 * change.rises[lane % QUAD][lane / QUAD];
+            account.flips += u64::from(change.flips[lane % QUAD][lane / QUAD]);
             improved.0[lane] = if account.energy < account.best {
                 0xff
             } else {

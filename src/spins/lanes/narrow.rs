@@ -2,175 +2,98 @@
 //!
 //! A site's weights, at most 255 in all, split into those that hold its spin as it is and those
 //! that push it over. The rise is their difference, and its chance comes from a table in registers.
+//!
+//! Sites are taken in *batches* that hold no two neighbours. A batch is drawn for, weighed and
+//! decided in three short loops, each of which fits in a core's registers.
 
-use super::{BLOCKS, Change, DOWN, Kernel, LANES, Row};
+use super::pull::{Pull, Repeated};
+use super::{BLOCKS, Change, DOWN, Kernel, LANES, QUADS, Row};
 use crate::ensemble::BLOCK;
 use crate::spins::chance::{Dice, QUAD, Tariff};
 use crate::spins::graph::Graph;
-use fearless_simd::{Simd, i32x16, mask8x64, prelude::*, u8x64, u16x32, u32x16};
+use fearless_simd::{Simd, i8x64, i32x16, prelude::*, u8x64, u16x32, u32x16};
 
 /// A byte shuffle looks up this many entries, from a table of its own for each block.
 const PAGE: usize = 16;
 
-/// A byte, four times over: vectors are filled from words at less cost than from bytes.
-type Repeated = u32;
+/// Flipping this bit lets a signed comparison order unsigned bytes.
+const SIGN: u8 = 0x80;
 
-pub struct Narrow {
-    sites: Vec<Site>,
-    /// Each bond's neighbour and coupling. It is empty if `common` is set.
-    bonds: Vec<(u32, Repeated)>,
-    /// The value of every coupling, if that is 1 or −1.
-    common: Option<i64>,
+const MOST_BATCH_SITES: usize = 16;
+
+pub struct Narrow<P> {
+    pull: P,
+    reaches: Vec<Repeated>,
+    /// The length of each batch.
+    batches: Vec<u8>,
 }
 
-struct Site {
-    bonds: [u32; 2],
-    reach: Repeated,
-    /// The weights that push the spin down when every neighbour is up.
-    downward: Repeated,
+/// What is known of a site before its flips are decided.
+#[derive(Clone, Copy)]
+struct Visit {
+    downward: Row,
+    /// The draws' first and second bytes, with [`SIGN`] flipped.
+    high: Row,
+    low: Row,
 }
 
-pub struct Tables {
+impl Visit {
+    const BLANK: Visit = Visit {
+        downward: Row::UP,
+        high: Row::UP,
+        low: Row::UP,
+    };
+}
+
+struct Tables {
     tariffs: [Tariff; BLOCKS],
-    /// The first and second bytes of the chances of 16 rises in a row.
+    /// The first and second bytes of the chances of 16 rises in a row, with [`SIGN`] flipped.
     pages: Vec<[Row; 2]>,
 }
 
-fn repeated(byte: i64) -> Repeated {
-    u32::from_ne_bytes([byte as u8; 4])
+pub struct Prepared<P: Pull> {
+    tables: Tables,
+    copy: P::Copy,
+    visits: [Visit; MOST_BATCH_SITES],
 }
 
-#[inline(always)]
-fn splat<S: Simd>(simd: S, byte: Repeated) -> u8x64<S> {
-    u32x16::splat(simd, byte).to_bytes()
-}
-
-impl Narrow {
-    pub fn new(graph: &Graph) -> Narrow {
-        let site = |site| Site {
-            bonds: [graph.starts[site], graph.starts[site + 1]],
-            reach: repeated(graph.reach(site)),
-            downward: repeated((graph.reach(site) + graph.upright_field(site)) / 2),
-        };
-        let is_common = |&value: &i64| graph.couplings.iter().all(|&coupling| coupling == value);
-        let common = [1, -1].into_iter().find(is_common);
-        let bonds = graph.neighbours.iter().zip(&graph.couplings);
+impl<P> Narrow<P> {
+    pub fn new(graph: &Graph, pull: P) -> Narrow<P> {
+        let reaches = (0..graph.sites()).map(|site| Repeated::new(graph.reach(site)));
+        let mut batches = Vec::new();
+        for strip in graph.order.strips() {
+            let mut start = strip.start;
+            for site in strip.clone() {
+                let mut others = graph.neighbours[graph.bonds(site)].iter();
+                let is_bound = others.any(|&other| (start..site).contains(&(other as usize)));
+                if is_bound || site - start == MOST_BATCH_SITES {
+                    batches.push((site - start) as u8);
+                    start = site;
+                }
+            }
+            batches.push((strip.end - start) as u8);
+        }
         Narrow {
-            sites: (0..graph.sites()).map(site).collect(),
-            bonds: match common {
-                Some(_) => Vec::new(),
-                None => bonds
-                    .map(|(&other, &weight)| (other, repeated(weight)))
-                    .collect(),
-            },
-            common,
+            batches,
+            pull,
+            reaches: reaches.collect(),
         }
     }
-
-    /// The weights that push a site's spin down. Bytes wrap on the way, and the result fits.
-    #[inline(always)]
-    fn downward<S: Simd>(&self, simd: S, graph: &Graph, site: &Site, rows: &[Row]) -> u8x64<S> {
-        let (upright, bonds) = (
-            splat(simd, site.downward),
-            site.bonds[0] as usize..site.bonds[1] as usize,
-        );
-        let Some(common) = self.common else {
-            return upright
-                - sum(
-                    simd,
-                    &self.bonds[bonds],
-                    #[inline(always)]
-                    |(other, weight)| rows[other as usize].load(simd) & splat(simd, weight),
-                );
-        };
-        // A spin that is down is −1.
-        let downs = sum(
-            simd,
-            &graph.neighbours[bonds],
-            #[inline(always)]
-            |other| rows[other as usize].load(simd),
-        );
-        if common == 1 {
-            upright + downs
-        } else {
-            upright - downs
-        }
-    }
-}
-
-#[inline(always)]
-fn sum<S: Simd, T: Copy>(simd: S, items: &[T], term: impl Fn(T) -> u8x64<S>) -> u8x64<S> {
-    let (fours, rest) = items.as_chunks::<4>();
-    let (mut left, mut right) = (u8x64::splat(simd, 0), u8x64::splat(simd, 0));
-    for &[a, b, c, d] in fours {
-        left += term(a) + term(b);
-        right += term(c) + term(d);
-    }
-    for &item in rest {
-        left += term(item);
-    }
-    left + right
 }
 
 impl Tables {
-    /// The first two bytes of each lane's chance.
-    #[inline(always)]
-    fn look_up<S: Simd>(&self, simd: S, first: [u8x64<S>; 2], rises: u8x64<S>) -> [u8x64<S>; 2] {
-        let last = u8x64::splat(simd, PAGE as u8 - 1);
-        let (mut found, mut beyond) = (
-            [
-                first[0].swizzle_dyn_within_blocks(rises.min(last)),
-                first[1].swizzle_dyn_within_blocks(rises.min(last)),
-            ],
-            rises,
-        );
-        for page in &self.pages[1..] {
-            let further = beyond.simd_gt(last);
-            beyond = beyond.saturating_sub(PAGE as u8);
-            for (found, table) in found.iter_mut().zip(page) {
-                let entries = table.load(simd).swizzle_dyn_within_blocks(beyond.min(last));
-                *found = further.select(entries, *found);
-            }
-        }
-        found
-    }
-
-    /// Decides the lanes whose draws begin as their chances do. Returns those that flip.
-    #[cold]
-    fn break_ties(
-        &self,
-        mut ties: u64,
-        dice: Dice,
-        first: usize,
-        site: usize,
-        [rises, high, low]: [[u8; LANES]; 3],
-    ) -> u64 {
-        let mut flips = 0;
-        while ties != 0 {
-            let lane = ties.trailing_zeros() as usize;
-            let chance = self.tariffs[lane / BLOCK].chance(rises[lane].into());
-            flips |=
-                u64::from(dice.flips(first + lane, site, [high[lane], low[lane]], chance)) << lane;
-            ties &= ties - 1;
-        }
-        flips
-    }
-}
-
-impl Kernel for Narrow {
-    type Prices = Tables;
-
-    fn prices(&self, graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
+    fn new(graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
         let mut pages = Vec::new();
         for start in (0..=graph.widest).step_by(PAGE) {
             let mut page = [Row::UP; 2];
             for lane in 0..LANES {
                 let chance = tariffs[lane / BLOCK].chance(start + (lane % PAGE) as i64);
-                [page[0].0[lane], page[1].0[lane], _, _] = chance.to_be_bytes();
+                [page[0].0[lane], page[1].0[lane], _, _] =
+                    chance.to_be_bytes().map(|byte| byte ^ SIGN);
             }
             pages.push(page);
             // The last entry stands for all larger rises.
-            let ends = |row: &Row| row.0.chunks(PAGE).all(|table| table[PAGE - 1] == 0);
+            let ends = |row: &Row| row.0.chunks(PAGE).all(|table| table[PAGE - 1] == SIGN);
             if page.iter().all(ends) {
                 break;
             }
@@ -178,52 +101,188 @@ impl Kernel for Narrow {
         Tables { tariffs, pages }
     }
 
+    /// Flips the spins of a batch. Ties are left as they are, and marked in place of the draws'
+    /// first bytes. Returns whether there were any.
+    #[inline(always)]
+    fn decide<S: Simd, const PAGED: bool>(
+        &self,
+        simd: S,
+        reaches: &[Repeated],
+        visits: &mut [Visit],
+        rows: &mut [Row],
+        sums: &mut Sums<S>,
+    ) -> bool {
+        let mut tied = u8x64::splat(simd, 0);
+        for ((reach, visit), row) in reaches.iter().zip(visits).zip(rows) {
+            let (own, downward) = (row.load(simd), visit.downward.load(simd));
+            let upward = reach.splat(simd) - downward;
+            let swap = (upward ^ downward) & own;
+            let (holding, pushing) = (upward ^ swap, downward ^ swap);
+
+            let [high_chance, low_chance] =
+                self.look_up::<S, PAGED>(simd, holding.saturating_sub(pushing));
+            let high: i8x64<S> = visit.high.load(simd).bitcast();
+            let low: i8x64<S> = visit.low.load(simd).bitcast();
+            // No chance is so near 1 that this carry overflows.
+            let flips = high.simd_lt(high_chance - low.simd_lt(low_chance).to_vector());
+            let ties = high.simd_eq(high_chance) & low.simd_eq(low_chance);
+            let (flips, ties) = (flips.to_vector().to_bytes(), ties.to_vector().to_bytes());
+            ties.store_array(&mut visit.high.0);
+            tied |= ties;
+
+            (own ^ flips).store_array(&mut row.0);
+            let gained: u16x32<S> = (holding & flips).bitcast();
+            let lost: u16x32<S> = (pushing & flips).bitcast();
+            sums.pairs += gained - lost;
+            sums.odds += (gained >> 8) - (lost >> 8);
+            sums.flips -= flips;
+        }
+        tied.simd_ne(0).any_true()
+    }
+
+    #[cold]
+    fn break_ties(
+        &self,
+        graph: &Graph,
+        dice: Dice,
+        first: usize,
+        site: usize,
+        ties: &Row,
+        rows: &mut [Row],
+        change: &mut Change,
+    ) {
+        for lane in (0..LANES).filter(|&lane| ties.0[lane] != 0) {
+            let rise = graph.rise(site, |site| rows[site].0[lane] == DOWN);
+            if dice.breaks_tie(first + lane, site, self.tariffs[lane / BLOCK].chance(rise)) {
+                rows[site].0[lane] ^= DOWN;
+                change.add_flip(lane, rise);
+            }
+        }
+    }
+
+    /// The first two bytes of each lane's chance.
+    #[inline(always)]
+    fn look_up<S: Simd, const PAGED: bool>(&self, simd: S, rises: u8x64<S>) -> [i8x64<S>; 2] {
+        let (last, [high, low]) = (u8x64::splat(simd, PAGE as u8 - 1), &self.pages[0]);
+        let (mut found, mut beyond) = (
+            [
+                high.load(simd).swizzle_dyn_within_blocks(rises.min(last)),
+                low.load(simd).swizzle_dyn_within_blocks(rises.min(last)),
+            ],
+            rises,
+        );
+        for page in if PAGED { &self.pages[1..] } else { &[] } {
+            let within = beyond.simd_le(last);
+            beyond = beyond.saturating_sub(PAGE as u8);
+            for (found, table) in found.iter_mut().zip(page) {
+                let entries = table.load(simd).swizzle_dyn_within_blocks(beyond.min(last));
+                *found = within.select(*found, entries);
+            }
+        }
+        [found[0].bitcast(), found[1].bitcast()]
+    }
+}
+
+impl<P: Pull> Kernel for Narrow<P> {
+    type Prepared = Prepared<P>;
+
+    #[inline(always)]
+    fn prepare<S: Simd>(
+        &self,
+        simd: S,
+        graph: &Graph,
+        tariffs: [Tariff; BLOCKS],
+        rows: &[Row],
+    ) -> Prepared<P> {
+        let mut copy = self.pull.blank_copy();
+        self.pull.update(simd, &mut copy, 0..rows.len(), rows);
+        Prepared {
+            tables: Tables::new(graph, tariffs),
+            copy,
+            visits: [Visit::BLANK; MOST_BATCH_SITES],
+        }
+    }
+
     #[inline(always)]
     fn sweep<S: Simd>(
         &self,
         simd: S,
         graph: &Graph,
-        tables: &Tables,
+        Prepared {
+            tables,
+            copy,
+            visits,
+        }: &mut Prepared<P>,
         dice: Dice,
         first: usize,
         rows: &mut [Row],
     ) -> Change {
-        let zero = u8x64::splat(simd, 0);
-        let first_page = [tables.pages[0][0].load(simd), tables.pages[0][1].load(simd)];
-        let mut totals = Totals::new(simd);
-        for strip in graph.order.strips() {
+        let (mut totals, mut change) = (Totals::new(simd), Change::NONE);
+        let mut lengths = self.batches.iter();
+        for mut strip in graph.order.strips() {
             let mut stream = dice.of_quads(simd, first, strip.start);
-            let (mut pairs, mut odds, mut count) =
-                (u16x32::splat(simd, 0), u16x32::splat(simd, 0), zero);
-            for (index, site) in strip.clone().zip(&self.sites[strip]) {
-                let downward = self.downward(simd, graph, site, rows);
-                let (own, reach) = (rows[index].load(simd), splat(simd, site.reach));
-                let holding = (own & downward) | (!own & (reach - downward));
-                let pushing = reach - holding;
-                let rises = holding.saturating_sub(pushing);
-
-                let [high_chance, low_chance] = tables.look_up(simd, first_page, rises);
-                let (high, low) = (stream.bits().to_bytes(), stream.bits().to_bytes());
-                let level = high.simd_eq(high_chance);
-                let mut flips = high.simd_lt(high_chance) | (level & low.simd_lt(low_chance));
-                let ties = level & low.simd_eq(low_chance);
-                if ties.any_true() {
-                    let lanes = [rises.to_array(), high.to_array(), low.to_array()];
-                    let more = tables.break_ties(ties.to_bitmask(), dice, first, index, lanes);
-                    flips |= mask8x64::from_bitmask(simd, more);
+            let mut sums = Sums::new(simd);
+            while !strip.is_empty()
+                && let Some(&length) = lengths.next()
+            {
+                let batch = strip.start..strip.start + usize::from(length);
+                let visits = &mut visits[..batch.len()];
+                strip.start = batch.end;
+                for visit in visits.iter_mut() {
+                    (stream.bits().to_bytes() ^ SIGN).store_array(&mut visit.high.0);
+                    (stream.bits().to_bytes() ^ SIGN).store_array(&mut visit.low.0);
                 }
-
-                let flips = flips.select(u8x64::splat(simd, DOWN), zero);
-                (own ^ flips).store_array(&mut rows[index].0);
-                let (gained, lost): (u16x32<S>, u16x32<S>) =
-                    ((holding & flips).bitcast(), (pushing & flips).bitcast());
-                pairs += gained - lost;
-                odds += (gained >> 8) - (lost >> 8);
-                count -= flips;
+                self.pull.weigh(
+                    simd,
+                    batch.clone(),
+                    rows,
+                    copy,
+                    visits.iter_mut().map(|visit| &mut visit.downward),
+                );
+                let (reaches, own) = (&self.reaches[batch.clone()], &mut rows[batch.clone()]);
+                let tied = match tables.pages.len() {
+                    1 => tables.decide::<S, false>(simd, reaches, visits, own, &mut sums),
+                    _ => tables.decide::<S, true>(simd, reaches, visits, own, &mut sums),
+                };
+                if tied {
+                    for (site, visit) in batch.clone().zip(visits) {
+                        if visit.high.0 != Row::UP.0 {
+                            tables.break_ties(
+                                graph,
+                                dice,
+                                first,
+                                site,
+                                &visit.high,
+                                rows,
+                                &mut change,
+                            );
+                        }
+                    }
+                }
+                self.pull.update(simd, copy, batch, rows);
             }
-            totals.add(pairs - (odds << 8), odds, count);
+            totals.add(sums);
         }
-        totals.change()
+        totals.add_to(change)
+    }
+}
+
+/// A strip's sums. Rises are summed in 16 bits: those of two lanes as one number, and those of
+/// the second by themselves.
+struct Sums<S: Simd> {
+    pairs: u16x32<S>,
+    odds: u16x32<S>,
+    flips: u8x64<S>,
+}
+
+impl<S: Simd> Sums<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Sums<S> {
+        Sums {
+            pairs: u16x32::splat(simd, 0),
+            odds: u16x32::splat(simd, 0),
+            flips: u8x64::splat(simd, 0),
+        }
     }
 }
 
@@ -242,10 +301,9 @@ impl<S: Simd> Totals<S> {
         }
     }
 
-    /// Takes a strip's signed rises in the even lanes and in the odd, and its flips.
     #[inline(always)]
-    fn add(&mut self, evens: u16x32<S>, odds: u16x32<S>, flips: u8x64<S>) {
-        for (parity, rises) in [evens, odds].into_iter().enumerate() {
+    fn add(&mut self, Sums { pairs, odds, flips }: Sums<S>) {
+        for (parity, rises) in [pairs - (odds << 8), odds].into_iter().enumerate() {
             let rises: i32x16<S> = rises.bitcast();
             self.rises[parity] += (rises << 16) >> 16;
             self.rises[parity + 2] += rises >> 16;
@@ -256,10 +314,13 @@ impl<S: Simd> Totals<S> {
     }
 
     #[inline(always)]
-    fn change(&self) -> Change {
-        Change {
-            rises: std::array::from_fn(|lane| self.rises[lane % QUAD][lane / QUAD].into()),
-            flips: std::array::from_fn(|lane| self.flips[lane % QUAD][lane / QUAD]),
+    fn add_to(&self, mut change: Change) -> Change {
+        for chain in 0..QUAD {
+            for quad in 0..QUADS {
+                change.rises[chain][quad] += i64::from(self.rises[chain][quad]);
+                change.flips[chain][quad] += self.flips[chain][quad];
+            }
         }
+        change
     }
 }

@@ -1,122 +1,91 @@
-//! The sweep for any weights. Fields are exact, in integers of 16, 32 or 64 bits.
+//! The sweep for any weights.
 //!
 //! A chance is first estimated in `f32`, to within half a count of the draw's upper 16 bits. Only
 //! a draw that falls next to the estimate is decided by the exact chance, so how a machine rounds
 //! changes nothing.
-//!
-//! The loops over a group's lanes have a fixed length and no branch, and are compiled to vectors.
 
-use super::{BLOCKS, Change, DOWN, Kernel, LANES, Row};
+use super::field::{DIGIT_BITS, Digits, Fields, Word};
+use super::{BLOCKS, Change, DOWN, Kernel, LANES, QUADS, Row};
 use crate::ensemble::BLOCK;
-use crate::spins::chance::{Dice, Tariff};
+use crate::spins::chance::{Dice, QUAD, Tariff};
 use crate::spins::graph::Graph;
-use fearless_simd::{Simd, f32x16, i32x16, prelude::*};
-use std::f32::consts::LN_2;
+use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u32x16};
 
 /// A draw whose middle is nearer than this to the estimate is in doubt.
 const MARGIN: f32 = 1.25;
 
-/// An integer whose arithmetic wraps.
-pub trait Word: Copy + Send + Sync + 'static {
-    fn wrapped(value: i64) -> Self;
-    fn widened(self) -> i64;
-    fn float(self) -> f32;
-    /// Itself less `weight` if the spin is down.
-    fn less_if_down(self, weight: Self, spin: u8) -> Self;
-    /// Itself if the spin is down, or else its negative.
-    fn signed_by(self, spin: u8) -> Self;
+pub struct Wide<W, const DIGITS: usize> {
+    fields: Fields<W>,
 }
 
-macro_rules! word {
-    ($($word:ty),*) => {$(
-        impl Word for $word {
-            #[inline(always)]
-            fn wrapped(value: i64) -> Self {
-                value as Self
-            }
-            #[inline(always)]
-            fn widened(self) -> i64 {
-                self.into()
-            }
-            #[inline(always)]
-            fn float(self) -> f32 {
-                self as f32
-            }
-            #[inline(always)]
-            fn less_if_down(self, weight: Self, spin: u8) -> Self {
-                self.wrapping_sub(weight & Self::from(spin as i8))
-            }
-            #[inline(always)]
-            fn signed_by(self, spin: u8) -> Self {
-                let up = Self::from(!spin as i8);
-                (self ^ up).wrapping_sub(up)
-            }
-        }
-    )*};
+pub struct Prices {
+    tariffs: [Tariff; BLOCKS],
+    /// For each quad, its tariff's rough price and ceiling.
+    prices: [f32; QUADS],
+    ceilings: [f32; QUADS],
 }
 
-word!(i16, i32, i64);
-
-pub struct Wide<W> {
-    /// Each site's local field when every spin is up.
-    upright: Vec<W>,
-    /// Twice each bond's coupling.
-    doubled: Vec<W>,
-}
-
-impl<W: Word> Wide<W> {
-    pub fn new(graph: &Graph) -> Wide<W> {
-        let upright = (0..graph.sites()).map(|site| graph.upright_field(site));
-        let doubled = graph.couplings.iter().map(|coupling| 2 * coupling);
+impl<W: Word<DIGITS>, const DIGITS: usize> Wide<W, DIGITS> {
+    pub fn new(graph: &Graph) -> Self {
         Wide {
-            upright: upright.map(W::wrapped).collect(),
-            doubled: doubled.map(W::wrapped).collect(),
+            fields: Fields::new(graph, W::wrapped),
         }
     }
+}
 
+impl Prices {
+    /// The chances of some rises, in 2¹⁶.
     #[inline(always)]
-    fn rises(&self, graph: &Graph, site: usize, rows: &[Row]) -> [W; LANES] {
-        let mut fields = [self.upright[site]; LANES];
-        let bonds = graph.bonds(site);
-        for (&other, &weight) in graph.neighbours[bonds.clone()]
-            .iter()
-            .zip(&self.doubled[bonds])
-        {
-            let spins = &rows[other as usize].0;
-            for lane in 0..LANES {
-                fields[lane] = fields[lane].less_if_down(weight, spins[lane]);
-            }
+    fn estimate<S: Simd, const DIGITS: usize>(
+        &self,
+        simd: S,
+        digits: &Digits<S, DIGITS>,
+    ) -> f32x16<S> {
+        // Adding this rounds a small number to an integer, which is left in the last bits.
+        const ROUNDER: f32 = (3 << 22) as f32;
+        // Taylor's series for 2ˣ: right to 4 parts in 10⁶ for |x| ≤ ½.
+        const SERIES: [f32; 5] = [
+            0.009_618_129,
+            0.055_504_11,
+            0.240_226_5,
+            std::f32::consts::LN_2,
+            1.0,
+        ];
+        let mut rises: f32x16<S> = digits[DIGITS - 1].to_float();
+        for digit in digits[..DIGITS - 1].iter().rev() {
+            rises = rises.mul_add((1 << DIGIT_BITS) as f32, digit.to_float::<f32x16<S>>());
         }
-        let own = &rows[site].0;
-        for lane in 0..LANES {
-            fields[lane] = fields[lane].signed_by(own[lane]);
+        let price = (rises.max(0.0) * f32x16::load_array_ref(simd, &self.prices)).min(32.0);
+        let rounded = price + ROUNDER;
+        let x = (rounded - ROUNDER) - price;
+        let mut power = f32x16::splat(simd, 0.001_333_355_8);
+        for coefficient in SERIES {
+            power = power.mul_add(x, coefficient);
         }
-        fields
+        let scaled: i32x16<S> = (power * f32x16::load_array_ref(simd, &self.ceilings)).bitcast();
+        (scaled - (rounded.bitcast::<i32x16<S>>() << 23)).bitcast()
     }
 }
 
-/// The chances of some rises, in 2¹⁶.
+/// The upper 16 bits of each draw, from their first and second bytes.
 #[inline(always)]
-fn estimate<S: Simd>(simd: S, tariff: &Tariff, rises: f32x16<S>) -> f32x16<S> {
-    // Adding this rounds a small number to an integer, which is left in the last bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    let price = (rises.max(0.0) * tariff.rough_price).min(32.0);
-    let rounded = price + ROUNDER;
-    let x = ((rounded - ROUNDER) - price) * LN_2;
-    // exp(x) for |x| ≤ ln 2 / 2, to 4 parts in 10⁶.
-    let mut power = f32x16::splat(simd, 1.0 / 120.0);
-    for coefficient in [1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        power = power.mul_add(x, coefficient);
-    }
-    let scaled: i32x16<S> = (power * tariff.rough_ceiling()).bitcast();
-    (scaled - (rounded.bitcast::<i32x16<S>>() << 23)).bitcast()
+fn draws<S: Simd>(high: u32x16<S>, low: u32x16<S>) -> [u32x16<S>; QUAD] {
+    const EVEN: u32 = 0x00ff_00ff;
+    let evens = ((high & EVEN) << 8) | (low & EVEN);
+    let odds = (high & !EVEN) | ((low >> 8) & EVEN);
+    [evens & 0xffff, odds & 0xffff, evens >> 16, odds >> 16]
 }
 
-impl<W: Word> Kernel for Wide<W> {
-    type Prices = [Tariff; BLOCKS];
+impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
+    type Prepared = Prices;
 
-    fn prices(&self, _: &Graph, tariffs: [Tariff; BLOCKS]) -> Self::Prices {
-        tariffs
+    fn prepare<S: Simd>(&self, _: S, _: &Graph, tariffs: [Tariff; BLOCKS], _: &[Row]) -> Prices {
+        let of_quad = |quad: usize| tariffs[quad * QUAD / BLOCK];
+        Prices {
+            tariffs,
+            prices: std::array::from_fn(|quad| of_quad(quad).rough_price),
+            ceilings: std::array::from_fn(|quad| of_quad(quad).rough_ceiling()),
+        }
     }
 
     #[inline(always)]
@@ -124,77 +93,63 @@ impl<W: Word> Kernel for Wide<W> {
         &self,
         simd: S,
         graph: &Graph,
-        tariffs: &Self::Prices,
+        prices: &mut Prices,
         dice: Dice,
         first: usize,
         rows: &mut [Row],
     ) -> Change {
-        let mut change = Change {
-            rises: [0; LANES],
-            flips: [0; LANES],
-        };
+        let (mut change, zero) = (Change::NONE, i32x16::splat(simd, 0));
         for strip in graph.order.strips() {
             let mut stream = dice.of_quads(simd, first, strip.start);
+            let (mut sums, mut counts) = ([[zero; DIGITS]; QUAD], zero.to_bytes());
             for site in strip {
-                let rises = self.rises(graph, site, rows);
-                let (high, low) = (
-                    stream.bits().to_bytes().to_array(),
-                    stream.bits().to_bytes().to_array(),
-                );
-                // First the rises, and then by how much each chance exceeds its draw.
-                let (mut leads, mut draws) = ([0.0; LANES], [0.0; LANES]);
-                for lane in 0..LANES {
-                    leads[lane] = rises[lane].float();
-                    draws[lane] =
-                        f32::from(u16::from(high[lane]) << 8 | u16::from(low[lane])) + 0.5;
+                let rises = W::rises(simd, &self.fields, site, rows);
+                let (high, low) = (stream.bits(), stream.bits());
+                let draws = draws(high, low);
+                // A byte for each chain: whether it surely flips, and whether it may.
+                let (mut flips, mut possible) = (zero, zero);
+                for chain in 0..QUAD {
+                    let draw: f32x16<S> = draws[chain].cast_signed().to_float();
+                    let lead = prices.estimate(simd, &rises[chain]) - draw;
+                    let sure = lead.simd_gt(0.5 + MARGIN).to_vector();
+                    let byte = 0xff << (8 * chain);
+                    flips |= sure & byte;
+                    possible |= lead.simd_gt(0.5 - MARGIN).to_vector() & byte;
+                    for digit in 0..DIGITS {
+                        sums[chain][digit] += rises[chain][digit] & sure;
+                    }
                 }
-                let mut nearest = f32x16::splat(simd, MARGIN);
-                for (block, tariff) in tariffs.iter().enumerate() {
-                    let lanes = block * BLOCK..(block + 1) * BLOCK;
-                    let chances = estimate(
-                        simd,
-                        tariff,
-                        f32x16::from_slice(simd, &leads[lanes.clone()]),
-                    );
-                    let lead = chances - f32x16::from_slice(simd, &draws[lanes.clone()]);
-                    lead.store_slice(&mut leads[lanes]);
-                    nearest = nearest.min(lead.abs());
+                (rows[site].load(simd) ^ flips.to_bytes()).store_array(&mut rows[site].0);
+                counts -= flips.to_bytes();
+                if flips.simd_ne(possible).any_true() {
+                    let [doubts, high, low] = [
+                        (flips ^ possible).to_bytes().to_array(),
+                        high.to_bytes().to_array(),
+                        low.to_bytes().to_array(),
+                    ];
+                    for lane in (0..LANES).filter(|&lane| doubts[lane] != 0) {
+                        let rise = graph.rise(site, |site| rows[site].0[lane] == DOWN);
+                        let chance = prices.tariffs[lane / BLOCK].chance(rise);
+                        if dice.flips(first + lane, site, [high[lane], low[lane]], chance) {
+                            rows[site].0[lane] ^= DOWN;
+                            change.add_flip(lane, rise);
+                        }
+                    }
                 }
-                if nearest.simd_lt(MARGIN).any_true() {
-                    leads = decide_exactly(leads, rises, [high, low], tariffs, dice, first, site);
+            }
+            let counts: u32x16<S> = counts.bitcast();
+            for (chain, sums) in sums.iter().enumerate() {
+                let count = ((counts >> (8 * chain as u32)) & 0xff).to_array();
+                for (total, count) in change.flips[chain].iter_mut().zip(count) {
+                    *total += count;
                 }
-                let own = &mut rows[site].0;
-                for lane in 0..LANES {
-                    let flips = leads[lane] > 0.0;
-                    own[lane] ^= if flips { DOWN } else { 0 };
-                    let rise = if flips { rises[lane].widened() } else { 0 };
-                    change.rises[lane] = change.rises[lane].wrapping_add(rise);
-                    change.flips[lane] = change.flips[lane].wrapping_add(flips.into());
+                for (digit, sum) in (0..).zip(sums) {
+                    for (total, sum) in change.rises[chain].iter_mut().zip(sum.to_array()) {
+                        *total += i64::from(sum) << (DIGIT_BITS * digit);
+                    }
                 }
             }
         }
         change
     }
-}
-
-/// Gives each lead that is in doubt its true sign.
-#[cold]
-#[inline(never)]
-fn decide_exactly<W: Word>(
-    mut leads: [f32; LANES],
-    rises: [W; LANES],
-    [high, low]: [[u8; LANES]; 2],
-    tariffs: &[Tariff; BLOCKS],
-    dice: Dice,
-    first: usize,
-    site: usize,
-) -> [f32; LANES] {
-    for (lane, lead) in leads.iter_mut().enumerate() {
-        if lead.abs() < MARGIN {
-            let chance = tariffs[lane / BLOCK].chance(rises[lane].widened());
-            let flips = dice.flips(first + lane, site, [high[lane], low[lane]], chance);
-            *lead = if flips { 1.0 } else { -1.0 };
-        }
-    }
-    leads
 }
