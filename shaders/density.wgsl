@@ -1,7 +1,7 @@
 // What generated densities are made of: their buffers, and the primitives that WGSL lacks or
 // leaves undefined. src/density/primitive.rs gives their meaning. Nothing here loops.
 //
-// The host declares INPUTS and TARGET_ROW.
+// The host declares INPUTS, TARGET_ROW and tail_polynomial.
 
 // [row][chain]: the input, the output, the target, and scratch.
 @group(0) @binding(1) var<storage, read_write> work: array<f32>;
@@ -120,4 +120,58 @@ fn digamma(given: f32) -> f32 {
     let result = log(z) - 0.5 / z - series - select(0.0, skipped, is_small);
     let turn = cosine_and_sine(PI * (given - round(given)));
     return select(result, result - PI * turn.x / turn.y, given < 0.0);
+}
+
+// (cos, sin) of any angle. π is taken off in two parts, the first with few bits.
+fn on_circle(angle: f32) -> vec2f {
+    let half_turns = round(angle / PI);
+    let rest = bitcast<u32>(angle - half_turns * 3.140625);
+    let near = cosine_and_sine(from_bits(rest) - half_turns * 9.67653589793e-4);
+    return select(-near, near, fract(0.5 * half_turns) == 0.0);
+}
+
+fn cosine(angle: f32) -> f32 {
+    return on_circle(angle).x;
+}
+
+fn sine(angle: f32) -> f32 {
+    return on_circle(angle).y;
+}
+
+// The built-in one may be off by 4096 units in the last place. This halves the angle twice.
+fn arctangent(x: f32) -> f32 {
+    let is_steep = abs(x) > 1.0;
+    var t = select(x, -1.0 / x, is_steep);
+    t /= 1.0 + sqrt(1.0 + t * t);
+    t /= 1.0 + sqrt(1.0 + t * t);
+    let q = t * t;
+    let angle = 4.0 * t * (1.0 - q * (1.0 / 3.0 - q * (1.0 / 5.0 - q * (1.0 / 7.0 - q / 9.0))));
+    return angle + select(0.0, 0.5 * PI * sign(x), is_steep);
+}
+
+// log Φ(-z) + z²/2 for z from 0, by a polynomial in t = 4 / (4 + z). The host declares it.
+fn scaled_log_tail(z: f32) -> f32 {
+    let t = 4.0 / (4.0 + z);
+    return log(t) + tail_polynomial(2.0 * t - 1.0);
+}
+
+fn log_phi(x: f32) -> f32 {
+    let log_tail = scaled_log_tail(abs(x)) - 0.5 * x * x;
+    return select(log_tail, log1p_of_small(-exp(log_tail)), x > 0.0);
+}
+
+// One step of Newton's method for log Φ(-z) = log_p. The function is concave, so it converges.
+fn towards_quantile(z: f32, log_p: f32) -> f32 {
+    let scaled = scaled_log_tail(z);
+    return z + (scaled - 0.5 * z * z - log_p) * exp(scaled + 0.9189385332046727);
+}
+
+fn inv_phi(p: f32) -> f32 {
+    let least = min(p, 1.0 - p);
+    let log_p = logarithm(least);
+    let root = sqrt(-2.0 * log_p);
+    var z = towards_quantile(max(root - 1.5 / (0.1 + root), 0.0), log_p);
+    z = towards_quantile(towards_quantile(towards_quantile(z, log_p), log_p), log_p);
+    z = select(z, select(not_a_number(), from_bits(0x7f800000u), least == 0.0), least <= 0.0);
+    return select(z, -z, p < 0.5);
 }

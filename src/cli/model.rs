@@ -6,6 +6,7 @@ use crate::store::Input;
 use crate::target::Precision;
 use crate::{Result, stan};
 use clap::{Args, ValueEnum};
+use std::io::Write;
 use std::path::PathBuf;
 
 #[derive(Args, Debug)]
@@ -13,9 +14,12 @@ pub struct ModelArgs {
     /// The Stan program
     #[arg(value_name = "MODEL.stan")]
     model: PathBuf,
-    /// Its data, in CmdStan's JSON format
+    /// Its data, in CmdStan's JSON format or as an R dump
     #[arg(long, value_name = "DATA.json")]
     data: Option<PathBuf>,
+    /// Folders to search for `#include` files, before the program's own
+    #[arg(long, value_name = "DIR", value_delimiter = ',')]
+    include_paths: Vec<PathBuf>,
 }
 
 impl ModelArgs {
@@ -23,8 +27,30 @@ impl ModelArgs {
         let (program, first) = input::read_text(&self.model)?;
         let data = self.data.as_deref().map(input::read_text).transpose()?;
         let (data, second) = data.unzip();
-        let inputs = std::iter::once(first).chain(second).collect();
-        Ok((stan::compile(program, data)?, inputs))
+        let mut inputs: Vec<Input> = std::iter::once(first).chain(second).collect();
+        let model = stan::compile_with(program, data, &mut |name| {
+            let (source, input) =
+                input::read_text(&self.find(name)?).map_err(|error| error.to_string())?;
+            inputs.push(input);
+            Ok(source)
+        })?;
+        // A closed standard error is no reason to stop.
+        _ = std::io::stderr().write_all(model.printed.as_bytes());
+        Ok((model, inputs))
+    }
+
+    /// As in Stan, a name that starts with `/` is also looked for inside the folders.
+    fn find(&self, name: &str) -> std::result::Result<PathBuf, String> {
+        let folders = (self.include_paths.iter().map(PathBuf::as_path)).chain(self.model.parent());
+        let inside = folders.map(|folder| folder.join(name.trim_start_matches('/')));
+        (inside
+            .chain([PathBuf::from(name)])
+            .find(|path| path.is_file()))
+        .ok_or_else(|| {
+            format!(
+                "there is no file `{name}` beside the program. Give its folder with --include-paths"
+            )
+        })
     }
 }
 

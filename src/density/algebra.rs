@@ -18,21 +18,37 @@ impl Builder {
                 let softplus = self.unary(Unary::Log1pExp, negated);
                 self.neg(softplus)
             }
-            (Unary::Log1p, Op::Unary(Unary::Neg, y)) => {
-                let &Op::Unary(Unary::InvLogit, logit) = self.program.op(y) else {
-                    return None;
-                };
-                let softplus = self.unary(Unary::Log1pExp, logit);
-                self.neg(softplus)
-            }
+            (Unary::Log1p, Op::Unary(Unary::Neg, y)) => return self.log_complement(y),
             (Unary::Neg, Op::Binary(Binary::Mul, y, factor)) if self.is_outer(factor, y) => {
                 let negated = self.neg(factor);
                 self.mul(y, negated)
             }
             (Unary::Log1p, Op::Unary(Unary::Exp, y)) => self.unary(Unary::Log1pExp, y),
+            // A Bernoulli outcome picks p or 1 − p.
+            (Unary::Log, Op::Select(outcome, p, rest)) if self.is_complement(rest, p) => {
+                let (miss, hit) = (self.log_complement(p)?, self.unary(Unary::Log, p));
+                self.select(outcome, hit, miss)
+            }
             (Unary::Floor, _) if self.is_whole(x) => x,
             _ => return None,
         })
+    }
+
+    /// log(1 − p), for the probabilities whose complement has a form of its own.
+    fn log_complement(&mut self, p: Value) -> Option<Value> {
+        match *self.program.op(p) {
+            Op::Unary(Unary::InvLogit, logit) => {
+                let softplus = self.unary(Unary::Log1pExp, logit);
+                Some(self.neg(softplus))
+            }
+            Op::Unary(Unary::Exp, log)
+                if let Op::Unary(Unary::LogPhi, x) = *self.program.op(log) =>
+            {
+                let negated = self.neg(x);
+                Some(self.unary(Unary::LogPhi, negated))
+            }
+            _ => None,
+        }
     }
 
     /// A constant operand of a commuting operation is `y`.
@@ -70,6 +86,11 @@ impl Builder {
         };
         let product = self.mul(negated, other);
         Some(self.neg(product))
+    }
+
+    fn is_complement(&self, rest: Value, p: Value) -> bool {
+        matches!(*self.program.op(rest), Op::Binary(Binary::Sub, one, x)
+            if x == p && self.as_constant(one) == Some(1.0))
     }
 
     fn negation_of(&self, x: Value) -> Option<Value> {

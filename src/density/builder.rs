@@ -1,7 +1,7 @@
 //! Builds a [`Program`] statement by statement, and simplifies as it goes: it folds constants,
 //! reuses equal values, and lifts each value out of the loops that it does not depend on.
 
-use super::primitive::{Binary, Random, Unary};
+use super::primitive::{Binary, Procedure, Random, Unary};
 use super::program::*;
 use std::collections::HashMap;
 
@@ -198,6 +198,10 @@ impl Builder {
         if self.as_constant(value) != Some(0.0) {
             self.push(Statement::Add(place(array, index), value));
         }
+    }
+
+    pub fn call(&mut self, procedure: Procedure, input: ArrayId, output: ArrayId) {
+        self.push(Statement::Call(procedure, input, output));
     }
 
     /// Stores one number in every element of a local array whose extents are constants.

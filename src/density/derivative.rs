@@ -3,6 +3,8 @@
 use super::builder::Builder;
 use super::primitive::{Binary, Unary};
 use super::program::{Op, Value};
+use super::special::{BERNOULLI, LOG_ROOT_TAU};
+use std::f64::consts::PI;
 
 impl Builder {
     /// The share of `adjoint` that passes from `result = op(operands)` to the `nth` operand,
@@ -50,7 +52,7 @@ impl Builder {
 
     fn unary_slope(&mut self, op: Unary, x: Value, result: Value) -> Option<Value> {
         Some(match op {
-            Unary::Floor => return None,
+            Unary::Floor | Unary::Detach => return None,
             Unary::Neg => self.constant(-1.0),
             Unary::Abs => {
                 let zero = self.constant(0.0);
@@ -58,9 +60,11 @@ impl Builder {
                 let below = self.binary(Binary::Less, x, zero);
                 self.sub(above, below)
             }
+            // As in Stan, the slope at zero is zero, since what underflows there has no weight.
             Unary::Sqrt => {
-                let reciprocal = self.reciprocal(result);
-                self.scale(reciprocal, 0.5)
+                let (zero, half) = (self.constant(0.0), self.constant(0.5));
+                let slope = self.div(half, result);
+                self.select(result, slope, zero)
             }
             Unary::Exp => result,
             Unary::Expm1 => self.unary(Unary::Exp, x),
@@ -78,6 +82,26 @@ impl Builder {
             Unary::Log1pExp => self.unary(Unary::InvLogit, x),
             Unary::Lgamma => self.unary(Unary::Digamma, x),
             Unary::Digamma => self.trigamma(x),
+            Unary::Sin => self.unary(Unary::Cos, x),
+            Unary::Cos => {
+                let sine = self.unary(Unary::Sin, x);
+                self.neg(sine)
+            }
+            Unary::Atan => {
+                let square = self.mul(x, x);
+                let spread = self.shift(square, 1.0);
+                self.reciprocal(spread)
+            }
+            Unary::LogPhi => {
+                let log_density = self.log_normal_density(x);
+                let log_slope = self.sub(log_density, result);
+                self.unary(Unary::Exp, log_slope)
+            }
+            Unary::InvPhi => {
+                let log_density = self.log_normal_density(result);
+                let log_slope = self.neg(log_density);
+                self.unary(Unary::Exp, log_slope)
+            }
         })
     }
 
@@ -122,9 +146,29 @@ impl Builder {
         self.select(is_zero, one, otherwise)
     }
 
-    /// ψ′(x) for x > 0, by ψ′(x) = ψ′(x + 1) + 1/x² eight times and the asymptotic series.
-    fn trigamma(&mut self, x: Value) -> Value {
-        const BERNOULLI: [f64; 5] = [5.0 / 66.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 1.0 / 6.0];
+    fn log_normal_density(&mut self, x: Value) -> Value {
+        let square = self.mul(x, x);
+        let exponent = self.scale(square, -0.5);
+        self.shift(exponent, -LOG_ROOT_TAU)
+    }
+
+    /// ψ′(x). A negative x is reflected: ψ′(x) + ψ′(1 − x) = (π / sin πx)².
+    pub fn trigamma(&mut self, x: Value) -> Value {
+        let [zero, half, one, pi] = [0.0, 0.5, 1.0, PI].map(|number| self.constant(number));
+        let (negative, mirrored) = (self.binary(Binary::Less, x, zero), self.sub(one, x));
+        let positive = self.select(negative, mirrored, x);
+        let direct = self.trigamma_of_positive(positive);
+        let turns = self.select(negative, x, half);
+        let angle = self.mul(turns, pi);
+        let sine = self.unary(Unary::Sin, angle);
+        let root = self.div(pi, sine);
+        let both = self.mul(root, root);
+        let reflected = self.sub(both, direct);
+        self.select(negative, reflected, direct)
+    }
+
+    /// By ψ′(x) = ψ′(x + 1) + 1/x² eight times, and the asymptotic series.
+    fn trigamma_of_positive(&mut self, x: Value) -> Value {
         let far = self.shift(x, 8.0);
         let inverse = self.reciprocal(far);
         let inverse_square = self.mul(inverse, inverse);

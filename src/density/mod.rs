@@ -1,7 +1,7 @@
 //! The program form of a log density, its gradient, and the executors that run it.
 //!
 //! ```text
-//! Builder -> Program -> reference                         one point, f64, any program
+//! Builder -> Program -> reference, with a tape            one point, f64, any program
 //!                    -> passes -> Lockstep -> lanes       blocks of chains, f32 or f64
 //!                                          -> wgsl        an invocation for each chain, f32
 //! ```
@@ -16,11 +16,13 @@ mod passes;
 pub mod primitive;
 pub mod program;
 pub mod reference;
+pub mod special;
+mod tape;
 mod walk;
 pub mod wgsl;
 
 pub use builder::Builder;
 pub use model::Model;
 pub use passes::Lockstep;
-pub use primitive::{Binary, Random, Unary};
+pub use primitive::{Binary, Procedure, Random, Unary};
 pub use program::{Array, ArrayId, Program, Role, Site, Value};

@@ -20,6 +20,8 @@ pub struct Model {
     pub derived: Vec<Variable>,
     /// Puts a failure of any of these programs in the user's terms, with its place.
     pub explain: Arc<dyn Fn(&Failure) -> String + Send + Sync>,
+    /// What the program printed while it was compiled, for the user to see.
+    pub printed: String,
     /// Reads a file of initial values, given its name and its text.
     pub initial: Arc<ReadInitial>,
 }

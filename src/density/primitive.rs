@@ -3,6 +3,8 @@
 //! A primitive needs a derivative and an implementation in each executor, so there are few.
 //! Distributions and transforms are written in terms of them.
 
+use super::special::{self, LOG_ROOT_TAU};
+use nalgebra::DMatrix;
 use rand::{Rng, RngExt};
 use rand_distr::{Binomial, Distribution, Gamma, Poisson, StandardNormal};
 
@@ -26,6 +28,15 @@ pub enum Unary {
     Lgamma,
     /// The derivative of `Lgamma`.
     Digamma,
+    Sin,
+    Cos,
+    Atan,
+    /// log Φ(x), where Φ is the standard normal distribution function.
+    LogPhi,
+    /// Φ⁻¹(x)
+    InvPhi,
+    /// x, with its derivative taken as zero. It is for what only steers a method, like a step size.
+    Detach,
 }
 
 /// Comparisons give 1 or 0. Any comparison with NaN gives 0.
@@ -56,6 +67,16 @@ pub enum Random {
     Binomial,
 }
 
+/// Work on whole arrays that only the reference executor does. It has no derivative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Procedure {
+    /// The positions of a list's elements, from the least up. Ties keep their order.
+    Order,
+    /// For a symmetric matrix, one row for each eigenvalue from the least up: its unit vector,
+    /// whose largest element is positive, and then the value. It leaves NaN where it fails.
+    Eigen,
+}
+
 impl Unary {
     pub fn apply(self, x: f64) -> f64 {
         match self {
@@ -72,7 +93,37 @@ impl Unary {
             Unary::Log1pExp if x > 0.0 => x + (-x).exp().ln_1p(),
             Unary::Log1pExp => x.exp().ln_1p(),
             Unary::Lgamma => libm::lgamma(x),
-            Unary::Digamma => digamma(x),
+            Unary::Digamma => special::digamma(x),
+            Unary::Sin => x.sin(),
+            Unary::Cos => x.cos(),
+            Unary::Atan => x.atan(),
+            Unary::LogPhi => special::log_phi(x),
+            Unary::InvPhi => special::inv_phi(x),
+            Unary::Detach => x,
+        }
+    }
+
+    /// The derivative at `x`, where the value is `result`.
+    pub fn slope(self, x: f64, result: f64) -> f64 {
+        match self {
+            Unary::Floor | Unary::Detach => 0.0,
+            Unary::Neg => -1.0,
+            Unary::Abs => f64::from(x > 0.0) - f64::from(x < 0.0),
+            Unary::Sqrt if result == 0.0 => 0.0,
+            Unary::Sqrt => 0.5 / result,
+            Unary::Exp => result,
+            Unary::Expm1 => x.exp(),
+            Unary::Log => 1.0 / x,
+            Unary::Log1p => 1.0 / (1.0 + x),
+            Unary::InvLogit => result * Unary::InvLogit.apply(-x),
+            Unary::Log1pExp => Unary::InvLogit.apply(x),
+            Unary::Lgamma => special::digamma(x),
+            Unary::Digamma => special::trigamma(x),
+            Unary::Sin => x.cos(),
+            Unary::Cos => -x.sin(),
+            Unary::Atan => 1.0 / (1.0 + x * x),
+            Unary::LogPhi => (-0.5 * x * x - LOG_ROOT_TAU - result).exp(),
+            Unary::InvPhi => (0.5 * result * result + LOG_ROOT_TAU).exp(),
         }
     }
 }
@@ -88,6 +139,21 @@ impl Binary {
             Binary::Less => f64::from(x < y),
             Binary::LessOrEqual => f64::from(x <= y),
             Binary::Equal => f64::from(x == y),
+        }
+    }
+
+    /// The derivatives in `x` and in `y`, where the value is `result`.
+    pub fn slopes(self, x: f64, y: f64, result: f64) -> [f64; 2] {
+        match self {
+            Binary::Add => [1.0, 1.0],
+            Binary::Sub => [1.0, -1.0],
+            Binary::Mul => [y, x],
+            Binary::Div => [1.0 / y, -result / y],
+            Binary::Pow => [
+                if y == 0.0 { 0.0 } else { y * x.powf(y - 1.0) },
+                if x == 0.0 { 0.0 } else { result * x.ln() },
+            ],
+            Binary::Less | Binary::LessOrEqual | Binary::Equal => [0.0, 0.0],
         }
     }
 
@@ -115,31 +181,34 @@ impl Random {
     }
 }
 
-/// ψ(x), by ψ(x) = ψ(x + 1) − 1/x up to 12 and the asymptotic series from there.
-fn digamma(mut x: f64) -> f64 {
-    use std::f64::consts::PI;
-    if x <= 0.0 {
-        let pole = x == x.floor();
-        return if pole {
-            f64::NAN
-        } else {
-            digamma(1.0 - x) - PI / (PI * x).tan()
+impl Procedure {
+    /// `input` has `size` rows.
+    pub fn apply(self, input: &[f64], size: usize, output: &mut [f64]) {
+        let order = |keys: &[f64]| {
+            let mut order: Vec<usize> = (0..size).collect();
+            order.sort_by(|&a, &b| (keys[a] + 0.0).total_cmp(&(keys[b] + 0.0)));
+            order
         };
+        match self {
+            Procedure::Order => {
+                (output.iter_mut().zip(order(input))).for_each(|(to, at)| *to = at as f64)
+            }
+            Procedure::Eigen if size == 0 || input.iter().any(|x| !x.is_finite()) => {}
+            Procedure::Eigen => {
+                let matrix = DMatrix::from_row_slice(size, size, input);
+                let Some(eigen) = matrix.try_symmetric_eigen(f64::EPSILON, 100 * size) else {
+                    return;
+                };
+                for (row, at) in output
+                    .chunks_mut(size + 1)
+                    .zip(order(eigen.eigenvalues.as_slice()))
+                {
+                    let vector = eigen.eigenvectors.column(at);
+                    let sign = vector[vector.iamax()].signum();
+                    row[..size].copy_from_slice((vector * sign).as_slice());
+                    row[size] = eigen.eigenvalues[at];
+                }
+            }
+        }
     }
-    let mut shift = 0.0;
-    while x < 12.0 {
-        shift += 1.0 / x;
-        x += 1.0;
-    }
-    // B₂ₖ / 2k, from the highest term down.
-    let series = [
-        -691.0 / 32760.0,
-        1.0 / 132.0,
-        -1.0 / 240.0,
-        1.0 / 252.0,
-        -1.0 / 120.0,
-        1.0 / 12.0,
-    ];
-    let tail = (series.iter()).fold(0.0, |sum, term| (sum + term) / (x * x));
-    x.ln() - 0.5 / x - tail - shift
 }

@@ -6,10 +6,10 @@
 //! dimensions. Indices count from zero.
 //!
 //! A value *varies* if it depends on the input, and is *fixed* otherwise. The reference
-//! executor runs any program. The lockstep executors need every index, loop bound and branch
-//! to be fixed, so that all chains take the same path.
+//! executor runs any program. The lockstep executors need every index, size and loop bound
+//! to be fixed, so that all chains take the same path. A branch that varies becomes a mask.
 
-use super::primitive::{Binary, Random, Unary};
+use super::primitive::{Binary, Procedure, Random, Unary};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -68,6 +68,8 @@ pub(super) enum Statement {
     Store(Place, Value),
     /// Adds to an element.
     Add(Place, Value),
+    /// Reads all of the first local array, and writes all of the second.
+    Call(Procedure, ArrayId, ArrayId),
     /// Adds to the target.
     Target(Value),
     /// If `condition` is zero, the input is outside the density's support, or the data is bad.

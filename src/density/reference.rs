@@ -30,7 +30,7 @@ pub enum Cause {
     Endless,
     /// An index that nothing checked fell outside its array.
     OutOfBounds,
-    /// An index, size, loop bound or branch depends on the input, so chains cannot share it.
+    /// An index, size, loop bound or procedure depends on the input, so chains cannot share it.
     NotLockstep,
 }
 
@@ -39,18 +39,27 @@ pub(super) trait Observer {
     fn value(&mut self, _value: Value, _number: f64) {}
     fn declare(&mut self, _array: ArrayId, _shape: &Array) {}
     fn read(&mut self, _array: ArrayId, _offset: usize) {}
-    fn write(&mut self, _array: ArrayId, _offset: usize) {}
+    fn read_input(&mut self, _offset: usize) {}
+    fn write(&mut self, _array: ArrayId, _offset: usize, _value: Value, _adding: bool) {}
     fn read_outside(&mut self, _load: Value) {}
     fn target(&mut self, _term: Value, _number: f64) {}
     fn enter_loop(&mut self, _counter: Value) {}
     fn leave_loop(&mut self, _counter: Value, _trips: usize) {}
     /// Whether a failure of this condition ends the run.
-    fn enforces(&self, _condition: Value) -> bool {
+    fn enforces(&mut self, _condition: Value, _failure: impl FnOnce() -> Failure) -> bool {
         true
     }
 }
 
 impl Observer for () {}
+
+struct Judge<F>(F);
+
+impl<F: FnMut(Failure) -> bool> Observer for Judge<F> {
+    fn enforces(&mut self, _: Value, failure: impl FnOnce() -> Failure) -> bool {
+        self.0(failure())
+    }
+}
 
 /// Runs one program any number of times.
 pub struct Machine<'p> {
@@ -85,6 +94,16 @@ impl<'p> Machine<'p> {
     /// Fills `output` and returns the target.
     pub fn run(&mut self, input: &[f64], output: &mut [f64]) -> Result<f64, Failure> {
         self.run_observed(input, output, &mut ())
+    }
+
+    /// Like [`Machine::run`], but a failed requirement ends the run only if `ends` says so.
+    pub fn run_judged(
+        &mut self,
+        input: &[f64],
+        output: &mut [f64],
+        ends: impl FnMut(Failure) -> bool,
+    ) -> Result<f64, Failure> {
+        self.run_observed(input, output, &mut Judge(ends))
     }
 
     /// The number that a value of the outermost block had in the last run.
@@ -139,10 +158,24 @@ impl<'p> Machine<'p> {
                     site,
                     evidence,
                 } => {
-                    if self.number(*condition) == 0.0 && run.observer.enforces(*condition) {
-                        let cause = Cause::Required(self.numbers_of(evidence));
-                        return Err(Failure { site: *site, cause });
+                    let failure = || Failure {
+                        site: *site,
+                        cause: Cause::Required(self.numbers_of(evidence)),
+                    };
+                    if self.number(*condition) == 0.0 && run.observer.enforces(*condition, failure)
+                    {
+                        return Err(failure());
                     }
+                }
+                Statement::Call(procedure, input, output) => {
+                    let (input, output) = (usize::from(*input), usize::from(*output));
+                    let mut results = std::mem::take(&mut self.locals[output]);
+                    procedure.apply(
+                        &self.locals[input],
+                        self.arrays[input].extents[0],
+                        &mut results,
+                    );
+                    self.locals[output] = results;
                 }
                 Statement::Loop {
                     counter,
@@ -197,7 +230,10 @@ impl<'p> Machine<'p> {
                 };
                 match &self.arrays[place.array.0 as usize].role {
                     Role::Data(values) => values[offset],
-                    Role::Input(start) => run.input[start + offset],
+                    Role::Input(start) => {
+                        run.observer.read_input(start + offset);
+                        run.input[start + offset]
+                    }
                     Role::Output(start) => run.output[start + offset],
                     Role::Local => {
                         run.observer.read(place.array, offset);
@@ -253,7 +289,7 @@ impl<'p> Machine<'p> {
                 if adding {
                     run.observer.read(place.array, offset);
                 }
-                run.observer.write(place.array, offset);
+                run.observer.write(place.array, offset, value, adding);
                 &mut self.locals[place.array.0 as usize][offset]
             }
             Role::Data(_) | Role::Input(_) => unreachable!("the array is read-only"),

@@ -119,6 +119,10 @@ impl Program {
             Statement::Store(place, _) | Statement::Add(place, _) => {
                 effects.writes.insert(place.array);
             }
+            Statement::Call(_, input, output) => {
+                effects.reads.insert(*input);
+                effects.writes.insert(*output);
+            }
             Statement::Loop {
                 trips: Trips::While(flag),
                 ..
@@ -134,6 +138,23 @@ impl Program {
 
     pub(super) fn is_mutable(&self, array: ArrayId) -> bool {
         matches!(self.array(array).role, Role::Local | Role::Output(_))
+    }
+
+    /// A finite constant or datum in use that single precision would make infinite.
+    pub fn beyond_single(&self) -> Option<f64> {
+        let is_beyond = |x: &f64| x.is_finite() && (*x as f32).is_infinite();
+        let (mut found, mut seen) = (None, BTreeSet::new());
+        visit(&self.body, &mut |statement| {
+            let operands = self.operands(statement).into_iter();
+            found = found.or(operands.filter_map(|x| self.constant(x)).find(is_beyond));
+            if let Some(place) = self.place_of(statement)
+                && let Role::Data(numbers) = &self.array(place.array).role
+                && seen.insert(place.array)
+            {
+                found = found.or(numbers.iter().copied().find(is_beyond));
+            }
+        });
+        found
     }
 
     /// How long the input vector and the output vector must be.

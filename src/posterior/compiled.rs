@@ -2,12 +2,12 @@
 
 use super::Sampler;
 use super::kernel::{self, Points, Purpose};
-use crate::density::reference::{Failure, Machine};
+use crate::density::reference::Failure;
 use crate::density::{Lockstep, Model, lanes, wgsl};
 use crate::ensemble::BLOCK;
 use crate::rng::Streams;
 use crate::simd::Real;
-use crate::target::{Backend, scalar_count};
+use crate::target::{Backend, Precision, scalar_count};
 use crate::{Error, Result};
 
 /// The programs that kernels run, in the order that the executors hold them.
@@ -47,7 +47,16 @@ impl Compiled {
 
     /// Why the model runs on the CPU in f64 only, if it does.
     pub fn needs_double(&self) -> Option<String> {
-        None
+        let obstacle = self.programs.iter().find_map(Lockstep::obstacle);
+        obstacle.map(&*self.model.explain).or_else(|| {
+            let beyond = self
+                .programs
+                .iter()
+                .find_map(|one| one.program().beyond_single())?;
+            Some(format!(
+                "the model computes with {beyond:e}, which is beyond the range of f32"
+            ))
+        })
     }
 
     pub fn dimension(&self) -> usize {
@@ -90,7 +99,7 @@ impl Compiled {
     pub fn reference(&self, point: &[f64]) -> Evaluation {
         let both = self.program(Routine::DensityAndGradient);
         let mut gradient = vec![0.0; self.dimension()];
-        let target = Machine::new(both.program(), 0).run(point, &mut gradient);
+        let target = both.evaluator()(point, &mut gradient);
         if target.is_err() {
             gradient.fill(f64::NAN);
         }
@@ -102,6 +111,13 @@ impl Compiled {
 
     /// Evaluates points as the chains of a back end would.
     pub fn evaluate(&self, backend: &Backend, points: &[Vec<f64>]) -> Result<Vec<Evaluation>> {
+        if let (Backend::Gpu(_) | Backend::Cpu(Precision::F32), Some(reason)) =
+            (backend, self.needs_double())
+        {
+            return Err(Error::Input(format!(
+                "this model runs on the CPU in f64 only: {reason}"
+            )));
+        }
         if points.is_empty() {
             return Ok(Vec::new());
         }

@@ -11,6 +11,8 @@ pub enum Kind {
     /// A string, with its quotes.
     Text,
     Symbol,
+    /// `#include` and the file's name.
+    Include,
     End,
 }
 
@@ -79,6 +81,16 @@ fn scan(rest: &str, at: usize) -> Outcome<(Kind, usize)> {
             false => Err(Diagnostic::new(span(at, 1), "this string is never closed")),
         };
     }
+    if let Some(line) = rest.strip_prefix("#include") {
+        let name = line.trim_start_matches([' ', '\t']);
+        let length = match name.strip_prefix(['"', '\'', '<']) {
+            Some(quoted) => quoted.find(['"', '\'', '>', '\n']).map_or(0, |end| end + 2),
+            None => run(name.split("//").next().unwrap_or(name), |c| {
+                !c.is_whitespace()
+            }),
+        };
+        return Ok((Kind::Include, rest.len() - name.len() + length));
+    }
     match SYMBOLS.split(' ').find(|symbol| rest.starts_with(symbol)) {
         Some(symbol) => Ok((Kind::Symbol, symbol.len())),
         None => Err(stray(rest, at)),
@@ -112,10 +124,6 @@ fn number(rest: &str, at: usize) -> Outcome<(Kind, usize)> {
 }
 
 fn stray(rest: &str, at: usize) -> Diagnostic {
-    if rest.starts_with("#include") {
-        return Diagnostic::unsupported(span(at, "#include".len()), "`#include`")
-            .help("paste the file's text in its place");
-    }
     let letter = rest.chars().next().unwrap_or_default();
     let message = format!("unexpected character `{}`", letter.escape_debug());
     let error = Diagnostic::new(span(at, letter.len_utf8()), message);

@@ -5,6 +5,16 @@ use super::diagnostic::{Diagnostic, Outcome, Span};
 /// The size of a program's text.
 pub const SOURCE_BYTES: usize = 1 << 20;
 
+/// How many files a program has, and how deep they include one another.
+pub const FILES: usize = 1000;
+pub const INCLUDE_NESTING: usize = 32;
+
+/// How deep a function's calls of itself nest.
+pub const RECURSION: usize = 40;
+
+/// What `print` statements write. The rest is dropped.
+pub const PRINTED_BYTES: usize = 1 << 20;
+
 /// How deep expressions and statements nest. Each operator of a chain `a + b + c` is a level.
 pub const NESTING: usize = 1000;
 

@@ -116,6 +116,7 @@ impl Emitter<'_> {
         }
         match statement {
             Statement::Let(_) => unreachable!("the block defines its values"),
+            Statement::Call(..) => unreachable!("this is not lockstep"),
             Statement::Declare(array, _) => {
                 self.starts[*array] = self.routine.rows;
                 self.routine.rows += self.program.array(*array).size();

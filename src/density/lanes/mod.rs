@@ -12,10 +12,16 @@ use instruction::Routine;
 
 /// Lockstep programs over one input vector, compiled for lanes of `T`.
 pub struct Code<T> {
-    routines: Vec<Routine>,
+    methods: Vec<Method>,
     reals: Vec<T>,
     wholes: Vec<i32>,
     inputs: usize,
+}
+
+enum Method {
+    Together(Routine),
+    /// Chain by chain, with the length of the output.
+    Apart(Box<Lockstep>, usize),
 }
 
 /// The memory for running a [`Code`] on one block of chains. It is a list of *rows*, each one
@@ -34,11 +40,16 @@ impl<T: Real> Code<T> {
     /// Each program comes with the length of its output.
     pub fn new(inputs: usize, programs: &[(&Lockstep, usize)]) -> Code<T> {
         let mut tables = Tables::default();
-        let routines = (programs.iter())
-            .map(|&(lockstep, outputs)| emit::emit(&lockstep.program, inputs, outputs, &mut tables))
+        let methods = (programs.iter())
+            .map(|&(lockstep, outputs)| match lockstep.obstacle() {
+                None => {
+                    Method::Together(emit::emit(&lockstep.program, inputs, outputs, &mut tables))
+                }
+                Some(_) => Method::Apart(Box::new(lockstep.clone()), outputs),
+            })
             .collect();
         Code {
-            routines,
+            methods,
             reals: tables.reals.iter().map(|&x| T::of(x)).collect(),
             wholes: tables.wholes,
             inputs,
@@ -47,22 +58,25 @@ impl<T: Real> Code<T> {
 
     /// How many numbers each chain needs.
     pub fn rows(&self) -> usize {
-        self.routines
-            .iter()
-            .map(|routine| routine.rows)
-            .max()
-            .unwrap_or(0)
+        let rows = self.methods.iter().map(|method| match method {
+            Method::Together(routine) => routine.rows,
+            Method::Apart(_, outputs) => self.inputs + outputs,
+        });
+        rows.max().unwrap_or(0)
     }
 
     /// Room for `chains` chains, a multiple of the lanes in a line.
     pub fn workspace(&self, chains: usize) -> Workspace {
         let width = chains / T::LANES;
-        let counters = self.routines.iter().map(|routine| routine.counters).max();
+        let counters = self.methods.iter().map(|method| match method {
+            Method::Together(routine) => routine.counters,
+            Method::Apart(..) => 0,
+        });
         Workspace {
             width,
             inputs: self.inputs,
             lines: vec![Line::ZERO; self.rows() * width],
-            counters: vec![0; counters.unwrap_or(0)],
+            counters: vec![0; counters.max().unwrap_or(0)],
             targets: vec![0.0; chains],
         }
     }

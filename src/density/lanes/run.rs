@@ -1,7 +1,8 @@
 //! The interpreter.
 
 use super::instruction::*;
-use super::{Code, Workspace};
+use super::{Code, Method, Workspace};
+use crate::density::Lockstep;
 use crate::density::primitive::{Binary, Unary};
 use crate::simd::{Line, Real, Vector, lanes, lanes_mut, math};
 use fearless_simd::{Level, Simd, dispatch, prelude::*};
@@ -11,7 +12,10 @@ impl<T: Real> Code<T> {
     /// Runs the `nth` program on the workspace's input.
     #[inline(never)]
     pub fn run(&self, level: Level, nth: usize, workspace: &mut Workspace) {
-        let routine = &self.routines[nth];
+        let routine = match &self.methods[nth] {
+            Method::Together(routine) => routine,
+            Method::Apart(program, outputs) => return run_apart::<T>(program, *outputs, workspace),
+        };
         let width = workspace.width;
         workspace.lines[self.inputs * width..][..routine.outputs * width].fill(Line::ZERO);
         workspace.targets.fill(0.0);
@@ -24,6 +28,28 @@ impl<T: Real> Code<T> {
             counters: &mut workspace.counters,
         }
         .run(&routine.instructions, &mut workspace.targets));
+    }
+}
+
+/// Runs the chains one after another on the reference executor. One that is rejected gets NaN
+/// for its output.
+fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
+    let (chains, inputs) = (workspace.chains(), workspace.inputs);
+    let (given, results) = lanes_mut::<T>(&mut workspace.lines).split_at_mut(inputs * chains);
+    let (mut evaluator, mut output) = (program.evaluator(), vec![0.0; outputs]);
+    for (chain, target) in workspace.targets.iter_mut().enumerate() {
+        let input: Vec<f64> = (0..inputs)
+            .map(|row| given[row * chains + chain].into())
+            .collect();
+        let found =
+            (input.iter().all(|x| x.is_finite())).then(|| evaluator(&input, &mut output).ok());
+        *target = found.flatten().unwrap_or_else(|| {
+            output.fill(f64::NAN);
+            f64::NEG_INFINITY
+        });
+        for (row, &x) in output.iter().enumerate() {
+            results[row * chains + chain] = T::of(x);
+        }
     }
 }
 
@@ -174,8 +200,38 @@ impl<'a, T: Real, S: Simd> Interpreter<'a, T, S> {
             Unary::Log1p => each!(self, to, |x| math::log1p::<T, S>(simd, x)),
             Unary::InvLogit => each!(self, to, |x| math::inv_logit::<T, S>(simd, x)),
             Unary::Log1pExp => each!(self, to, |x| math::log1p_exp::<T, S>(simd, x)),
-            Unary::Lgamma | Unary::Digamma => lane_by_lane::<T>(self.row(to), self.row(x), op),
+            Unary::Detach => each!(self, to, |x| x),
+            Unary::Lgamma => each!(self, to, |x| {
+                self.where_positive(op, x, math::lgamma_of_positive::<T, S>(simd, x))
+            }),
+            Unary::Digamma => each!(self, to, |x| {
+                self.where_positive(op, x, math::digamma_of_positive::<T, S>(simd, x))
+            }),
+            Unary::LogPhi if T::FRACTION_BITS < 32 => {
+                each!(self, to, |x| math::coarse_log_phi::<T, S>(simd, x))
+            }
+            Unary::Sin | Unary::Cos | Unary::Atan | Unary::LogPhi | Unary::InvPhi => {
+                (self.row(to).iter().zip(self.row(x)))
+                    .for_each(|(to, x)| to.set(lane_by_lane::<T>(op, x.get())));
+            }
         }
+    }
+
+    /// `usual` in the lanes where `x` is positive and finite, and `op` of `x` in the others.
+    #[inline(always)]
+    fn where_positive(&self, op: Unary, x: Vector<T, S>, usual: Vector<T, S>) -> Vector<T, S> {
+        let [least, most] = [
+            T::splat(self.simd, T::SMALLEST_NORMAL),
+            T::splat(self.simd, f64::INFINITY),
+        ];
+        let is_usual = x.simd_ge(least) & x.simd_lt(most);
+        if is_usual.all_true() {
+            return usual;
+        }
+        is_usual.select(
+            usual,
+            T::load(self.simd, lane_by_lane::<T>(op, T::line(self.simd, x))),
+        )
     }
 
     #[inline(always)]
@@ -220,10 +276,8 @@ impl<'a, T: Real, S: Simd> Interpreter<'a, T, S> {
 
 /// For the functions that have no vector form.
 #[inline(never)]
-fn lane_by_lane<T: Real>(to: &[Cell<Line>], from: &[Cell<Line>], op: Unary) {
-    for (to, from) in to.iter().zip(from) {
-        let mut line = [from.get()];
-        (lanes_mut::<T>(&mut line).iter_mut()).for_each(|x| *x = T::of(op.apply((*x).into())));
-        to.set(line[0]);
-    }
+fn lane_by_lane<T: Real>(op: Unary, line: Line) -> Line {
+    let mut line = [line];
+    (lanes_mut::<T>(&mut line).iter_mut()).for_each(|x| *x = T::of(op.apply((*x).into())));
+    line[0]
 }

@@ -102,7 +102,7 @@ impl<Guest: Observer> Observer for Watchers<'_, Guest> {
         usage.reads_unset |= !std::mem::replace(&mut usage.touched[offset], true);
     }
 
-    fn write(&mut self, array: ArrayId, offset: usize) {
+    fn write(&mut self, array: ArrayId, offset: usize, _: Value, _: bool) {
         let usage = &mut self.0.arrays[array];
         usage.overwritten |= std::mem::replace(&mut usage.touched[offset], true);
     }
@@ -112,7 +112,7 @@ impl<Guest: Observer> Observer for Watchers<'_, Guest> {
     }
 
     /// The input is arbitrary, so only fixed conditions mean anything.
-    fn enforces(&self, condition: Value) -> bool {
+    fn enforces(&mut self, condition: Value, _: impl FnOnce() -> Failure) -> bool {
         !self.0.varies[condition]
     }
 }

@@ -154,7 +154,7 @@ impl Fusion {
                 | Statement::If {
                     condition: value, ..
                 } => (None, vec![value]),
-                Statement::Loop { .. } => (None, vec![]),
+                Statement::Loop { .. } | Statement::Call(..) => (None, vec![]),
             };
             if let Some(place) = place {
                 if place.array == self.array {

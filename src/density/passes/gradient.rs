@@ -208,7 +208,7 @@ impl<'p> Differentiator<'p> {
                 self.scope.1.pop();
                 self.rewriter.out.close();
             }
-            Statement::Loop { .. } => unreachable!("every loop is counted by now"),
+            Statement::Loop { .. } | Statement::Call(..) => unreachable!("this is not lockstep"),
             Statement::If { .. } => {
                 Rewriter::copy(self, statement, |pass, block| pass.replay(block, settled));
             }

@@ -7,6 +7,7 @@
 mod facts;
 mod fuse;
 mod gradient;
+mod mask;
 mod prune;
 mod rewrite;
 mod simplify;
@@ -17,13 +18,15 @@ pub(super) use variation::Variation;
 
 use super::primitive::{Binary, Unary};
 use super::program::{Block, Op, Per, Program, Statement, Value};
-use super::reference::Failure;
+use super::reference::{Cause, Failure, Machine, Observer};
+use super::tape::Tape;
 use facts::Facts;
 use prune::{Keep, prune};
 use simplify::simplify;
 use tabulate::tabulate;
 
-/// A program that the lockstep executors can run.
+/// A program that the lockstep executors can run. One that has an [obstacle](Lockstep::obstacle)
+/// runs on the CPU only, one chain after another.
 #[derive(Clone, Debug)]
 pub struct Lockstep {
     pub(super) program: Program,
@@ -31,29 +34,115 @@ pub struct Lockstep {
     pub constant: f64,
     /// For each loop counter, the most trips that its loop takes.
     pub(super) most_trips: Per<Value, usize>,
+    apart: Option<Apart>,
+}
+
+#[derive(Clone, Debug)]
+struct Apart {
+    obstacle: Failure,
+    /// Whether the output is the target's gradient, which a tape finds.
+    taped: bool,
+    /// How many values one run computed.
+    steps: usize,
+}
+
+impl Observer for usize {
+    fn value(&mut self, _: Value, _: f64) {
+        *self += 1;
+    }
 }
 
 impl Lockstep {
     /// Checks all that depends on data alone, folds it, and fuses loops.
     pub fn new(source: &Program) -> Result<Lockstep, Failure> {
-        let (program, constant) = tabulate(&tidy(source))?;
+        let plain = tidy(source);
+        let mut masked = plain.clone();
+        while let Some(next) = mask::mask(&masked) {
+            masked = tidy(&next);
+        }
+        let (program, constant) = match tabulate(&masked) {
+            Ok(tabulated) => tabulated,
+            // An index may stray in an arm that no chain would take.
+            Err(Failure {
+                site,
+                cause: Cause::NotLockstep | Cause::OutOfBounds,
+            }) => {
+                return Ok(Lockstep::apart(
+                    plain,
+                    Failure {
+                        site,
+                        cause: Cause::NotLockstep,
+                    },
+                ));
+            }
+            Err(failure) => return Err(failure),
+        };
         // Fusing can bring data-only terms together, and unrolling can expose more to fuse.
         let fused = tidy(&fuse::fuse(tidy(&program)));
         Lockstep::finish(&fuse::fuse(fused), constant)
     }
 
+    fn apart(program: Program, obstacle: Failure) -> Lockstep {
+        let (inputs, outputs) = program.vector_lengths();
+        let mut steps = 0;
+        // A run that is rejected part of the way still gives the scale of the work.
+        _ = Machine::new(&program, 0).run_observed(
+            &vec![0.1; inputs],
+            &mut vec![0.0; outputs],
+            &mut steps,
+        );
+        Lockstep {
+            most_trips: program.per_value(0),
+            program,
+            constant: 0.0,
+            apart: Some(Apart {
+                obstacle,
+                taped: false,
+                steps,
+            }),
+        }
+    }
+
+    /// The place where chains would take different paths, if there is one.
+    pub fn obstacle(&self) -> Option<&Failure> {
+        self.apart.as_ref().map(|apart| &apart.obstacle)
+    }
+
     /// The same target, with its gradient as the output.
     pub fn with_gradient(&self) -> Result<Lockstep, Failure> {
+        if let Some(apart) = self.apart.clone() {
+            return Ok(Lockstep {
+                apart: Some(Apart {
+                    taped: true,
+                    ..apart
+                }),
+                ..self.clone()
+            });
+        }
         let program = gradient::gradient(&self.program, &Facts::of(&self.program)?);
         Lockstep::finish(&program, self.constant)
     }
 
     /// The same output, without the work that only the target needs.
     pub fn output_only(&self) -> Lockstep {
+        if self.apart.is_some() {
+            return self.clone();
+        }
         Lockstep {
             program: prune(self.program.clone(), Keep::Output),
             constant: 0.0,
-            most_trips: self.most_trips.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// Runs points on the reference executor: it fills the output, and returns the target.
+    pub fn evaluator(&self) -> impl FnMut(&[f64], &mut [f64]) -> Result<f64, Failure> {
+        let mut machine = Machine::new(&self.program, 0);
+        let taped = self.apart.as_ref().is_some_and(|apart| apart.taped);
+        let mut tape = taped.then(|| Tape::new(&self.program));
+        move |input, output| match &mut tape {
+            Some(tape) => tape.run(&mut machine, input, output),
+            None => machine.run(input, output),
         }
     }
 
@@ -61,9 +150,13 @@ impl Lockstep {
         &self.program
     }
 
-    /// Roughly how many operations one run takes. One that calls `exp` or `log` counts as six.
+    /// Roughly how many operations on a lane one run takes. One that calls `exp` or `log` counts
+    /// as six, and one of a chain that runs apart as a hundred.
     pub fn operations(&self) -> f64 {
-        self.operations_in(&self.program.body)
+        match &self.apart {
+            Some(apart) => 100.0 * apart.steps as f64,
+            None => self.operations_in(&self.program.body),
+        }
     }
 
     fn operations_in(&self, block: &Block) -> f64 {
@@ -89,6 +182,7 @@ impl Lockstep {
             most_trips: facts::most_trips(&program)?,
             program,
             constant: constant + more,
+            apart: None,
         })
     }
 }

@@ -43,7 +43,7 @@ impl Liveness<'_> {
     fn is_live(&self, statement: &Statement) -> bool {
         match statement {
             Statement::Let(value) => self.values[*value],
-            Statement::Declare(array, _) => self.arrays[*array],
+            Statement::Declare(array, _) | Statement::Call(_, _, array) => self.arrays[*array],
             Statement::Store(place, _) | Statement::Add(place, _) => {
                 let output = matches!(self.program.array(place.array).role, Role::Output(_));
                 output || self.arrays[place.array]
@@ -60,6 +60,7 @@ impl Liveness<'_> {
         let mut read = None;
         match statement {
             Statement::Require { evidence, .. } => needed.extend(evidence),
+            Statement::Call(_, input, _) => read = Some(*input),
             Statement::Let(_) => read = self.program.place_of(statement).map(|place| place.array),
             Statement::Loop {
                 trips: Trips::While(flag),

@@ -97,6 +97,10 @@ impl<'p> Rewriter<'p> {
                 let (place, value) = (this.place(place), this.value(*value));
                 this.out.add_to(place.array, &place.index, value);
             }
+            Statement::Call(procedure, input, output) => {
+                let (input, output) = (this.array(*input), this.array(*output));
+                this.out.call(*procedure, input, output);
+            }
             Statement::Target(term) => {
                 let term = this.value(*term);
                 this.out.target(term);

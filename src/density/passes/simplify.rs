@@ -50,7 +50,7 @@ impl<'p> Simplifier<'p> {
     fn statement(&mut self, statement: &'p Statement) {
         match statement {
             Statement::Let(value) => self.define(*value),
-            Statement::Declare(array, _) => {
+            Statement::Declare(array, _) | Statement::Call(_, _, array) => {
                 self.known.remove(array);
                 Rewriter::copy(self, statement, Self::block);
             }

@@ -33,6 +33,10 @@ impl Variation {
                     arrays[place.array] = true;
                     spreading = true;
                 }
+                Statement::Call(_, input, output) if arrays[*input] && !arrays[*output] => {
+                    arrays[*output] = true;
+                    spreading = true;
+                }
                 _ => {}
             });
         }
@@ -41,10 +45,14 @@ impl Variation {
 
     /// Checks that all chains take the same path through the program.
     pub fn require_lockstep(&self, program: &Program) -> Result<(), Failure> {
-        let mut culprit = None;
+        let (mut culprit, mut stored) = (None, program.per_array(None));
         visit(&program.body, &mut |statement| {
             let mut steering = program.steering(statement).iter().copied();
+            if let Statement::Store(place, value) = statement {
+                stored[place.array] = Some(*value);
+            }
             culprit = culprit.or(match statement {
+                Statement::Call(_, input, _) if self.arrays[*input] => stored[*input],
                 Statement::Loop {
                     counter,
                     trips: Trips::While(flag),
@@ -67,7 +75,7 @@ impl Variation {
             | Statement::Require {
                 condition: value, ..
             } => self.values[*value],
-            Statement::Declare(array, _) => self.arrays[*array],
+            Statement::Declare(array, _) | Statement::Call(_, _, array) => self.arrays[*array],
             Statement::Store(place, _) | Statement::Add(place, _) => self.arrays[place.array],
             _ => (statement.blocks().flatten()).any(|inner| self.statement(inner)),
         }

@@ -194,6 +194,7 @@ impl Writer<'_> {
     fn statement(&mut self, statement: &Statement) {
         match statement {
             Statement::Let(value) => self.define(*value),
+            Statement::Call(..) => unreachable!("this is not lockstep"),
             Statement::Declare(array, _) => {
                 for name in self.declare(*array) {
                     self.line(format!("var {name} = 0f;"));
@@ -353,5 +354,11 @@ fn function_name(op: Unary) -> &'static str {
         Unary::Log1pExp => "log1p_exp",
         Unary::Lgamma => "lgamma",
         Unary::Digamma => "digamma",
+        Unary::Sin => "sine",
+        Unary::Cos => "cosine",
+        Unary::Atan => "arctangent",
+        Unary::LogPhi => "log_phi",
+        Unary::InvPhi => "inv_phi",
+        Unary::Detach => "",
     }
 }

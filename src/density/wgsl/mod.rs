@@ -10,6 +10,7 @@ mod function;
 
 use super::memory::Tables;
 use super::passes::Lockstep;
+use crate::simd::math::NORMAL_TAIL;
 
 /// A function that takes no more loop iterations than this is never cut, and has no code for it.
 const ALWAYS_WHOLE: u64 = 1024;
@@ -56,6 +57,9 @@ impl Shader {
             "const INPUTS = {inputs}u;\nconst TARGET_ROW = {target_row}u;\n{}",
             include_str!("../../../shaders/density.wgsl")
         );
+        let horner = |sum, term: &f64| format!("({sum}) * u + {term:e}");
+        let polynomial = (NORMAL_TAIL.iter().rev()).fold("0.0".to_owned(), horner);
+        source += &format!("fn tail_polynomial(u: f32) -> f32 {{ return {polynomial}; }}\n");
         let mut tables = Tables::default();
         let (mut functions, mut rows) = (Vec::new(), 0);
         for &(name, lockstep, outputs) in programs {

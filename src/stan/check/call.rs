@@ -21,12 +21,11 @@ impl Checker<'_> {
         has_bar: bool,
         span: Span,
     ) -> Outcome<Expr> {
-        // The unnormalised forms may drop constants. They need not.
-        let text = name
-            .text
-            .replace("_lupdf", "_lpdf")
-            .replace("_lupmf", "_lpmf");
+        let text = normalised(name.text);
         if !self.has_function(&text) {
+            if let Some(call) = self.solver(name, arguments, span)? {
+                return Ok(call);
+            }
             return Err(self.unknown_function(name, &text));
         }
         self.check_context(name)?;
@@ -85,12 +84,13 @@ impl Checker<'_> {
         }
     }
 
-    fn has_function(&self, name: &str) -> bool {
+    pub(super) fn has_function(&self, name: &str) -> bool {
         self.overloads.contains_key(name) || !library::overloads(name).is_empty()
     }
 
     fn function_names(&self) -> impl Iterator<Item = &str> {
-        let built_in = library::function_names().map(|name| -> &str { name });
+        let built_in =
+            (library::function_names().chain(super::solver_names())).map(|name| -> &str { name });
         built_in.chain(self.overloads.keys().copied())
     }
 
@@ -114,6 +114,9 @@ impl Checker<'_> {
         } else if name.text.ends_with("_lp") {
             let places = "transformed parameters, the model block and `_lp` functions";
             (&[TransformedParameters, Model], &["_lp"], places)
+        } else if name.text.ends_with("_jacobian") {
+            let places = "transformed parameters and `_jacobian` functions";
+            (&[TransformedParameters], &["_jacobian"], places)
         } else if ends_in(name.text, &["_lupdf", "_lupmf"]) {
             let places = "the model block and `_lpdf`, `_lpmf` and `_lp` functions";
             (&[Model], &["_lpdf", "_lpmf", "_lp"], places)
@@ -129,7 +132,7 @@ impl Checker<'_> {
         }
     }
 
-    fn resolve(&self, name: Name, arguments: Vec<Expr>, span: Span) -> Outcome<Expr> {
+    pub(super) fn resolve(&self, name: Name, arguments: Vec<Expr>, span: Span) -> Outcome<Expr> {
         let given = types_of(&arguments);
         let own = self.user_function(name, &arguments)?;
         if let Some(id) = own.filter(|_| !library::has_exactly(name.text, &given)) {
@@ -146,7 +149,11 @@ impl Checker<'_> {
     }
 
     /// The overload that needs the fewest promotions.
-    fn user_function(&self, name: Name, arguments: &[Expr]) -> Outcome<Option<FunctionId>> {
+    pub(super) fn user_function(
+        &self,
+        name: Name,
+        arguments: &[Expr],
+    ) -> Outcome<Option<FunctionId>> {
         let mut fitting: Vec<(usize, FunctionId)> = (self.overloads.get(name.text).into_iter())
             .flatten()
             .filter_map(|&id| Some((promotions(self.definitions[id], arguments)?, id)))
@@ -172,7 +179,7 @@ impl Checker<'_> {
         Ok(Some(id))
     }
 
-    fn mismatch(&self, name: Name, given: &[Type]) -> Diagnostic {
+    pub(super) fn mismatch(&self, name: Name, given: &[Type]) -> Diagnostic {
         let own = (self.overloads.get(name.text).into_iter().flatten())
             .map(|&id| types::list(&argument_types(self.definitions[id])));
         let forms: Vec<String> = own.chain(library::argument_lists(name.text)).collect();
@@ -183,6 +190,11 @@ impl Checker<'_> {
         };
         error.help(format!("it takes {}", forms.join(" or ")))
     }
+}
+
+/// The unnormalised forms may drop constants. They need not.
+pub(super) fn normalised(name: &str) -> String {
+    name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
 }
 
 /// `normal` for `normal_lpdf`.

@@ -73,10 +73,6 @@ impl Checker<'_> {
                 ExprKind::Library(function, all)
             }));
         }
-        let by_matrix = given.get(1) == Some(&Base::Matrix.array(0)) && !given[0].is_scalar();
-        if sign == "\\" || (sign == "/" && by_matrix) {
-            return Err(Diagnostic::unsupported(span, "division by a matrix"));
-        }
         let message = format!("`{sign}` does not apply to {}", types::list(&given));
         let (error, dotted) = (Diagnostic::new(span, message), format!(".{sign}"));
         Err(match library::resolve(&dotted, &given) {
@@ -161,7 +157,7 @@ pub(super) fn compound(
     }
 }
 
-fn number(x: f64, ty: Type, span: Span) -> Expr {
+pub(super) fn number(x: f64, ty: Type, span: Span) -> Expr {
     compound(Vec::new(), ty, span, |_| ExprKind::Number(x))
 }
 

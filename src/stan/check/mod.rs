@@ -2,8 +2,12 @@
 
 mod call;
 mod expression;
+mod solver;
 mod statement;
 pub mod tree;
+mod truncation;
+
+pub use solver::solver_names;
 
 use super::diagnostic::{Diagnostic, Outcome};
 use super::parse::ast::{self, Name};
@@ -22,6 +26,7 @@ pub fn program(syntax: &ast::Program) -> Outcome<Program> {
         context: Context::Block(Block::Data),
         loops: 0,
         sizing: false,
+        prints: false,
     };
     checker.collect(&syntax.functions)?;
     let functions = (checker.definitions.clone().into_iter())
@@ -35,6 +40,7 @@ pub fn program(syntax: &ast::Program) -> Outcome<Program> {
         variables: checker.variables,
         functions,
         blocks,
+        prints: checker.prints,
     })
 }
 
@@ -51,6 +57,7 @@ struct Checker<'a> {
     loops: usize,
     /// Whether this is the size of a block's variable, which only data may decide.
     sizing: bool,
+    prints: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -162,6 +169,7 @@ impl<'a> Checker<'a> {
             span: name.span,
             origin,
             fixed: ty.holds_ints() || self.in_blocks(&[Block::Data, Block::TransformedData]),
+            reassigned: false,
         });
         self.visible.insert(name.text, id);
         self.declared.push(name.text);

@@ -101,9 +101,22 @@ impl<'a> Checker<'a> {
             Written::Declare(..) => StatementKind::Block(self.body(statement)?),
             Written::Block(inner) => StatementKind::Block(self.inner_scope(inner)?),
             Written::Assign(place, operator, value) => self.assignment(place, *operator, value)?,
-            Written::Tilde(name, arguments) => {
+            Written::Tilde(name, arguments, bounds) => {
                 self.may_add_to_target(span)?;
-                StatementKind::Target(self.tilde(*name, arguments, span)?)
+                let density = self.tilde(*name, arguments, span)?;
+                match &**bounds {
+                    [None, None] => StatementKind::Target(density),
+                    bounds => self.truncated(*name, density, bounds)?,
+                }
+            }
+            Written::Jacobian(term) => {
+                if !self.in_blocks(&[Block::TransformedParameters])
+                    && !self.in_function_ending(&["_jacobian"])
+                {
+                    let message = "only transformed parameters and `_jacobian` functions may add to the Jacobian";
+                    return Err(Diagnostic::new(span, message));
+                }
+                StatementKind::Target(self.expression(term)?)
             }
             Written::Target(term) => {
                 self.may_add_to_target(span)?;
@@ -135,8 +148,11 @@ impl<'a> Checker<'a> {
             Written::Break => StatementKind::Break,
             Written::Continue => StatementKind::Continue,
             Written::Return(value) => StatementKind::Return(self.returned(value.as_ref(), span)?),
-            Written::Reject(parts) => self.reject(parts)?,
-            Written::Unsupported(what) => return Err(Diagnostic::unsupported(span, what)),
+            Written::Reject(parts) => self.message(parts, StatementKind::Reject)?,
+            Written::Print(parts) => {
+                self.prints = true;
+                self.message(parts, StatementKind::Print)?
+            }
         })
     }
 
@@ -171,7 +187,7 @@ impl<'a> Checker<'a> {
     }
 
     fn assignment(
-        &self,
+        &mut self,
         place: &ast::Expr,
         operator: Option<&str>,
         value: &ast::Expr,
@@ -191,6 +207,7 @@ impl<'a> Checker<'a> {
             let message = "only a variable, or a part of one, can be assigned to";
             return Err(Diagnostic::new(place.span, message));
         };
+        self.variables[id].reassigned = true;
         let fault = match self.variables[id].origin {
             Origin::Loop => "a loop's variable".to_owned(),
             Origin::Argument => "a function's argument".to_owned(),
@@ -224,7 +241,11 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn reject(&self, parts: &[ast::Printed]) -> Outcome<StatementKind> {
+    fn message(
+        &self,
+        parts: &[ast::Printed],
+        kind: fn(Vec<String>, Vec<Expr>) -> StatementKind,
+    ) -> Outcome<StatementKind> {
         let (mut pieces, mut values) = (vec![String::new()], Vec::new());
         for part in parts {
             match part {
@@ -235,7 +256,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        Ok(StatementKind::Reject(pieces, values))
+        Ok(kind(pieces, values))
     }
 }
 

@@ -16,6 +16,7 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// In the order of [`Block::ALL`].
     pub blocks: [Vec<Statement>; 6],
+    pub prints: bool,
 }
 
 impl Program {
@@ -40,6 +41,8 @@ pub struct Variable {
     pub origin: Origin,
     /// See [`Expr::fixed`].
     pub fixed: bool,
+    /// Whether it is assigned to anywhere but in its declaration.
+    pub reassigned: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +90,7 @@ pub enum StatementKind {
     Return(Option<Expr>),
     /// The message's pieces of text, with a value between each two.
     Reject(Vec<String>, Vec<Expr>),
+    Print(Vec<String>, Vec<Expr>),
 }
 
 impl Statement {
@@ -128,9 +132,24 @@ pub enum ExprKind {
     /// A function or an operator of the library.
     Library(&'static library::Function, Vec<Expr>),
     User(FunctionId, Vec<Expr>),
+    /// A call that takes one of the program's functions.
+    Solver(Solver, FunctionId, Vec<Expr>),
     /// Only the arm that is chosen may run. `&&` and `||` take this form too.
     Conditional(Box<[Expr; 3]>),
     Index(Box<Expr>, Vec<Index<Expr>>),
     /// An array, row vector or matrix literal: its parts, along a new first axis.
     Stack(Vec<Expr>),
+}
+
+/// Each takes its own arguments, which are listed here, and then those that it passes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Solver {
+    /// The first state, its time, the times wanted, two tolerances and the most steps.
+    Ode,
+    /// A guess, the tolerance for the function's value, and the most steps.
+    Root,
+    /// Two limits and the relative tolerance.
+    Integral,
+    /// The shared parameters, and three arrays that have an element for each job.
+    Map,
 }

@@ -13,9 +13,10 @@ pub use tensor::{Storage, Tensor};
 
 use super::diagnostic::Span;
 use crate::density::reference::MOST_ELEMENTS;
-use crate::density::{Array, Builder, Program, Random, Value};
+use crate::density::{Array, Builder, Procedure, Program, Random, Role, Value};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Code {
     builder: RefCell<Builder>,
@@ -83,6 +84,30 @@ impl Code {
         self.build(|builder| builder.random(law, &values(arguments)))
     }
 
+    /// The results of a procedure, which have these extents.
+    pub fn call<'c>(
+        &'c self,
+        procedure: Procedure,
+        input: &Tensor<'c>,
+        extents: &[Num<'c>],
+    ) -> Tensor<'c> {
+        let (copy, output) = (
+            self.declare(&input.extents, false),
+            self.declare(extents, false),
+        );
+        copy.fill(&input.map(Num::detached));
+        self.builder
+            .borrow_mut()
+            .call(procedure, copy.id, output.id);
+        output.tensor()
+    }
+
+    /// A list of constants.
+    pub fn table(&self, numbers: &Arc<[f64]>) -> Tensor<'_> {
+        self.view(Array::new(Role::Data(numbers.clone()), &[numbers.len()]))
+            .tensor()
+    }
+
     /// Adds data, or a view of the input or output.
     pub fn view(&self, array: Array) -> Storage<'_> {
         Storage {
@@ -132,6 +157,16 @@ impl Code {
         (self.builder.borrow_mut()).require(condition.value, site, &values(evidence));
     }
 
+    /// Writes text with one number between each two pieces. It is a requirement that always fails,
+    /// and that whoever runs the program lets pass.
+    pub fn print(&self, pieces: Vec<String>, numbers: &[Num]) {
+        let (site, never) = (
+            self.sites.borrow_mut().printing_site(pieces),
+            self.number(0.0),
+        );
+        (self.builder.borrow_mut()).require(never.value, site, &values(numbers));
+    }
+
     pub fn require_same_size<'c>(&self, a: Num<'c>, b: Num<'c>) {
         if a.value != b.value {
             self.require(a.equals(b), "the sizes do not match: {} and {}", &[a, b]);
@@ -176,6 +211,16 @@ impl Code {
     pub fn repeat_while<T>(&self, flag: &Storage, body: impl FnOnce() -> T) -> T {
         self.builder.borrow_mut().open_while(flag.id);
         self.finish_block(body)
+    }
+
+    /// Unless `first` is zero, runs `body` until it gives zero.
+    pub fn repeat_until_zero<'c, E>(
+        &'c self,
+        first: Num<'c>,
+        body: impl FnOnce() -> Result<Num<'c>, E>,
+    ) -> Result<(), E> {
+        let flag = self.cell(first, true);
+        self.repeat_while(&flag, || body().map(|again| flag.set(again)))
     }
 
     pub fn when<T>(&self, condition: Num, body: impl FnOnce() -> T) -> T {

@@ -63,7 +63,8 @@ macro_rules! unary_methods {
 
 impl<'c> Num<'c> {
     unary_methods!(abs Abs, floor Floor, sqrt Sqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p,
-        inv_logit InvLogit, log1p_exp Log1pExp, lgamma Lgamma);
+        inv_logit InvLogit, log1p_exp Log1pExp, lgamma Lgamma, digamma Digamma,
+        sin Sin, cos Cos, atan Atan, log_phi LogPhi, inv_phi InvPhi, detached Detach);
 
     fn unary(self, op: Unary) -> Num<'c> {
         self.code.build(|builder| builder.unary(op, self.value))
@@ -80,6 +81,10 @@ impl<'c> Num<'c> {
 
     pub fn pow(self, exponent: impl Operand<'c>) -> Num<'c> {
         self.binary(Binary::Pow, exponent)
+    }
+
+    pub fn trigamma(self) -> Num<'c> {
+        self.code.build(|builder| builder.trigamma(self.value))
     }
 
     pub fn square(self) -> Num<'c> {
@@ -128,6 +133,29 @@ impl<'c> Num<'c> {
             (Some(0.0), _) | (_, Some(0.0)) => self.code.number(0.0),
             _ => self * y,
         }
+    }
+
+    /// Both operands are 0 or 1.
+    pub fn or(self, y: Num<'c>) -> Num<'c> {
+        self.select(1.0, y)
+    }
+
+    /// The value of `then` if this is not zero. The arm that is not taken may do anything.
+    pub fn branch(
+        self,
+        then: impl FnOnce() -> Num<'c>,
+        otherwise: impl FnOnce() -> Num<'c>,
+    ) -> Num<'c> {
+        if let Some(known) = self.constant() {
+            return if known != 0.0 { then() } else { otherwise() };
+        }
+        let result = self.code.cell(0.0, false);
+        self.code.when(self, || {
+            result.set(then());
+            self.code.otherwise();
+            result.set(otherwise());
+        });
+        result.get()
     }
 
     /// `then` if this is not zero. Both are computed and differentiated.
@@ -179,12 +207,24 @@ impl<'c> Num<'c> {
         high + (low - high.is_finite().select(high, 0.0)).log1p_exp()
     }
 
+    /// log(1 − exp(self)), by whichever form keeps its digits.
+    pub fn log1m_exp(self) -> Num<'c> {
+        let near_zero = self.gt(-std::f64::consts::LN_2);
+        let far = (-near_zero.select(-1.0, self).exp()).log1p();
+        near_zero.select((-self.expm1()).log(), far)
+    }
+
+    /// log(exp(self) − exp(y))
+    pub fn log_diff_exp(self, y: Num<'c>) -> Num<'c> {
+        self + (y - self.equals(f64::NEG_INFINITY).select(0.0, self)).log1m_exp()
+    }
+
     /// A log density at this variate: `density` where `inside` holds, and −∞ elsewhere.
     pub fn supported(self, inside: Num<'c>, density: impl FnOnce(Num<'c>) -> Num<'c>) -> Num<'c> {
         if self.code.targeting.get() {
             (self.code).require(inside, "the distribution has no density at {}", &[self]);
             return density(self);
         }
-        inside.select(density(inside.select(self, 1.0)), f64::NEG_INFINITY)
+        inside.branch(|| density(self), || self.code.number(f64::NEG_INFINITY))
     }
 }

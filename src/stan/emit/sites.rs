@@ -5,8 +5,8 @@ use crate::density::reference::{Cause, Failure, MOST_TRIPS};
 use crate::stan::diagnostic::{Diagnostic, Span, show_number};
 use std::collections::HashMap;
 
-/// A span and, for a requirement, the pieces of its message.
-type Meaning = (Span, Vec<String>);
+/// A span and, for a requirement, the pieces of its message. What is printed has no span.
+type Meaning = (Option<Span>, Vec<String>);
 
 #[derive(Default)]
 pub struct Sites {
@@ -16,7 +16,21 @@ pub struct Sites {
 
 impl Sites {
     pub(super) fn site(&mut self, span: Span, pieces: Vec<String>) -> Site {
-        *(self.known.entry((span, pieces))).or_insert_with_key(|meaning| {
+        self.number((Some(span), pieces))
+    }
+
+    pub(super) fn printing_site(&mut self, pieces: Vec<String>) -> Site {
+        self.number((None, pieces))
+    }
+
+    /// The text, if this is no failure but something to print.
+    pub fn printed(&self, failure: &Failure) -> Option<String> {
+        let is_text = matches!(self.meanings.get(&failure.site), Some((None, _)));
+        is_text.then(|| self.explain(failure).message)
+    }
+
+    fn number(&mut self, meaning: Meaning) -> Site {
+        *(self.known.entry(meaning)).or_insert_with_key(|meaning| {
             // Site 0 is the builder's default, and means no place.
             let site = Site(self.meanings.len() as u32 + 1);
             self.meanings.insert(site, meaning.clone());
@@ -40,12 +54,9 @@ impl Sites {
             }
             Cause::Extents(extents) => format!("an array cannot have the sizes {extents:?}"),
             Cause::Endless => format!("the loops have not ended after {MOST_TRIPS} trips"),
-            Cause::OutOfBounds => "this assignment falls outside its variable".to_owned(),
-            Cause::NotLockstep => {
-                let what = "a branch, loop bound, size or index that depends on a parameter";
-                return Diagnostic::unsupported(span, what);
-            }
+            Cause::OutOfBounds => "an index falls outside its variable".to_owned(),
+            Cause::NotLockstep => "takes steps that depend on the parameters".to_owned(),
         };
-        Diagnostic::new(span, message)
+        Diagnostic::new(span.unwrap_or_default(), message)
     }
 }

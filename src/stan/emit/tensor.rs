@@ -118,6 +118,10 @@ impl<'c> Tensor<'c> {
         Tensor::zip(std::slice::from_ref(self), move |x| f(x[0]))
     }
 
+    pub fn with(&self, y: &Tensor<'c>, f: impl Fn(Num<'c>, Num<'c>) -> Num<'c> + 'c) -> Tensor<'c> {
+        Tensor::zip(&[self.clone(), y.clone()], move |x| f(x[0], x[1]))
+    }
+
     /// The same elements in another arrangement: `locate` gives the old index of a new one.
     pub fn rearranged(
         &self,
@@ -142,6 +146,14 @@ impl<'c> Tensor<'c> {
 
     pub fn transposed(&self) -> Tensor<'c> {
         self.rearranged(&[self.extents[1], self.extents[0]], |at| vec![at[1], at[0]])
+    }
+
+    /// In reverse order along the first axis.
+    pub fn reversed(&self) -> Tensor<'c> {
+        let last = self.length() - 1.0;
+        self.rearranged(&self.extents, move |at| {
+            [&[last - at[0]], &at[1..]].concat()
+        })
     }
 
     pub fn diagonal(&self) -> Tensor<'c> {
@@ -191,6 +203,25 @@ impl<'c> Tensor<'c> {
         self.at(&[])
     }
 
+    /// The last extent.
+    pub fn width(&self) -> Num<'c> {
+        self.extents[self.rank() - 1]
+    }
+
+    /// One number for each list along the last axis.
+    pub fn per_list(&self, f: impl Fn(&Tensor<'c>) -> Num<'c> + 'c) -> Tensor<'c> {
+        Tensor::from_recipe([self], &self.extents[..self.rank() - 1], move |[x], at| {
+            f(&x.part(at))
+        })
+    }
+
+    /// A copy that can be assigned to.
+    pub fn stored(&self) -> Storage<'c> {
+        let copy = self.code.declare(&self.extents, self.whole);
+        copy.fill(self);
+        copy
+    }
+
     /// Writes a loop over the elements, in row-major order.
     pub fn for_each(&self, body: impl FnOnce(&[Num<'c>], Num<'c>)) {
         (self.code).each_index(&self.extents, |index| body(index, self.at(index)));
@@ -216,11 +247,9 @@ impl<'c> Tensor<'c> {
         if self.rank() == 0 {
             return self.clone();
         }
-        let copy = self.code.declare(&self.extents, self.whole);
-        copy.fill(self);
         Tensor {
             fixed: self.fixed,
-            ..copy.tensor()
+            ..self.stored().tensor()
         }
     }
 

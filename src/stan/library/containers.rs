@@ -1,6 +1,6 @@
 //! Functions that measure, build, cut and reshape containers.
 
-use super::Table;
+use super::{Table, identity};
 use crate::stan::emit::{Num, Tensor};
 
 pub(super) fn define(table: &mut Table) {
@@ -57,17 +57,70 @@ fn repeats(table: &mut Table) {
     table.function("rep_array", "T int int int -> T[][][]", |[x, k, m, n]| {
         repeated(x, &[k, m, n])
     });
-    for (name, signature) in [
-        ("vector", "int -> vector"),
-        ("row_vector", "int -> row_vector"),
-    ] {
+    table.function("identity_matrix", "int -> matrix", |[n]| identity(size(n)));
+    table.function("uniform_simplex", "int -> vector", |[n]| {
+        repeated(&n.map(|n| 1.0 / n), &[n])
+    });
+    let lists = [
+        ("vector", "vector"),
+        ("row_vector", "row_vector"),
+        ("array", "real[]"),
+        ("int_array", "int[]"),
+    ];
+    for (name, ty) in lists {
+        let signature = &format!("int -> {ty}");
         table.function(&format!("zeros_{name}"), signature, |[n]| {
             repeated(&n.code.number(0.0).into(), &[n])
         });
         table.function(&format!("ones_{name}"), signature, |[n]| {
             repeated(&n.code.number(1.0).into(), &[n])
         });
+        table.function(
+            &format!("one_hot_{name}"),
+            &format!("int int -> {ty}"),
+            |[n, k]| {
+                let (n, k) = (size(n), k.scalar());
+                n.code.require(
+                    k.between(1.0, n),
+                    "the index {} is outside the range 1 to {}",
+                    &[k, n],
+                );
+                Tensor::generate(&[n], move |at| at[0].equals(k - 1.0))
+            },
+        );
     }
+    for (name, ty) in &lists[..3] {
+        table.function(
+            &format!("linspaced_{name}"),
+            &format!("int real real -> {ty}"),
+            |[n, low, high]| {
+                let (n, low, high) = (size(n), low.scalar(), high.scalar());
+                Tensor::generate(&[n], move |at| {
+                    at[0]
+                        .equals(n - 1.0)
+                        .select(high, low + at[0] * (high - low) / (n - 1.0).max(1.0))
+                })
+            },
+        );
+    }
+    // The steps are whole. Where there are too few numbers, each is repeated equally often.
+    table.function(
+        "linspaced_int_array",
+        "int int int -> int[]",
+        |[n, low, high]| {
+            let (n, low, high) = (size(n), low.scalar(), high.scalar());
+            let (step, copies) = (
+                ((high - low) / (n - 1.0)).floor(),
+                ((n + high - low) / (high - low + 1.0)).floor(),
+            );
+            Tensor::generate(&[n], move |at| {
+                n.equals(1.0).select(
+                    high,
+                    low + step.select(at[0] * step, (at[0] / copies).floor()),
+                )
+            })
+        },
+    );
 }
 
 /// Copies of `x` along new first axes.
@@ -119,10 +172,7 @@ fn slices(table: &mut Table) {
         "matrix int int int int -> matrix",
         |[x, i, j, m, n]| window(&window(x, 0, i.scalar(), size(m)), 1, j.scalar(), size(n)),
     );
-    table.function("reverse", "L -> L; T[] -> T[]", |[x]| {
-        let last = x.length() - 1.0;
-        x.rearranged(&x.extents, move |at| [&[last - at[0]], &at[1..]].concat())
-    });
+    table.function("reverse", "L -> L; T[] -> T[]", |[x]| x.reversed());
 }
 
 /// `count` elements along an axis, from the one-based index `first`.
@@ -214,7 +264,7 @@ fn conversions(table: &mut Table) {
     table.function("to_array_1d", "matrix -> real[]", |[x]| column_major(x));
     table.function(
         "to_array_1d",
-        "int[][] -> int[]; real[][] -> real[]",
+        "int[][] -> int[]; real[][] -> real[]; int[][][] -> int[]; real[][][] -> real[]",
         |[x]| flattened(x),
     );
     table.function("to_array_2d", "matrix -> real[][]", |[x]| x.clone());
@@ -229,6 +279,19 @@ fn conversions(table: &mut Table) {
     table.function("to_matrix", "L int int -> matrix", |[x, m, n]| {
         reshaped(x, m, n)
     });
+    let ordered = "L int int int -> matrix; matrix int int int -> matrix";
+    table.function("to_matrix", ordered, |[x, m, n, by_columns]| {
+        let (by_columns, rows, columns) = (by_columns.scalar(), size(m), size(n));
+        x.code.require_same_size(x.count(), rows * columns);
+        let list = if x.rank() == 2 {
+            column_major(x)
+        } else {
+            x.clone()
+        };
+        list.rearranged(&[rows, columns], move |at| {
+            vec![by_columns.select(at[1] * rows + at[0], at[0] * columns + at[1])]
+        })
+    });
     table.function("to_matrix", "matrix int int -> matrix", |[x, m, n]| {
         reshaped(&column_major(x), m, n)
     });
@@ -237,7 +300,11 @@ fn conversions(table: &mut Table) {
 /// The elements of a grid, row after row.
 fn flattened<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     let list = x.code.declare(&[x.count()], x.whole);
-    x.for_each(|at, element| list.store(&[at[0] * x.extents[1] + at[1]], element));
+    x.for_each(|at, element| {
+        let position = (at.iter().zip(&x.extents))
+            .fold(x.code.number(0.0), |sum, (&at, &extent)| sum * extent + at);
+        list.store(&[position], element);
+    });
     list.tensor()
 }
 

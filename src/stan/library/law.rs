@@ -2,6 +2,7 @@
 //! Stan's checks of their arguments.
 
 use super::algebra::product;
+use super::tails::Tails;
 use super::{Definition, Table};
 use crate::stan::emit::{Code, Num, Tensor};
 
@@ -19,15 +20,25 @@ pub enum Domain {
     Count,
     /// The integer 0 or 1.
     Bit,
+    Integer,
 }
 
 /// An argument's name in messages, and its domain.
 pub type Argument = (&'static str, Domain);
 
+pub const VARIATE: Argument = ("variate", Domain::Real);
+pub const SIZE: Argument = ("variate", Domain::NonNegative);
+pub const COUNT: Argument = ("count", Domain::Count);
+pub const LOCATION: Argument = ("location", Domain::Finite);
+pub const SCALE: Argument = ("scale", Domain::Positive);
+pub const SHAPE: Argument = ("shape", Domain::Positive);
+pub const RATE: Argument = ("rate", Domain::Positive);
+pub const FREEDOM: Argument = ("number of degrees of freedom", Domain::Positive);
+
 impl Domain {
     fn word(self) -> &'static str {
         match self {
-            Domain::Count | Domain::Bit => "ints",
+            Domain::Count | Domain::Bit | Domain::Integer => "ints",
             _ => "reals",
         }
     }
@@ -36,6 +47,7 @@ impl Domain {
     /// `fixed` arguments are searched for those.
     fn require(self, x: Num, name: &str, fixed: bool) {
         let (holds, demand) = match self {
+            Domain::Integer => return,
             Domain::Real | Domain::Finite if !fixed => return,
             Domain::Real => (x.equals(x), "be a number"),
             Domain::Finite => (x.is_finite(), "be finite"),
@@ -80,6 +92,30 @@ fn words(arguments: &[Argument]) -> String {
     words.join(" ")
 }
 
+/// The log of the lower tail (side 0) or the upper tail (side 1) at each element.
+fn tail<'c, const N: usize>(
+    given: &[Tensor<'c>],
+    arguments: [Argument; N],
+    support: Domain,
+    formula: fn([Num<'c>; N]) -> Tails<'c>,
+    side: usize,
+) -> Tensor<'c> {
+    vectorised(given, &arguments, move |x| {
+        let y = x[0];
+        let (below, above) = match support {
+            Domain::Count => (y.lt(0.0), y.code.number(0.0)),
+            Domain::Bit => (y.lt(0.0), y.ge(1.0)),
+            Domain::NonNegative => (y.le(0.0), y.equals(f64::INFINITY)),
+            Domain::Probability => (y.le(0.0), y.ge(1.0)),
+            _ => (y.equals(f64::NEG_INFINITY), y.equals(f64::INFINITY)),
+        };
+        let at_ends = || [below, above][side].select(f64::NEG_INFINITY, 0.0);
+        below
+            .or(above)
+            .branch(at_ends, || formula(std::array::from_fn(|n| x[n]))[side])
+    })
+}
+
 type Formula<const N: usize> = for<'c> fn([Num<'c>; N]) -> Num<'c>;
 
 /// A distribution whose other functions are being added. It has `N` arguments, variate first.
@@ -104,30 +140,58 @@ impl Table {
             arguments,
             log_density,
         };
+        let terms = Definition::Terms(Box::new(move |given| {
+            vec![vectorised(given, &arguments, move |x| {
+                log_density(std::array::from_fn(|n| x[n]))
+            })]
+        }));
         let suffix = law.density_suffix();
-        law.summed(suffix, log_density)
+        law.add(suffix, terms)
     }
 }
 
 impl<const N: usize> Law<'_, N> {
     fn density_suffix(&self) -> &'static str {
-        match self.arguments[0].1 {
-            Domain::Count | Domain::Bit => "lpmf",
-            _ => "lpdf",
+        if self.arguments[0].1.word() == "ints" {
+            "lpmf"
+        } else {
+            "lpdf"
         }
     }
 
-    /// Adds a function that sums a formula over the elements of its arguments.
-    pub fn summed(self, suffix: &str, formula: Formula<N>) -> Self {
-        let arguments = self.arguments;
-        let definition = Definition::Terms(Box::new(move |given| {
-            vec![vectorised(given, &arguments, move |x| {
-                formula(std::array::from_fn(|n| x[n]))
-            })]
-        }));
-        let signature = format!("{} -> real", words(&arguments));
+    fn add(self, suffix: &str, definition: Definition) -> Self {
+        let signature = format!("{} -> real", words(&self.arguments));
         (self.table).add(&format!("{}_{suffix}", self.name), &signature, definition);
         self
+    }
+
+    /// Adds `_lcdf`, `_lccdf` and `_cdf`. The formula only sees a variate inside its domain.
+    pub fn tails(self, formula: for<'c> fn([Num<'c>; N]) -> Tails<'c>) -> Self {
+        let domain = self.arguments[0].1;
+        self.tails_within(domain, formula)
+    }
+
+    pub fn tails_within(
+        self,
+        support: Domain,
+        formula: for<'c> fn([Num<'c>; N]) -> Tails<'c>,
+    ) -> Self {
+        let mut arguments = self.arguments;
+        arguments[0] = VARIATE;
+        let logs = |side: usize| {
+            Definition::Terms(Box::new(move |given| {
+                vec![tail(given, arguments, support, formula, side)]
+            }))
+        };
+        let product = Definition::Value(Box::new(move |_, given| {
+            tail(given, arguments, support, formula, 0)
+                .sum()
+                .exp()
+                .into()
+        }));
+        self.add("lcdf", logs(0))
+            .add("lccdf", logs(1))
+            .add("cdf", product)
     }
 
     /// Adds the `_rng` function, of the `M` parameters.
@@ -147,20 +211,19 @@ impl<const N: usize> Law<'_, N> {
         self
     }
 
-    /// Adds the regression form, whose first parameter is `alpha + x * beta`.
-    pub fn regression(self, name: &str) -> Self {
+    /// Adds the regression form, whose parameter number `at` is `alpha + x * beta`.
+    pub fn regression(self, name: &str, at: usize) -> Self {
         let (arguments, formula) = (self.arguments, self.log_density);
         let definition = Definition::Terms(Box::new(move |given| {
-            let (x, alpha, beta) = (&given[1], &given[2], &given[3]);
-            let predictor = Tensor::zip(&[alpha.clone(), product(x, beta)], |x| x[0] + x[1]);
-            let given = [&[given[0].clone(), predictor], &given[4..]].concat();
+            let predictor = given[at + 1].with(&product(&given[at], &given[at + 2]), |a, b| a + b);
+            let given = [&given[..at], &[predictor], &given[at + 3..]].concat();
             vec![vectorised(&given, &arguments, move |x| {
                 formula(std::array::from_fn(|n| x[n]))
             })]
         }));
-        let (variate, rest) = (words(&arguments[..1]), words(&arguments[2..]));
+        let (before, after) = (words(&arguments[..at]), words(&arguments[at + 1..]));
         let signatures = ["matrix", "row_vector"]
-            .map(|design| format!("{variate} {design} reals vector {rest} -> real"));
+            .map(|design| format!("{before} {design} reals vector {after} -> real"));
         let name = format!("{name}_{}", self.density_suffix());
         self.table.add(&name, &signatures.join(";"), definition);
         self

@@ -2,27 +2,37 @@
 //! definition in the density primitives, so a new one needs no derivative and no kernel.
 
 mod algebra;
+mod categorical;
 mod containers;
-mod distributions;
+mod continuous;
+mod covariance;
+mod discrete;
+mod draws;
 mod factor;
+mod kernels;
 mod law;
+mod markov;
+mod matrices;
 mod missing;
 mod multivariate;
+mod positive;
 mod reductions;
 mod scalar;
 mod signature;
+mod special;
+mod tails;
 
-pub use algebra::gram;
-pub use factor::{cholesky, lower_triangle, named_cholesky};
+pub use algebra::{gram, identity, product};
+pub use categorical::tolerance;
+pub use factor::{cholesky, lower_triangle, named_cholesky, solve};
 pub use missing::{is_missing, is_partial, replacement};
-pub use multivariate::tolerance;
 pub use reductions::log_sum_exp;
 
 use super::emit::{Code, Num, Tensor};
 use super::types::Type;
 use signature::Signature;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub struct Function {
     pub name: String,
@@ -41,27 +51,55 @@ pub enum Definition {
 
 /// For each name, its entries. The first that fits a call is taken.
 #[derive(Default)]
-struct Table(BTreeMap<String, Vec<Function>>);
+struct Table(BTreeMap<String, Vec<Arc<Function>>>);
+
+/// The functions that are other names for operators.
+const SPELLED_OUT: [(&str, &str); 9] = [
+    ("add", "+"),
+    ("plus", "+"),
+    ("subtract", "-"),
+    ("minus", "-"),
+    ("multiply", "*"),
+    ("divide", "/"),
+    ("modulus", "%"),
+    ("elt_multiply", ".*"),
+    ("elt_divide", "./"),
+];
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     scalar::define(&mut table);
+    special::define(&mut table);
     algebra::define(&mut table);
+    matrices::define(&mut table);
+    kernels::define(&mut table);
     containers::define(&mut table);
     reductions::define(&mut table);
-    distributions::define(&mut table);
+    continuous::define(&mut table);
+    positive::define(&mut table);
+    discrete::define(&mut table);
+    categorical::define(&mut table);
     multivariate::define(&mut table);
+    covariance::define(&mut table);
+    markov::define(&mut table);
+    for (name, sign) in SPELLED_OUT {
+        let entries = table.0[sign].clone();
+        table.0.insert(name.to_owned(), entries);
+    }
     table
 });
 
 impl Table {
     /// See [`signature`] for the notation.
     fn add(&mut self, name: &str, signatures: &str, definition: Definition) {
-        self.0.entry(name.to_owned()).or_default().push(Function {
-            name: name.to_owned(),
-            signatures: signatures.split(';').map(Signature::parse).collect(),
-            definition,
-        });
+        self.0
+            .entry(name.to_owned())
+            .or_default()
+            .push(Arc::new(Function {
+                name: name.to_owned(),
+                signatures: signatures.split(';').map(Signature::parse).collect(),
+                definition,
+            }));
     }
 
     fn function<const N: usize>(
@@ -105,15 +143,16 @@ fn references<T, const N: usize>(all: &[T]) -> [&T; N] {
 /// The names of the built-in functions that compile, in alphabetical order.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
     let names = TABLE.0.keys().map(String::as_str);
-    names.filter(|name| name.starts_with(char::is_alphabetic))
+    names.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'))
 }
 
-pub fn overloads(name: &str) -> &'static [Function] {
+pub fn overloads(name: &str) -> &'static [Arc<Function>] {
     TABLE.0.get(name).map_or(&[], Vec::as_slice)
 }
 
 fn signatures(name: &str) -> impl Iterator<Item = (&'static Function, &'static Signature)> {
-    (overloads(name).iter()).flat_map(|entry| entry.signatures.iter().map(move |one| (entry, one)))
+    (overloads(name).iter())
+        .flat_map(|entry| entry.signatures.iter().map(move |one| (&**entry, one)))
 }
 
 /// The entry for a call, and the type of its result.
@@ -129,4 +168,46 @@ pub fn has_exactly(name: &str, arguments: &[Type]) -> bool {
 /// What a function takes, for a message.
 pub fn argument_lists(name: &str) -> impl Iterator<Item = String> {
     signatures(name).map(|(_, signature)| signature.to_string())
+}
+
+/// The page of the manual that lists what compiles and what is refused.
+pub fn reference_page() -> String {
+    const SUFFIXES: [&str; 6] = ["lpdf", "lpmf", "cdf", "lcdf", "lccdf", "rng"];
+    let list = |names: &mut dyn Iterator<Item = &str>| {
+        names
+            .map(|name| format!("`{name}`"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let (mut laws, mut functions) = (BTreeMap::<_, Vec<_>>::new(), String::new());
+    for name in function_names() {
+        match name.rsplit_once('_') {
+            Some((law, suffix)) if SUFFIXES.contains(&suffix) => {
+                laws.entry(law).or_default().push(suffix)
+            }
+            _ => {
+                let forms: Vec<String> = argument_lists(name)
+                    .map(|form| form.replace('|', " or "))
+                    .collect();
+                functions += &format!("| `{name}` | {} |\n", forms.join(", "));
+            }
+        }
+    }
+    let mut rows = String::new();
+    for (law, found) in &laws {
+        let first = SUFFIXES.iter().find(|suffix| found.contains(suffix));
+        let forms = argument_lists(&format!("{law}_{}", first.expect("a law has a function")));
+        let suffixes = list(&mut SUFFIXES.into_iter().filter(|suffix| found.contains(suffix)));
+        rows += &format!(
+            "| `{law}` | {suffixes} | {} |\n",
+            forms.collect::<Vec<_>>().join(", ")
+        );
+    }
+    format!(
+        include_str!("page.md"),
+        distributions = rows,
+        functions = functions,
+        solvers = list(&mut super::check::solver_names()),
+        missing = list(&mut missing::missing_names()),
+    )
 }

@@ -1,88 +1,120 @@
-//! Distributions with a vector for a variate or a parameter.
+//! The multivariate normal and Student's t.
 
-use super::Table;
-use super::distributions::log_gamma_draw;
-use super::law::{Argument, Domain, checked};
-use super::reductions::log_softmax;
-use crate::density::Random;
+use super::draws::{gamma, normal};
+use super::factor::{cholesky, log_diagonal, solve_lower, square_size};
+use super::law::{FREEDOM, checked};
+use super::{Table, product};
+use crate::density::special::LOG_ROOT_TAU;
 use crate::stan::emit::{Num, Tensor};
-
-const CONCENTRATION: Argument = ("concentration", Domain::Positive);
+use std::f64::consts::PI;
 
 pub(super) fn define(table: &mut Table) {
-    table.terms("categorical_lpmf", "ints vector -> real", |[y, chances]| {
-        vec![chosen(y, &simplex(chances)).map(Num::log)]
+    let (density, draw) = (
+        "vectors vectors matrix -> real",
+        "vectors matrix -> vectors",
+    );
+    table.terms("multi_normal_lpdf", density, |[y, mu, sigma]| {
+        normal_terms(y, mu, &cholesky(sigma))
+    });
+    table.terms("multi_normal_cholesky_lpdf", density, |[y, mu, l]| {
+        normal_terms(y, mu, l)
+    });
+    table.terms("multi_normal_prec_lpdf", density, |[y, mu, omega]| {
+        let l = cholesky(omega);
+        let constant = log_diagonal(&l) - l.length() * LOG_ROOT_TAU;
+        vec![
+            y.with(mu, |y, mu| y - mu)
+                .per_list(move |x| constant - 0.5 * product(x, &l).map(Num::square).sum()),
+        ]
+    });
+    table.function("multi_normal_rng", draw, |[mu, sigma]| {
+        drawn(mu, &cholesky(sigma), None)
+    });
+    table.function("multi_normal_cholesky_rng", draw, |[mu, l]| {
+        drawn(mu, l, None)
+    });
+    table.function("multi_normal_prec_rng", draw, |[mu, omega]| {
+        drawn(
+            mu,
+            &solve_lower(&cholesky(omega), &super::identity(omega.length())).transposed(),
+            None,
+        )
+    });
+    let (density, draw) = (
+        "vectors real vectors matrix -> real",
+        "real vectors matrix -> vectors",
+    );
+    table.terms("multi_student_t_lpdf", density, |[y, nu, mu, sigma]| {
+        student_terms(y, nu, mu, &cholesky(sigma))
     });
     table.terms(
-        "categorical_logit_lpmf",
-        "ints vector -> real",
-        |[y, scores]| vec![chosen(y, &log_softmax(scores))],
+        "multi_student_t_cholesky_lpdf",
+        density,
+        |[y, nu, mu, l]| student_terms(y, nu, mu, l),
     );
-    table.function("categorical_rng", "vector -> int", |[chances]| {
-        category(&simplex(chances)).into()
+    table.function("multi_student_t_rng", draw, |[nu, mu, sigma]| {
+        drawn(mu, &cholesky(sigma), Some(nu))
     });
-    table.function("categorical_logit_rng", "vector -> int", |[scores]| {
-        category(&simplex(&log_softmax(scores).map(Num::exp))).into()
+    table.function("multi_student_t_cholesky_rng", draw, |[nu, mu, l]| {
+        drawn(mu, l, Some(nu))
     });
-    table.terms(
-        "dirichlet_lpdf",
-        "vector vector -> real",
-        |[theta, alpha]| {
-            let alpha = alpha.reusable();
-            let operands = [simplex(theta), checked(&alpha, CONCENTRATION)];
-            let each = Tensor::zip(&operands, |x| (x[1] - 1.0).times_log(x[0]) - x[1].lgamma());
-            vec![each, alpha.sum().lgamma().into()]
-        },
+    let density = "matrix matrix vector -> real";
+    table.terms("multi_gp_lpdf", density, |[y, sigma, w]| {
+        process_terms(y, &cholesky(sigma), w)
+    });
+    table.terms("multi_gp_cholesky_lpdf", density, |[y, l, w]| {
+        process_terms(y, l, w)
+    });
+}
+
+/// |L⁻¹ (y − mu)|² for each vector.
+fn distances<'c>(y: &Tensor<'c>, mu: &Tensor<'c>, l: &Tensor<'c>) -> Tensor<'c> {
+    let (l, residuals) = (l.clone(), y.with(mu, |y, mu| y - mu));
+    l.code.require_same_size(residuals.width(), square_size(&l));
+    residuals.per_list(move |x| solve_lower(&l, x).map(Num::square).sum())
+}
+
+fn normal_terms<'c>(y: &Tensor<'c>, mu: &Tensor<'c>, l: &Tensor<'c>) -> Vec<Tensor<'c>> {
+    let l = l.reusable();
+    let constant = -log_diagonal(&l) - l.length() * LOG_ROOT_TAU;
+    vec![distances(y, mu, &l).map(move |square| constant - 0.5 * square)]
+}
+
+fn student_terms<'c>(
+    y: &Tensor<'c>,
+    nu: &Tensor<'c>,
+    mu: &Tensor<'c>,
+    l: &Tensor<'c>,
+) -> Vec<Tensor<'c>> {
+    let (l, nu) = (l.reusable(), checked(nu, FREEDOM).scalar());
+    let half = 0.5 * (nu + l.length());
+    let constant =
+        half.lgamma() - (0.5 * nu).lgamma() - 0.5 * l.length() * (PI * nu).log() - log_diagonal(&l);
+    vec![distances(y, mu, &l).map(move |square| constant - half * (square / nu).log1p())]
+}
+
+/// Row i of `y` is normal about zero, with covariance L Lᵀ / wᵢ.
+fn process_terms<'c>(y: &Tensor<'c>, l: &Tensor<'c>, w: &Tensor<'c>) -> Vec<Tensor<'c>> {
+    let (l, w) = (
+        l.reusable(),
+        checked(w, ("weight", super::law::Domain::Positive)),
     );
-    table.function("dirichlet_rng", "vector -> vector", |[alpha]| {
-        log_softmax(&checked(alpha, CONCENTRATION).map(log_gamma_draw).copied()).map(Num::exp)
+    let (size, constant) = (l.length(), -log_diagonal(&l) - l.length() * LOG_ROOT_TAU);
+    let squares = distances(y, &y.code.number(0.0).into(), &l);
+    vec![squares.with(&w, move |square, w| {
+        constant + 0.5 * (size * w.log() - w * square)
+    })]
+}
+
+/// mu + L z for each vector, where z is normal, or Student's t with `nu`.
+fn drawn<'c>(mu: &Tensor<'c>, l: &Tensor<'c>, nu: Option<&Tensor<'c>>) -> Tensor<'c> {
+    let (code, l) = (mu.code, l.reusable());
+    let draws = code.declare(&mu.extents, false);
+    code.each_index(&mu.extents[..mu.rank() - 1], |at| {
+        let half = nu.map(|nu| 0.5 * checked(nu, FREEDOM).scalar());
+        let scale = half.map_or(code.number(1.0), |half| (half / gamma(half)).sqrt());
+        let noise = Tensor::generate(&[l.width()], move |_| scale * normal(code)).copied();
+        draws.fill_part(at, &mu.part(at).with(&product(&l, &noise), |a, b| a + b));
     });
-    table.terms(
-        "multinomial_lpmf",
-        "int[] vector -> real",
-        |[counts, chances]| {
-            let operands = [checked(counts, ("count", Domain::Count)), simplex(chances)];
-            let each = Tensor::zip(&operands, |x| {
-                x[0] * x[0].select(x[1], 1.0).log() - (x[0] + 1.0).lgamma()
-            });
-            vec![each, (counts.sum() + 1.0).lgamma().into()]
-        },
-    );
-}
-
-/// How far a constrained sum may be from its value. Stan's own figure suits data, but not
-/// what is computed or stored in single precision.
-pub fn tolerance(x: &Tensor) -> f64 {
-    if x.fixed { 1e-8 } else { 1e-4 }
-}
-
-/// Checks that a vector holds probabilities that sum to one.
-fn simplex<'c>(x: &Tensor<'c>) -> Tensor<'c> {
-    let x = x.reusable();
-    let total = checked(&x, ("probability", Domain::NonNegative)).sum();
-    let message = "the probabilities sum to {}, but must sum to 1";
-    (x.code).require((total - 1.0).abs().le(tolerance(&x)), message, &[total]);
-    x
-}
-
-/// The element of `options` for each one-based category in `y`.
-fn chosen<'c>(y: &Tensor<'c>, options: &Tensor<'c>) -> Tensor<'c> {
-    Tensor::from_recipe([y, options], &y.extents, |[y, options], at| {
-        let (y, count) = (y.at(at), options.length());
-        let message = "the category is {}, but must lie between 1 and {}";
-        y.code.require(y.between(1.0, count), message, &[y, count]);
-        options.at(&[y - 1.0])
-    })
-}
-
-/// Draws a one-based category, by counting the partial sums that a uniform draw passes.
-fn category<'c>(chances: &Tensor<'c>) -> Num<'c> {
-    let code = chances.code;
-    let point = code.random(Random::Uniform, &[]) * chances.sum();
-    let below = code.cell(0.0, false);
-    code.sum(chances.length(), |at| {
-        let passed = below.get().lt(point);
-        below.set(below.get() + chances.at(&[at]));
-        passed
-    })
+    draws.tensor()
 }

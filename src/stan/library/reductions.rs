@@ -1,6 +1,8 @@
 //! Functions that combine the elements of a container.
 
 use super::Table;
+use super::law::{Domain, checked};
+use crate::density::Procedure;
 use crate::stan::emit::{Num, Tensor};
 
 const TO_REAL: &str = "L -> real; matrix -> real";
@@ -27,10 +29,16 @@ pub(super) fn define(table: &mut Table) {
     table.function("log_sum_exp", TO_REAL, |[x]| {
         log_sum_exp(&x.reusable()).into()
     });
-    table.function("softmax", "vector -> vector", |[x]| {
-        log_softmax(x).map(Num::exp)
-    });
-    table.function("log_softmax", "vector -> vector", |[x]| log_softmax(x));
+    table.function(
+        "softmax",
+        "vector -> vector; row_vector -> row_vector",
+        |[x]| log_softmax(x).map(Num::exp),
+    );
+    table.function(
+        "log_softmax",
+        "vector -> vector; row_vector -> row_vector",
+        |[x]| log_softmax(x),
+    );
     table.function("cumulative_sum", "L -> L", |[x]| {
         let (sums, total) = (
             x.code.declare(&x.extents, x.whole),
@@ -43,6 +51,69 @@ pub(super) fn define(table: &mut Table) {
         });
         sums.tensor()
     });
+    table.terms(
+        "log_mix",
+        "reals reals -> real; reals vectors -> real",
+        |[weights, logs]| {
+            let weights = checked(weights, ("mixing weight", Domain::Probability))
+                .map(Num::log)
+                .copied();
+            let terms = logs.with(&weights, |a, b| a + b);
+            vec![if terms.rank() == 0 {
+                terms
+            } else {
+                terms.per_list(|terms| log_sum_exp(&terms.copied()))
+            }]
+        },
+    );
+    orders(table);
+}
+
+fn orders(table: &mut Table) {
+    table.function("sort_asc", "L -> L", |[x]| sorted(x, 1.0));
+    table.function("sort_desc", "L -> L", |[x]| sorted(x, -1.0));
+    table.function("sort_indices_asc", "L -> int[]", |[x]| {
+        order(x, 1.0).map(|at| at + 1.0)
+    });
+    table.function("sort_indices_desc", "L -> int[]", |[x]| {
+        order(x, -1.0).map(|at| at + 1.0)
+    });
+    table.function("rank", "L int -> int", |[x, at]| {
+        let (x, at) = (x.reusable(), at.scalar());
+        x.code.require(
+            at.between(1.0, x.length()),
+            "the index {} is outside the range 1 to {}",
+            &[at, x.length()],
+        );
+        let own = x.at(&[at - 1.0]);
+        x.map(move |x| x.lt(own)).sum().into()
+    });
+    table.function(
+        "quantile",
+        "L real -> real; L real[] -> real[]",
+        |[x, p]| {
+            require_elements(x);
+            let (x, last) = (sorted(x, 1.0), x.length() - 1.0);
+            checked(p, ("probability", Domain::Probability)).map(move |p| {
+                let below = (p * last).floor();
+                let (low, high) = (x.at(&[below]), x.at(&[(below + 1.0).min(last)]));
+                low + (p * last - below) * (high - low)
+            })
+        },
+    );
+}
+
+fn order<'c>(x: &Tensor<'c>, direction: f64) -> Tensor<'c> {
+    x.code
+        .call(Procedure::Order, &x.map(move |x| direction * x), &x.extents)
+}
+
+fn sorted<'c>(x: &Tensor<'c>, direction: f64) -> Tensor<'c> {
+    let x = x.reusable();
+    Tensor::from_recipe([&x, &order(&x, direction)], &x.extents, |[x, order], at| {
+        x.at(&[order.at(at)])
+    })
+    .copied()
 }
 
 fn require_elements(x: &Tensor) {
@@ -77,7 +148,8 @@ pub fn log_sum_exp<'c>(x: &Tensor<'c>) -> Num<'c> {
 
 /// The largest element, if it is finite, and what log Σ exp adds to it.
 fn split_log_sum_exp<'c>(x: &Tensor<'c>) -> (Num<'c>, Num<'c>) {
-    let largest = x.fold(f64::NEG_INFINITY, Num::max);
+    // The shift cancels, so it needs no derivative.
+    let largest = x.fold(f64::NEG_INFINITY, Num::max).detached();
     let shift = largest.is_finite().select(largest, 0.0);
     let total = x.map(move |x| (x - shift).exp()).sum();
     // Where every element is −∞, the slope of log 0 would turn the gradient into NaN.

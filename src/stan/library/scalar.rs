@@ -4,8 +4,9 @@ use super::{Definition, Table};
 use crate::stan::emit::Num;
 use std::f64::consts::{E, LN_2, LN_10, PI, SQRT_2};
 
-const UNARY: &str = "T -> real(T)";
-const BINARY: &str = "T T -> real(T); T real -> real(T); real T -> real(T)";
+pub(super) const UNARY: &str = "T -> real(T)";
+pub(super) const BINARY: &str = "T T -> real(T); T real -> real(T); real T -> real(T); \
+    V int[] -> V; int[] V -> V";
 const COMPARISON: &str = "real real -> int";
 const SAME_TYPE: &str = "int int -> int; real real -> real; V V -> V; V real -> V; real V -> V";
 
@@ -16,6 +17,7 @@ pub(super) fn define(table: &mut Table) {
     rounding(table);
     powers(table);
     log_scale(table);
+    angles(table);
 }
 
 fn arithmetic(table: &mut Table) {
@@ -34,7 +36,9 @@ fn arithmetic(table: &mut Table) {
     table.elementwise("./", SAME_TYPE, |[x, y]| x / y);
     table.elementwise("^", "real real -> real", |[x, y]| x.pow(y));
     table.elementwise(".^", BINARY, |[x, y]| x.pow(y));
-    table.elementwise("fma", "real real real -> real", |[x, y, z]| x * y + z);
+    let any_mix = "real real real -> real; V V V -> V; V V real -> V; V real V -> V; real V V -> V; \
+        V real real -> V; real V real -> V; real real V -> V";
+    table.elementwise("fma", any_mix, |[x, y, z]| x * y + z);
 }
 
 /// Integer division rounds towards zero.
@@ -80,16 +84,24 @@ fn rounding(table: &mut Table) {
     table.elementwise("ceil", UNARY, |[x]| -(-x).floor());
     table.elementwise("trunc", UNARY, |[x]| x.trunc());
     table.elementwise("round", UNARY, |[x]| (2.0 * x).trunc() - x.trunc());
-    table.elementwise("to_int", "real -> int; real[] -> int[]", |[x]| {
-        let fits = x.between(f64::from(i32::MIN), f64::from(i32::MAX));
-        x.code.require(fits, "{} does not fit in an integer", &[x]);
-        x.trunc()
-    });
+    table.elementwise(
+        "to_int",
+        "real -> int; real[] -> int[]; real[][] -> int[][]",
+        |[x]| {
+            let fits = x.between(f64::from(i32::MIN), f64::from(i32::MAX));
+            x.code.require(fits, "{} does not fit in an integer", &[x]);
+            x.trunc()
+        },
+    );
     table.elementwise("min", "int int -> int", |[x, y]| x.min(y));
     table.elementwise("max", "int int -> int", |[x, y]| x.max(y));
     // As in C, a NaN gives way to the other argument.
     table.elementwise("fmin", BINARY, |[x, y]| x.is_nan().select(y, x.min(y)));
     table.elementwise("fmax", BINARY, |[x, y]| x.is_nan().select(y, x.max(y)));
+    table.elementwise("fmod", BINARY, |[x, y]| x - y * (x / y).trunc());
+    table.elementwise("ldexp", "T int -> real(T)", |[x, n]| {
+        x * x.code.number(2.0).pow(n)
+    });
     table.elementwise("fdim", BINARY, |[x, y]| x.le(y).select(0.0, x - y));
 }
 
@@ -123,33 +135,47 @@ fn log_scale(table: &mut Table) {
     table.elementwise("log_inv_logit", UNARY, |[x]| -(-x).log1p_exp());
     table.elementwise("log1m_inv_logit", UNARY, |[x]| -x.log1p_exp());
     table.elementwise("log1p_exp", UNARY, |[x]| x.log1p_exp());
-    table.elementwise("log1m_exp", UNARY, |[x]| log1m_exp(x));
+    table.elementwise("log1m_exp", UNARY, |[x]| x.log1m_exp());
     table.elementwise("log_sum_exp", BINARY, |[x, y]| x.log_sum_exp(y));
-    table.elementwise("log_diff_exp", BINARY, |[x, y]| {
-        x + log1m_exp(y - x.equals(f64::NEG_INFINITY).select(0.0, x))
+    table.elementwise("log_diff_exp", BINARY, |[x, y]| x.log_diff_exp(y));
+    table.elementwise("log_inv_logit_diff", BINARY, |[x, y]| {
+        (y - x).log1m_exp() - (-x).log1p_exp() - y.log1p_exp()
     });
+    table.elementwise(
+        "binary_log_loss",
+        "int real -> real; ints reals -> reals",
+        |[y, p]| -y.select(p, 1.0 - p).log(),
+    );
     table.elementwise("log_mix", "real real real -> real", |[weight, x, y]| {
         let message = "the mixing weight is {}, but must lie between 0 and 1";
         x.code.require(weight.between(0.0, 1.0), message, &[weight]);
         (weight.log() + x).log_sum_exp((-weight).log1p() + y)
     });
     table.elementwise("lmultiply", BINARY, |[x, y]| x.times_log(y));
-    table.elementwise("lgamma", UNARY, |[x]| x.lgamma());
-    table.elementwise("lbeta", BINARY, |[a, b]| log_beta(a, b));
-    table.elementwise("lchoose", BINARY, |[n, k]| log_choose(n, k));
 }
 
-/// log(1 − exp(x)), by whichever form keeps its digits.
-fn log1m_exp(x: Num) -> Num {
-    let near_zero = x.gt(-LN_2);
-    let far = (-near_zero.select(-1.0, x).exp()).log1p();
-    near_zero.select((-x.expm1()).log(), far)
-}
-
-pub(super) fn log_beta<'c>(a: Num<'c>, b: Num<'c>) -> Num<'c> {
-    a.lgamma() + b.lgamma() - (a + b).lgamma()
-}
-
-pub(super) fn log_choose<'c>(n: Num<'c>, k: Num<'c>) -> Num<'c> {
-    (n + 1.0).lgamma() - (k + 1.0).lgamma() - (n - k + 1.0).lgamma()
+fn angles(table: &mut Table) {
+    table.elementwise("sin", UNARY, |[x]| x.sin());
+    table.elementwise("cos", UNARY, |[x]| x.cos());
+    table.elementwise("tan", UNARY, |[x]| x.sin() / x.cos());
+    table.elementwise("asin", UNARY, |[x]| {
+        2.0 * (x / (1.0 + ((1.0 - x) * (1.0 + x)).sqrt())).atan()
+    });
+    table.elementwise("acos", UNARY, |[x]| {
+        2.0 * ((1.0 - x) / (1.0 + x)).sqrt().atan()
+    });
+    table.elementwise("atan", UNARY, |[x]| x.atan());
+    table.elementwise("atan2", BINARY, |[y, x]| {
+        let steep = y.abs().gt(x.abs());
+        let (rise, run) = (steep.select(-x, y), steep.select(y, x.select(x, 1.0)));
+        let turn = steep.select(0.5 * PI, x.lt(0.0).select(PI, 0.0));
+        (rise / run).atan() + y.sign() * turn
+    });
+    table.elementwise("asinh", UNARY, |[x]| {
+        let size = x.sign() * x;
+        x.sign() * (size + size * (size / (1.0 + (1.0 + x.square()).sqrt()))).log1p()
+    });
+    table.elementwise("acosh", UNARY, |[x]| {
+        (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p()
+    });
 }

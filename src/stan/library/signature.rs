@@ -7,6 +7,7 @@
 //! | `V` | A vector, row vector or matrix |
 //! | `L` | A list: a vector, a row vector, or a one-dimensional array of scalars |
 //! | `reals`, `ints` | A scalar or a list. As a result: an array, unless all arguments are scalars. |
+//! | `vectors` | A vector or row vector, or an array of them. As a result: a vector, or an array of them if such an argument is one. |
 //! | `X[]` | An array of `X` |
 //! | `real(T)` | As a result: `T`, with reals for integers |
 //!
@@ -35,6 +36,7 @@ enum Class {
     Algebraic,
     List,
     Vectorised(Base),
+    Vectors,
 }
 
 impl Signature {
@@ -69,6 +71,7 @@ impl Signature {
             Class::Any | Class::Algebraic | Class::List => bound?,
             Class::Promoted => bound?.promoted(),
             Class::Vectorised(base) => base.array(given.iter().any(|ty| !ty.is_scalar()).into()),
+            Class::Vectors => Base::Vector.array(given.iter().any(|ty| ty.dimensions > 0).into()),
         };
         Some(inner.base.array(inner.dimensions + self.result.dimensions))
     }
@@ -88,6 +91,7 @@ impl Pattern {
             "real(T)" => Class::Promoted,
             "V" => Class::Algebraic,
             "L" => Class::List,
+            "vectors" => Class::Vectors,
             "ints" => Class::Vectorised(Base::Int),
             "reals" => Class::Vectorised(Base::Real),
             name => Class::Exactly(Base::named(name).expect("a signature names a type")),
@@ -104,6 +108,7 @@ impl Class {
             Class::Any | Class::Promoted => true,
             Class::Algebraic => ty.dimensions == 0 && !ty.is_scalar(),
             Class::List => ty.rank() == 1,
+            Class::Vectors => ty.base.rank() == 1 && ty.dimensions <= 1,
             Class::Vectorised(base) => ty.rank() <= 1 && (base == Base::Real || ty.holds_ints()),
         }
     }
@@ -116,6 +121,7 @@ impl fmt::Display for Signature {
             Class::Any | Class::Promoted => "array[] ".repeat(dimensions) + "T",
             Class::Algebraic => "vector|row_vector|matrix".to_owned(),
             Class::List => "vector|row_vector|array[] real".to_owned(),
+            Class::Vectors => "vectors".to_owned(),
             Class::Vectorised(base) => format!("{}s", base.array(0)),
         };
         let arguments: Vec<String> = self.arguments.iter().map(show).collect();

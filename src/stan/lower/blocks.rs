@@ -3,13 +3,14 @@
 
 use super::Lowerer;
 use super::constraint::{free_shape, pins};
-use crate::density::reference::{Failure, Machine};
+use crate::density::reference::{Cause, Failure, Machine};
 use crate::density::{self, Array, Model, Role, Value};
 use crate::stan::check::tree::{Block, Declaration, Program, VariableId};
 use crate::stan::data::DataFile;
 use crate::stan::diagnostic::{Diagnostic, Outcome};
 use crate::stan::emit::{Code, Sites};
 use crate::stan::initial::Initial;
+use crate::stan::listing::Listing;
 use crate::stan::{Source, limits};
 use crate::target::{Kind, Variable};
 use std::cell::RefCell;
@@ -20,18 +21,19 @@ use std::sync::Arc;
 /// Draws in transformed data are part of the model, so they do not follow the run's seed.
 const TRANSFORMED_DATA_SEED: u64 = 0;
 
-pub fn model(program: &Program, file: Option<DataFile>, source: &Source) -> Outcome<Model> {
+pub fn model(program: &Program, file: Option<DataFile>, listing: Arc<Listing>) -> Outcome<Model> {
     let mut unit = Unit {
         program,
         data: HashMap::new(),
         sites: Rc::default(),
+        printed: RefCell::default(),
     };
     unit.read_data(file)?;
     unit.transform_data()?;
     let reports = unit.reports()?;
     let (density, ()) = unit.write(|lowerer| lowerer.density(&reports))?;
     let (observe, ()) = unit.write(|lowerer| lowerer.observe(&reports))?;
-    let (derive, ()) = unit.write(|lowerer| lowerer.derive(&reports))?;
+    let (derive, ()) = unit.write(|lowerer| lowerer.derive(&reports, false))?;
     let (unconstrain, ()) = unit.write(|lowerer| lowerer.initial(&reports.parameters))?;
     let others = reports.observed.iter().chain(reports.derived());
     let initial = Initial {
@@ -41,8 +43,17 @@ pub fn model(program: &Program, file: Option<DataFile>, source: &Source) -> Outc
         ignored: others.map(|shaped| shaped.variable.name.clone()).collect(),
         unconstrain,
     };
-    let (sites, source) = (unit.sites.take(), source.clone());
-    let explain = Arc::new(move |failure: &Failure| sites.explain(failure).render(&source));
+    if program.prints {
+        unit.print_once(&reports, &observe)?;
+    }
+    let sites = unit.sites.take();
+    let explain = Arc::new(move |failure: &Failure| {
+        let error = sites.explain(failure);
+        match failure.cause {
+            Cause::NotLockstep => format!("{} {}", listing.place(error.span), error.message),
+            _ => listing.render(error),
+        }
+    });
     Ok(Model {
         dimension: dimension(&reports.parameters),
         density,
@@ -51,6 +62,7 @@ pub fn model(program: &Program, file: Option<DataFile>, source: &Source) -> Outc
         derive,
         derived: variables(reports.derived()),
         explain: explain.clone(),
+        printed: unit.printed.take(),
         initial: Arc::new(move |name, text| {
             let (name, text) = (name.to_owned(), text.to_owned());
             initial.read(Source { name, text }, &*explain)
@@ -63,6 +75,7 @@ struct Unit<'p> {
     program: &'p Program,
     data: HashMap<VariableId, Array>,
     sites: Rc<RefCell<Sites>>,
+    printed: RefCell<String>,
 }
 
 /// A variable at the top level of a block, with its shape.
@@ -120,10 +133,61 @@ impl<'p> Unit<'p> {
     ) -> Outcome<R> {
         let (program, written) = self.write(lower)?;
         let mut machine = Machine::new(&program, TRANSFORMED_DATA_SEED);
-        match machine.run(&[], &mut []) {
+        match self.run_printing(&mut machine, &[], &mut []) {
             Ok(_) => Ok(read(&mut machine, written)),
-            Err(failure) => Err(self.sites.borrow().explain(&failure)),
+            Err(failure) => {
+                let (error, printed) = (self.sites.borrow().explain(&failure), self.printed.take());
+                Err(match printed.is_empty() {
+                    true => error,
+                    false => error.help(format!(
+                        "before this, the program printed:\n{}",
+                        printed.trim_end()
+                    )),
+                })
+            }
         }
+    }
+
+    fn run_printing(
+        &self,
+        machine: &mut Machine,
+        input: &[f64],
+        output: &mut [f64],
+    ) -> Result<f64, Failure> {
+        let (sites, mut printed) = (self.sites.borrow(), self.printed.borrow_mut());
+        machine.run_judged(input, output, |failure| {
+            let text = sites.printed(&failure);
+            if printed.len() < limits::PRINTED_BYTES {
+                printed.push_str(text.as_deref().unwrap_or_default());
+            }
+            text.is_none()
+        })
+    }
+
+    /// Thousands of chains cannot all print, so the later blocks print at one point.
+    fn print_once(&self, reports: &Reports, observe: &density::Program) -> Outcome<()> {
+        let start = self.printed.borrow().len();
+        let (density, ()) = self.write(|lowerer| {
+            lowerer.printing = true;
+            lowerer.density(reports)
+        })?;
+        let (derive, ()) = self.write(|lowerer| lowerer.derive(reports, true))?;
+        let point = vec![0.0; dimension(&reports.parameters)];
+        let [mut quantities, mut derived] =
+            [observe, &derive].map(|one| vec![0.0; one.vector_lengths().1]);
+        // A rejection only ends the printing.
+        _ = (self.run_printing(&mut Machine::new(&density, 0), &point, &mut []))
+            .and_then(|_| Machine::new(observe, 0).run(&point, &mut quantities))
+            .and_then(|_| {
+                self.run_printing(&mut Machine::new(&derive, 0), &quantities, &mut derived)
+            });
+        let note =
+            "Chains do not print. With every unconstrained parameter at 0, the program prints:\n";
+        let mut printed = self.printed.borrow_mut();
+        if printed.len() > start {
+            printed.insert_str(start, note);
+        }
+        Ok(())
     }
 
     fn shaped(&self, declaration: &'p Declaration, kind: Kind) -> Outcome<Shaped<'p>> {
@@ -198,6 +262,7 @@ impl<'p> Unit<'p> {
         let ids = || (self.program.declarations(Block::TransformedData)).map(|one| one.variable);
         let arrays: Vec<Array> = self.run(
             |lowerer| {
+                lowerer.printing = true;
                 lowerer.verified_block(Block::TransformedData)?;
                 Ok(ids().map(|id| lowerer.storage(id).id).collect::<Vec<_>>())
             },
@@ -269,7 +334,7 @@ impl Lowerer<'_> {
     }
 
     /// The input may have been rounded to single precision, so it is not checked again.
-    fn derive(&mut self, reports: &Reports) -> Outcome<()> {
+    fn derive(&mut self, reports: &Reports, printing: bool) -> Outcome<()> {
         self.muted = true;
         let mut offset = 0;
         for shaped in reports.quantities() {
@@ -280,6 +345,7 @@ impl Lowerer<'_> {
         if !reports.deferred.is_empty() {
             self.statements(self.program.block(Block::TransformedParameters))?;
         }
+        self.printing = printing;
         self.verified_block(Block::GeneratedQuantities)?;
         self.output(reports.derived());
         Ok(())

@@ -37,6 +37,9 @@ impl<'c> Lowerer<'c> {
                 }
             }
             ExprKind::User(id, arguments) => self.call(*id, arguments, expr.span)?,
+            ExprKind::Solver(solver, id, arguments) => {
+                self.solve(*solver, *id, arguments, expr.span)?
+            }
             ExprKind::Conditional(parts) => self.conditional(expr, parts)?,
             ExprKind::Index(base, indices) => self.indexed(base, indices)?,
             ExprKind::Stack(parts) => self.stack(parts, expr.ty.holds_ints())?,

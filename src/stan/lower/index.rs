@@ -1,7 +1,7 @@
 //! Lowers indexing, for reading and for assignment, with its checks.
 
 use super::Lowerer;
-use crate::stan::check::tree::{Expr, ExprKind, Index, VariableId};
+use crate::stan::check::tree::{Expr, ExprKind, Index, Origin, VariableId};
 use crate::stan::diagnostic::{Outcome, Span};
 use crate::stan::emit::{Num, Tensor};
 
@@ -86,6 +86,12 @@ impl<'c> Lowerer<'c> {
                 self.code
                     .require(left.equals(right), &message, &[left, right]);
             }
+        }
+        // A scalar that never changes is its value, so sizes and branches made of it are constants.
+        let variable = &self.program.variables[id];
+        if value.rank() == 0 && variable.origin == Origin::Local && !variable.reassigned {
+            self.bind(id, value);
+            return Ok(());
         }
         let value = value.safe_from(&storage, brackets.is_empty());
         self.code.each_index(&extents, |at| {

@@ -8,6 +8,7 @@ mod call;
 mod constraint;
 mod expression;
 mod index;
+mod message;
 mod statement;
 
 pub use blocks::model;
@@ -34,6 +35,10 @@ struct Lowerer<'c> {
     result: Option<Destination<'c>>,
     /// Whether terms for the target are dropped.
     muted: bool,
+    /// Whether `print` statements are kept.
+    printing: bool,
+    /// Whether a jump is certain at this point, so that nothing after it is lowered.
+    jumped: bool,
     /// How many nodes of the tree are being lowered, and how many have been.
     depth: usize,
     steps: usize,
@@ -57,6 +62,8 @@ impl<'c> Lowerer<'c> {
             jump: None,
             result: None,
             muted: false,
+            printing: false,
+            jumped: false,
             depth: 0,
             steps: 0,
         }

@@ -27,10 +27,14 @@ impl<'c> Lowerer<'c> {
     pub(super) fn statements(&mut self, body: &[Statement]) -> Outcome<()> {
         for (position, statement) in body.iter().enumerate() {
             self.node(statement.span, |lowerer| lowerer.statement(statement))?;
+            if self.jumped {
+                break;
+            }
             let rest = &body[position + 1..];
             if !rest.is_empty() && statement.may_jump() {
                 let clear = self.jump_cell().get().equals(Jump::None.code());
                 let code = self.code;
+                // Either this statement jumps, or the rest run: so a jump that is certain there is certain.
                 return code.when(clear, || self.statements(rest));
             }
         }
@@ -65,18 +69,29 @@ impl<'c> Lowerer<'c> {
                 self.branch(condition, then, otherwise)?;
             }
             StatementKind::Block(body) => self.statements(body)?,
-            StatementKind::Break => self.jump_cell().set(Jump::Break.code()),
-            StatementKind::Continue => self.jump_cell().set(Jump::Continue.code()),
+            StatementKind::Break => self.jump(Jump::Break),
+            StatementKind::Continue => self.jump(Jump::Continue),
             StatementKind::Return(value) => {
                 if let (Some(value), Some(destination)) = (value, self.result.clone()) {
                     destination.put(&self.expression(value)?);
                 }
-                self.jump_cell().set(Jump::Return.code());
+                self.jump(Jump::Return);
             }
-            StatementKind::Reject(pieces, values) => {
-                self.reject(code.number(0.0), pieces, values)?
-            }
+            StatementKind::Reject(pieces, values) => self.reject(pieces, values)?,
+            StatementKind::Print(pieces, values) => self.print(pieces, values)?,
         }
+        Ok(())
+    }
+
+    fn jump(&mut self, jump: Jump) {
+        self.jump_cell().set(jump.code());
+        self.jumped = true;
+    }
+
+    /// Statements that may or may not run.
+    pub(super) fn arm(&mut self, body: &[Statement]) -> Outcome<()> {
+        self.statements(body)?;
+        self.jumped = false;
         Ok(())
     }
 
@@ -100,35 +115,11 @@ impl<'c> Lowerer<'c> {
         if let Some(known) = condition.constant() {
             return self.statements(if known != 0.0 { then } else { otherwise });
         }
-        // As a requirement, a guard may depend on parameters.
-        if let ([only], []) = (then, otherwise)
-            && let StatementKind::Reject(pieces, values) = &only.kind
-            && (values.iter()).all(|value| matches!(value.kind, ExprKind::Variable(_)))
-        {
-            return code.at(only.span, || {
-                self.reject(condition.is_zero(), pieces, values)
-            });
-        }
         code.when(condition, || {
-            self.statements(then)?;
+            self.arm(then)?;
             code.otherwise();
-            self.statements(otherwise)
+            self.arm(otherwise)
         })
-    }
-
-    /// Rejects the point unless `spared`. The message shows scalars, and `[...]` for containers.
-    fn reject(&mut self, spared: Num<'c>, pieces: &[String], values: &[Expr]) -> Outcome<()> {
-        let (mut message, mut evidence) = (vec![format!("rejected: {}", pieces[0])], Vec::new());
-        for (value, piece) in values.iter().zip(&pieces[1..]) {
-            if value.ty.is_scalar() {
-                evidence.push(self.scalar(value)?);
-                message.push(piece.clone());
-            } else {
-                message[evidence.len()] += &format!("[...]{piece}");
-            }
-        }
-        self.code.require_quoting(spared, message, &evidence);
-        Ok(())
     }
 
     fn for_each(&mut self, element: VariableId, over: &Expr, body: &[Statement]) -> Outcome<()> {
@@ -165,8 +156,8 @@ impl<'c> Lowerer<'c> {
             code.each_index(counts, |at| {
                 bind(lowerer, at);
                 match jump {
-                    Some(jump) => code.when(goes_on(jump), || lowerer.statements(body)),
-                    None => lowerer.statements(body),
+                    Some(jump) => code.when(goes_on(jump), || lowerer.arm(body)),
+                    None => lowerer.arm(body),
                 }
             })
         })
@@ -177,7 +168,7 @@ impl<'c> Lowerer<'c> {
         let flag = code.cell(self.scalar(condition)?, true);
         self.catching_jumps(body, |lowerer, jump| {
             code.repeat_while(&flag, || {
-                lowerer.statements(body)?;
+                lowerer.arm(body)?;
                 let mut test = || lowerer.scalar(condition).map(|holds| flag.set(holds));
                 let Some(jump) = jump else { return test() };
                 flag.set(0.0);

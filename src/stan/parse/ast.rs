@@ -74,9 +74,10 @@ pub enum StatementKind<'s> {
     Declare(Box<SizedType<'s>>, Vec<(Name<'s>, Option<Expr<'s>>)>),
     /// The operator is that of a compound assignment: `+` for `+=`.
     Assign(Expr<'s>, Option<&'s str>, Expr<'s>),
-    /// The distribution, and its arguments with the variate first.
-    Tilde(Name<'s>, Vec<Expr<'s>>),
+    /// The distribution, and its arguments with the variate first, and the bounds of `T[,]`.
+    Tilde(Name<'s>, Vec<Expr<'s>>, Box<[Option<Expr<'s>>; 2]>),
     Target(Expr<'s>),
+    Jacobian(Expr<'s>),
     Call(Name<'s>, Vec<Expr<'s>>),
     For(Name<'s>, Expr<'s>, Expr<'s>, Box<Statement<'s>>),
     ForEach(Name<'s>, Expr<'s>, Box<Statement<'s>>),
@@ -87,8 +88,7 @@ pub enum StatementKind<'s> {
     Continue,
     Return(Option<Expr<'s>>),
     Reject(Vec<Printed<'s>>),
-    /// Well-formed, but beyond this compiler. It holds the feature's name.
-    Unsupported(&'static str),
+    Print(Vec<Printed<'s>>),
 }
 
 pub enum Printed<'s> {

@@ -81,16 +81,11 @@ impl<'s> Parser<'_, 's> {
         } else if self.eat_words("target +=") {
             StatementKind::Target(self.expression()?)
         } else if self.eat_words("jacobian +=") {
-            self.expression()?;
-            StatementKind::Unsupported("`jacobian +=`")
-        } else if self.eat("reject") {
+            StatementKind::Jacobian(self.expression()?)
+        } else if self.eat("reject") || self.eat("fatal_error") {
             StatementKind::Reject(self.printed()?)
         } else if self.eat("print") {
-            self.printed()?;
-            StatementKind::Unsupported("`print`")
-        } else if self.eat("fatal_error") {
-            self.printed()?;
-            StatementKind::Unsupported("`fatal_error`")
+            StatementKind::Print(self.printed()?)
         } else {
             self.expression_statement()?
         })
@@ -143,10 +138,17 @@ impl<'s> Parser<'_, 's> {
         self.expect("(")?;
         let mut arguments = vec![variate];
         arguments.extend(self.list(")", Parser::expression)?);
+        let mut bounds = [None, None];
         if self.eat_words("T [") {
-            self.indices()?;
-            return Ok(StatementKind::Unsupported("truncation with `T[,]`"));
+            for (bound, end) in bounds.iter_mut().zip([",", "]"]) {
+                *bound = (!self.at(end)).then(|| self.expression()).transpose()?;
+                self.expect(end)?;
+            }
         }
-        Ok(StatementKind::Tilde(distribution, arguments))
+        Ok(StatementKind::Tilde(
+            distribution,
+            arguments,
+            Box::new(bounds),
+        ))
     }
 }

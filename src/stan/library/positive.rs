@@ -1,0 +1,189 @@
+//! Distributions on a half line.
+
+use super::Table;
+use super::continuous::{standard_normal, standardised};
+use super::draws::{exponential, gamma, normal, uniform};
+use super::law::Domain::*;
+use super::law::{FREEDOM, LOCATION, RATE, SCALE, SHAPE, SIZE, VARIATE};
+use super::special::logit;
+use super::tails::{self, from_upper, swapped};
+use crate::density::special::LOG_ROOT_TAU;
+use crate::stan::emit::Num;
+use std::f64::consts::PI;
+
+pub(super) fn define(table: &mut Table) {
+    gammas(table);
+    lifetimes(table);
+    paretos(table);
+    let arguments = [
+        SIZE,
+        ("boundary separation", Positive),
+        ("non-decision time", NonNegative),
+        ("bias", Probability),
+        ("drift", Finite),
+    ];
+    table.law("wiener", arguments, |[y, alpha, tau, beta, delta]| {
+        let message = "the variate is {}, but must be above the non-decision time, {}";
+        y.code.require(y.gt(tau), message, &[y, tau]);
+        let (time, distance) = (y - tau, 1.0 - beta);
+        delta * (alpha * distance - 0.5 * delta * time) - 2.0 * alpha.log()
+            + first_passage(time / alpha.square(), distance)
+    });
+}
+
+fn gammas(table: &mut Table) {
+    fn direct<'c>(y: Num<'c>, alpha: Num<'c>, beta: Num<'c>) -> Num<'c> {
+        alpha * beta.log() - alpha.lgamma() + (alpha - 1.0).times_log(y) - beta * y
+    }
+    fn inverse<'c>(y: Num<'c>, alpha: Num<'c>, beta: Num<'c>) -> Num<'c> {
+        y.supported(y.gt(0.0), |y| {
+            alpha * beta.log() - alpha.lgamma() - (alpha + 1.0) * y.log() - beta / y
+        })
+    }
+    table
+        .law("gamma", [SIZE, SHAPE, RATE], |[y, alpha, beta]| {
+            direct(y, alpha, beta)
+        })
+        .tails(|[y, alpha, beta]| tails::gamma(beta * y, alpha))
+        .draw(|_, [alpha, beta]| gamma(alpha) / beta);
+    table
+        .law("chi_square", [SIZE, FREEDOM], |[y, nu]| {
+            direct(y, 0.5 * nu, y.code.number(0.5))
+        })
+        .tails(|[y, nu]| tails::gamma(0.5 * y, 0.5 * nu))
+        .draw(|_, [nu]| 2.0 * gamma(0.5 * nu));
+    table
+        .law("inv_gamma", [VARIATE, SHAPE, SCALE], |[y, alpha, beta]| {
+            inverse(y, alpha, beta)
+        })
+        .tails_within(NonNegative, |[y, alpha, beta]| {
+            swapped(tails::gamma(beta / y, alpha))
+        })
+        .draw(|_, [alpha, beta]| beta / gamma(alpha));
+    table
+        .law("inv_chi_square", [VARIATE, FREEDOM], |[y, nu]| {
+            inverse(y, 0.5 * nu, y.code.number(0.5))
+        })
+        .tails_within(NonNegative, |[y, nu]| {
+            swapped(tails::gamma(0.5 / y, 0.5 * nu))
+        })
+        .draw(|_, [nu]| 0.5 / gamma(0.5 * nu));
+    table
+        .law(
+            "scaled_inv_chi_square",
+            [VARIATE, FREEDOM, SCALE],
+            |[y, nu, s]| inverse(y, 0.5 * nu, 0.5 * nu * s.square()),
+        )
+        .tails_within(NonNegative, |[y, nu, s]| {
+            swapped(tails::gamma(0.5 * nu * s.square() / y, 0.5 * nu))
+        })
+        .draw(|_, [nu, s]| 0.5 * nu * s.square() / gamma(0.5 * nu));
+}
+
+fn lifetimes(table: &mut Table) {
+    table
+        .law("lognormal", [SIZE, LOCATION, SCALE], |[y, mu, sigma]| {
+            y.supported(y.gt(0.0), |y| {
+                standard_normal(standardised(y.log(), mu, sigma)) - sigma.log() - y.log()
+            })
+        })
+        .tails(|[y, mu, sigma]| tails::normal(standardised(y.log(), mu, sigma)))
+        .draw(|code, [mu, sigma]| (mu + sigma * normal(code)).exp());
+    table
+        .law("exponential", [SIZE, RATE], |[y, beta]| {
+            beta.log() - beta * y
+        })
+        .tails(|[y, beta]| from_upper(-beta * y))
+        .draw(|code, [beta]| exponential(code) / beta);
+    table
+        .law("weibull", [SIZE, SHAPE, SCALE], |[y, alpha, sigma]| {
+            let hazard = (y * (1.0 / sigma)).pow(alpha);
+            alpha.log() + (alpha - 1.0).times_log(y) - alpha * sigma.log() - hazard
+        })
+        .tails(|[y, alpha, sigma]| from_upper(-(y / sigma).pow(alpha)))
+        .draw(|code, [alpha, sigma]| sigma * exponential(code).pow(1.0 / alpha));
+    let above_zero = ("variate", Positive);
+    table
+        .law(
+            "frechet",
+            [above_zero, SHAPE, SCALE],
+            |[y, alpha, sigma]| {
+                let log_hazard = alpha * (sigma.log() - y.log());
+                alpha.log() - y.log() + log_hazard - log_hazard.exp()
+            },
+        )
+        .tails_within(NonNegative, |[y, alpha, sigma]| {
+            swapped(from_upper(-(sigma / y).pow(alpha)))
+        })
+        .draw(|code, [alpha, sigma]| sigma * exponential(code).pow(-1.0 / alpha));
+    table
+        .law("rayleigh", [above_zero, SCALE], |[y, sigma]| {
+            y.log() - 2.0 * sigma.log() - 0.5 * (y / sigma).square()
+        })
+        .tails_within(NonNegative, |[y, sigma]| {
+            from_upper(-0.5 * (y / sigma).square())
+        })
+        .draw(|code, [sigma]| sigma * (2.0 * exponential(code)).sqrt());
+    table
+        .law(
+            "loglogistic",
+            [above_zero, SCALE, SHAPE],
+            |[y, alpha, beta]| {
+                let z = beta * (y.log() - alpha.log());
+                beta.log() - y.log() + z - 2.0 * z.log1p_exp()
+            },
+        )
+        .tails_within(NonNegative, |[y, alpha, beta]| {
+            tails::logistic(beta * (y.log() - alpha.log()))
+        })
+        .draw(|code, [alpha, beta]| alpha * (logit(uniform(code)) / beta).exp());
+}
+
+fn paretos(table: &mut Table) {
+    table
+        .law(
+            "pareto",
+            [VARIATE, ("minimum", Positive), SHAPE],
+            |[y, least, alpha]| {
+                y.supported(y.ge(least), |y| {
+                    alpha.log() + alpha * least.log() - (alpha + 1.0) * y.log()
+                })
+            },
+        )
+        .tails(|[y, least, alpha]| from_upper(alpha * (least / y.max(least)).log()))
+        .draw(|code, [least, alpha]| least * (exponential(code) / alpha).exp());
+    table
+        .law(
+            "pareto_type_2",
+            [VARIATE, LOCATION, SCALE, SHAPE],
+            |[y, mu, lambda, alpha]| {
+                y.supported(y.ge(mu), |y| {
+                    alpha.log() - lambda.log() - (alpha + 1.0) * standardised(y, mu, lambda).log1p()
+                })
+            },
+        )
+        .tails(|[y, mu, lambda, alpha]| {
+            from_upper(-alpha * standardised(y, mu, lambda).max(0.0).log1p())
+        })
+        .draw(|code, [mu, lambda, alpha]| mu + lambda * (exponential(code) / alpha).expm1());
+}
+
+/// The log density of the time at which Brownian motion from `w` first reaches 0, before 1. Both
+/// series have their first term taken out, and reach double precision on their side of t = ½.
+fn first_passage<'c>(t: Num<'c>, w: Num<'c>) -> Num<'c> {
+    let code = t.code;
+    let by_images = || {
+        let sum = code.sum(code.number(7.0), |k| {
+            let image = w + 2.0 * (k - 3.0);
+            image * (0.5 * (w.square() - image.square()) / t).exp()
+        });
+        sum.log() - 0.5 * w.square() / t - 1.5 * t.log() - LOG_ROOT_TAU
+    };
+    let by_waves = || {
+        let sum = code.sum(code.number(4.0), |k| {
+            (k + 1.0) * (-0.5 * PI * PI * k * (k + 2.0) * t).exp() * (PI * (k + 1.0) * w).sin()
+        });
+        sum.log() - 0.5 * PI * PI * t + PI.ln()
+    };
+    t.lt(0.5).branch(by_images, by_waves)
+}

@@ -1,0 +1,50 @@
+//! Lowers `reject` and `print`.
+
+use super::Lowerer;
+use crate::stan::check::tree::Expr;
+use crate::stan::diagnostic::Outcome;
+use crate::stan::emit::Tensor;
+
+impl Lowerer<'_> {
+    /// The message shows scalars, and `[...]` for containers.
+    pub(super) fn reject(&mut self, pieces: &[String], values: &[Expr]) -> Outcome<()> {
+        let (mut message, mut evidence) = (vec![format!("rejected: {}", pieces[0])], Vec::new());
+        for (value, piece) in values.iter().zip(&pieces[1..]) {
+            if value.ty.is_scalar() {
+                evidence.push(self.scalar(value)?);
+                message.push(piece.clone());
+            } else {
+                message[evidence.len()] += &format!("[...]{piece}");
+            }
+        }
+        (self.code).require_quoting(self.code.number(0.0), message, &evidence);
+        Ok(())
+    }
+
+    pub(super) fn print(&mut self, pieces: &[String], values: &[Expr]) -> Outcome<()> {
+        if !self.printing {
+            return Ok(());
+        }
+        for (piece, value) in pieces.iter().zip(self.all(values)?) {
+            self.code.print(vec![piece.clone()], &[]);
+            show(&value);
+        }
+        self.code
+            .print(vec![format!("{}\n", pieces[values.len()])], &[]);
+        Ok(())
+    }
+}
+
+fn show(value: &Tensor) {
+    let code = value.code;
+    let write = |text: &str| code.print(vec![text.to_owned()], &[]);
+    if value.rank() == 0 {
+        return code.print(vec![String::new(); 2], &[value.scalar()]);
+    }
+    write("[");
+    code.repeat(value.length(), |at| {
+        code.when(at, || write(","));
+        show(&value.part(&[at]));
+    });
+    write("]");
+}
