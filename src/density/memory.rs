@@ -75,8 +75,10 @@ pub struct Tables {
     pub reals: Vec<f64>,
     pub wholes: Vec<i32>,
     /// By the address of the array's numbers, which the entry keeps alive, and by its use.
-    starts: HashMap<(usize, bool), (usize, Arc<[f64]>)>,
+    starts: HashMap<(usize, bool), Entry>,
 }
+
+type Entry = (usize, Arc<[f64]>);
 
 impl Tables {
     /// The offset of an element of data in `wholes` if it `steers`, else in `reals`.

@@ -196,7 +196,8 @@ pub fn reference_page() -> String {
     let mut rows = String::new();
     for (law, found) in &laws {
         let first = SUFFIXES.iter().find(|suffix| found.contains(suffix));
-        let forms = argument_lists(&format!("{law}_{}", first.expect("a law has a function")));
+        let name = format!("{law}_{}", first.expect("a law has a function"));
+        let forms = argument_lists(&name);
         let suffixes = list(&mut SUFFIXES.into_iter().filter(|suffix| found.contains(suffix)));
         rows += &format!(
             "| `{law}` | {suffixes} | {} |\n",

@@ -1,6 +1,6 @@
 //! From a parameter's value back to its unconstrained numbers, for starting points.
 
-use super::structure::{by_rows, correlation_position, covariance_position};
+use super::structure::{by_rows, correlation_position, covariance_position, turned};
 use super::{INFINITY, Lowerer};
 use crate::stan::check::tree::Structure::{self, *};
 use crate::stan::check::tree::{Constraint, Declaration};
@@ -77,7 +77,7 @@ fn freed<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c>
         RowStochastic => by_rows(x, columns - 1.0, of_simplex),
         ColumnStochastic => by_rows(&x.transposed(), rows - 1.0, of_simplex).transposed(),
         SumToZeroMatrix => by_rows(
-            &by_rows(x, columns - 1.0, helmert).transposed(),
+            &by_rows(&turned(x, -1.0), columns - 1.0, helmert).transposed(),
             rows - 1.0,
             helmert,
         )

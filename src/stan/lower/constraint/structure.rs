@@ -80,9 +80,18 @@ pub(super) fn constrain<'c>(
         }
         SumToZeroMatrix => {
             let half = by_rows(free, columns, sum_to_zero).transposed();
-            by_rows(&half, rows, sum_to_zero).transposed()
+            turned(&by_rows(&half, rows, sum_to_zero).transposed(), 1.0)
         }
     }
+}
+
+/// Rotates both axes by one place. Stan's basis for a matrix starts from its last row and column.
+pub(super) fn turned<'c>(x: &Tensor<'c>, shift: f64) -> Tensor<'c> {
+    let extents = x.extents.clone();
+    x.rearranged(&x.extents, move |at| {
+        let turn = |(&at, &n): (&Num<'c>, &Num<'c>)| at + shift - n * ((at + shift) / n).floor();
+        at.iter().zip(&extents).map(turn).collect()
+    })
 }
 
 /// Maps each row of a matrix to one of this `length`.

@@ -1,0 +1,90 @@
+//! Posteriors that single precision gets wrong must come out right with default settings.
+
+use crate::harness::{finished, manychain};
+use serde_json::Value;
+
+crate::tests![
+    a_million_observations: Patience,
+    a_million_observations_with_no_sufficient_statistic: Patience,
+    five_million_trials,
+    counts_near_ten_million,
+    a_narrow_spread_far_from_zero,
+    a_jitter_below_single_precision,
+];
+
+/// Samples a program, and compares its quantity `x` with the exact mean and deviation.
+fn check(program: &str, mean: f64, deviation: f64) -> Value {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("model.stan"), program).unwrap();
+    let run = finished(manychain().current_dir(&folder).args([
+        "sample",
+        "model.stan",
+        "--seed",
+        "1",
+        "--json",
+        "-o",
+        "run",
+    ]));
+    let summary: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:?}"));
+    let x = summary["quantities"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|one| one["name"] == "x")
+        .unwrap();
+    let [found, spread, error] = ["mean", "sd", "mcse"].map(|key| x[key].as_f64().unwrap());
+    let matches = (found - mean).abs() < 4.5 * error && (spread / deviation - 1.0).abs() < 0.1;
+    assert!(
+        matches && summary["verdict"] == "converged",
+        "{x}\n{}\n{}",
+        summary["problems"],
+        run.stderr
+    );
+    summary
+}
+
+/// The data alternate between 2 and 4, so Σ (y − 3)² = N.
+fn a_million_observations() {
+    let program =
+        "transformed data { vector[1000000] y; for (n in 1 : 1000000) y[n] = 2 + 2 * (n % 2); }
+        parameters { real x; real<lower=0> s; } model { y ~ normal(x, s); }";
+    check(program, 3.0, 1e-3);
+}
+
+/// The data lie evenly on (2, 4), so the curvature is N ∫ sech²(t/2)/4 dt over (−1, 1).
+fn a_million_observations_with_no_sufficient_statistic() {
+    let program = "transformed data { vector[1000000] y = linspaced_vector(1000000, 2, 4); }
+        parameters { real x; } model { y ~ logistic(x, 1); }";
+    check(program, 3.0, 1e-3 / 0.5f64.tanh().sqrt());
+}
+
+/// Beta(3850, 4996152)
+fn five_million_trials() {
+    let (a, total) = (3850.0, 5_000_002.0_f64);
+    let mean = a / total;
+    let program = "parameters { real<lower=0, upper=1> x; } model { 3849 ~ binomial(5000000, x); }";
+    check(program, mean, (mean * (1.0 - mean) / (total + 1.0)).sqrt());
+}
+
+/// With a flat prior on the log rate, the rate is Gamma(3 · 10⁷, 3).
+fn counts_near_ten_million() {
+    let program = "parameters { real u; } transformed parameters { real x = exp(u); }
+        model { {9998000, 10003000, 9999000} ~ poisson(x); }";
+    check(program, 1e7, 3e7f64.sqrt() / 3.0);
+}
+
+fn a_narrow_spread_far_from_zero() {
+    let program = "transformed data { vector[100] y = 1e6 + linspaced_vector(100, -0.017, 0.017); }
+        parameters { real x; } model { y ~ normal(x, 0.01); }";
+    assert_eq!(check(program, 1e6, 1e-3)["precision"], "f64");
+}
+
+/// The prior of a Gaussian process whose covariance has no Cholesky factor in f32.
+fn a_jitter_below_single_precision() {
+    let program = "parameters { real<lower=5, upper=8> rho; vector[11] z; }
+        transformed parameters {
+          real x = cholesky_decompose(add_diag(gp_exp_quad_cov(linspaced_array(11, -10, 10), 1.0, rho), 1e-10))[11] * z;
+        }
+        model { z ~ std_normal(); 0.0 ~ normal(x, 1); }";
+    assert_eq!(check(program, 0.0, 0.5f64.sqrt())["precision"], "f64");
+}

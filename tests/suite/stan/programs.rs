@@ -1,0 +1,179 @@
+//! The language, on whole programs whose figures in `programs.txt` come from stanli.
+
+use super::*;
+use crate::harness::{finished, manychain};
+
+crate::tests![
+    programs_match_on_the_cpu,
+    programs_match_in_shaders: Adapter,
+    initial_values_give_back_their_point,
+    a_rejected_point_has_no_density,
+    reports_keep_their_shapes,
+    the_command_includes_files_and_prints,
+];
+
+/// Each title, program and list of figures.
+pub fn programs() -> impl Iterator<Item = (&'static str, &'static str, Vec<f64>)> {
+    include_str!("programs.txt")
+        .split("\n\n# ")
+        .skip(1)
+        .map(|block| {
+            let (title, rest) = block.split_once('\n').unwrap();
+            let (program, figures) = rest.split_once("\n= ").unwrap();
+            (
+                title,
+                program,
+                figures
+                    .split_whitespace()
+                    .map(|x| x.parse().unwrap())
+                    .collect(),
+            )
+        })
+}
+
+fn point(dimension: usize, scale: f64) -> Vec<f64> {
+    (1..=dimension)
+        .map(|i| scale * ((7 * i % 11) as f64 - 5.5) / 8.0)
+        .collect()
+}
+
+fn programs_match_on_the_cpu() {
+    check(&CPU);
+}
+
+fn programs_match_in_shaders() {
+    check(&[Executor::Shader]);
+}
+
+fn check(executors: &[Executor]) {
+    for (title, program, figures) in programs() {
+        let compiled = compile(program, "");
+        assert_eq!(compiled.dimension(), figures.len() - 1, "{title}");
+        assert_eq!(
+            compiled.needs_double().is_some(),
+            title.contains("depend on parameters"),
+            "{title}"
+        );
+        let points = [0.5, 1.0].map(|scale| point(compiled.dimension(), scale));
+        for executor in executors {
+            if let Some(found) = executor.run(&compiled, &points) {
+                let ours = [
+                    &[found[1].log_density - found[0].log_density],
+                    &found[1].gradient[..],
+                ]
+                .concat();
+                let error = distance(&ours, &figures) / norm(&figures);
+                assert!(
+                    error < executor.tolerance(1e-9),
+                    "{title}, {executor:?}: off by {error:e}\n{ours:?}"
+                );
+            }
+        }
+    }
+}
+
+fn nested(numbers: &[f64], shape: &[usize]) -> serde_json::Value {
+    match shape {
+        [] => numbers[0].into(),
+        [count, inner @ ..] => numbers
+            .chunks(numbers.len() / count)
+            .map(|part| nested(part, inner))
+            .collect(),
+    }
+}
+
+fn initial_values_give_back_their_point() {
+    let stochastic =
+        "parameters { row_stochastic_matrix[2, 3] r; column_stochastic_matrix[3, 2] c; }";
+    for program in programs().take(4).map(|one| one.1).chain([stochastic]) {
+        let model = compile(program, "").model;
+        let [values, _] = reported(&model, &point(model.dimension, 1.0), 0);
+        let (mut file, mut rest) = (serde_json::Map::new(), &values[..]);
+        for variable in &model.quantities {
+            file.insert(
+                variable.name.clone(),
+                nested(rest.split_off(..variable.size()).unwrap(), &variable.shape),
+            );
+        }
+        let points = (model.initial)("init.json", &serde_json::to_string(&file).unwrap()).unwrap();
+        let back: Vec<f64> = points[0].iter().map(|x| x.unwrap()).collect();
+        assert!(
+            distance(&reported(&model, &back, 0)[0], &values) < 1e-12,
+            "{program}"
+        );
+    }
+}
+
+fn a_rejected_point_has_no_density() {
+    let program =
+        "parameters { real x; real y; } transformed parameters { real<upper=3> z = 2 * y; }
+        model { if (x < -1) reject(\"no\"); 1 ~ normal(0, y); x ~ uniform(-2, 2); }";
+    let points = [[0.0, 1.0], [-1.5, 1.0], [0.0, -1.0], [0.0, 2.0], [2.5, 1.0]].map(Vec::from);
+    for executor in CPU {
+        let found = executor.run(&compile(program, ""), &points).unwrap();
+        let finite: Vec<bool> = found
+            .iter()
+            .map(|one| one.log_density.is_finite())
+            .collect();
+        assert_eq!(finite, [true, false, false, false, false], "{executor:?}");
+    }
+}
+
+fn reports_keep_their_shapes() {
+    let program = "parameters { real u; }
+        transformed parameters { matrix[4, 3] x; vector[1000] wide = rep_vector(u, 1000);
+          for (i in 1:4) for (j in 1:3) x[i, j] = 10 * i + j; }
+        generated quantities { array[2] int k = {7, u > 0}; }";
+    let model = compile(program, "").model;
+    let [kept, derived] = reported(&model, &[0.5], 0);
+    let x = &model.quantities[1];
+    assert_eq!(
+        (x.element_name(5), kept[1 + 5]),
+        ("x[2,3]".to_owned(), 23.0)
+    );
+    let shapes: Vec<_> = model
+        .derived
+        .iter()
+        .map(|one| (one.name.as_str(), &one.shape[..]))
+        .collect();
+    assert_eq!(shapes, [("wide", &[1000][..]), ("k", &[2])]);
+    assert_eq!(derived[999..], [0.5, 7.0, 1.0]);
+}
+
+fn the_command_includes_files_and_prints() {
+    let folder = tempfile::tempdir().unwrap();
+    let main =
+        "functions {\n#include parts.stan\n}\ntransformed data { print(\"half: \", [half(3), 1]); }
+        parameters { real x; } model { target += half(x); }";
+    for (name, text) in [
+        ("main.stan", main),
+        ("parts.stan", "real half(real x) { return x / 2; }"),
+        ("at.json", "[[3]]"),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let run = || {
+        finished(manychain().current_dir(&folder).args([
+            "log-density",
+            "main.stan",
+            "--at",
+            "at.json",
+        ]))
+    };
+    let good = run();
+    assert_eq!(
+        good.stdout.trim(),
+        r#"[{"log_density":1.5,"gradient":[0.5]}]"#
+    );
+    assert_eq!(good.stderr, "half: [1.5,1]\n");
+    std::fs::write(
+        folder.path().join("parts.stan"),
+        "\nreal half(real x) { return y; }",
+    )
+    .unwrap();
+    let bad = run();
+    assert!(
+        bad.status == Some(2) && bad.stderr.contains("parts.stan:2:28"),
+        "{bad:?}"
+    );
+}
