@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 
 POINTS = 4
 # Points are drawn within this distance of zero. Later ones serve where the model rejects.
-RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8
+RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8 + [2.0] * 40 + [4.0] * 200
 EXECUTORS = {
     "reference": [],
     "cpu f64": ["--backend", "cpu", "--precision", "f64"],
@@ -64,7 +64,11 @@ def tighten_solvers(program: str) -> str:
 
 
 def stanli_points(program: Path, data: Path | None) -> tuple[Numbers, Numbers, Numbers]:
-    """Points at which stanli is finite, with its log densities and gradients."""
+    """Points at which stanli is finite and steady, with its log densities and gradients.
+
+    Where eigenvalues coincide to rounding, a change in the point's last digits moves the gradient
+    by more than the tolerance. No two programs could agree there.
+    """
     model = stanli.Model(stan_file=str(program), data=data and str(data))
     random = np.random.default_rng(1)
     points, values, gradients = [], [], []
@@ -74,15 +78,17 @@ def stanli_points(program: Path, data: Path | None) -> tuple[Numbers, Numbers, N
         point = point.astype(np.float32).astype(np.float64)
         try:
             value, gradient = model.log_prob_grad(point)
+            _, nudged = model.log_prob_grad(point * (1 + 1e-14))
         except RuntimeError:
             continue
-        if np.isfinite(value) and np.isfinite(gradient).all():
+        wobble = np.linalg.norm(nudged - gradient) / max(float(np.linalg.norm(gradient)), 1.0)
+        if np.isfinite(value) and wobble < DOUBLE / 10:
             points.append(point)
             values.append(value)
             gradients.append(np.array(gradient))
         if len(points) == POINTS:
             return np.array(points), np.array(values), np.array(gradients)
-    raise RuntimeError("it is not finite at enough points")
+    raise RuntimeError("it is not finite and steady at enough points")
 
 
 def child_seconds() -> float:

@@ -124,25 +124,22 @@ impl<'c> Lowerer<'c> {
 
     fn for_each(&mut self, element: VariableId, over: &Expr, body: &[Statement]) -> Outcome<()> {
         let container = self.expression(over)?.reusable();
-        // An array gives its parts, and a matrix its elements column by column.
+        // An array gives its parts. A matrix gives its elements row by row, as Stan's compiler has
+        // it, although its manual says column by column.
         let axes = if over.ty.dimensions > 0 {
             1
         } else {
             container.rank()
         };
-        let reversed = |all: &[Num<'c>]| all.iter().rev().copied().collect::<Vec<_>>();
+
         // The body may assign to what a slice is cut from. A variable itself is read as it goes.
         let container = match over.kind {
             ExprKind::Variable(_) => container,
             _ => container.copied(),
         };
-        self.counted_loop(
-            &reversed(&container.extents[..axes]),
-            body,
-            |lowerer, at| {
-                lowerer.bind(element, container.part(&reversed(at)).copied());
-            },
-        )
+        self.counted_loop(&container.extents[..axes], body, |lowerer, at| {
+            lowerer.bind(element, container.part(at).copied());
+        })
     }
 
     fn counted_loop(
