@@ -25,7 +25,9 @@ from numpy.typing import NDArray
 
 POINTS = 4
 # Points are drawn within this distance of zero. Later ones serve where the model rejects.
-RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8 + [2.0] * 40 + [4.0] * 200
+RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8  + [2.0] * 40
+# The last resort is a point near zero with one coordinate this far out.
+FAR = 6.0
 EXECUTORS = {
     "reference": [],
     "cpu f64": ["--backend", "cpu", "--precision", "f64"],
@@ -72,9 +74,12 @@ def stanli_points(program: Path, data: Path | None) -> tuple[Numbers, Numbers, N
     model = stanli.Model(stan_file=str(program), data=data and str(data))
     random = np.random.default_rng(1)
     points, values, gradients = [], [], []
-    for radius in RADII:
+    size = model.n_unconstrained
+    for nth, radius in enumerate(RADII + [0.3] * 64):
+        point = random.uniform(-radius, radius, size)
+        if nth >= len(RADII):
+            point[nth % min(size, 8)] += FAR
         # Single precision holds these exactly, so every executor sees the same point.
-        point = random.uniform(-radius, radius, model.n_unconstrained)
         point = point.astype(np.float32).astype(np.float64)
         try:
             value, gradient = model.log_prob_grad(point)

@@ -63,8 +63,9 @@ fn check(executors: &[Executor]) {
                 ]
                 .concat();
                 let error = distance(&ours, &figures) / norm(&figures);
+                // Stan sums the derivatives of some distribution functions to eight digits.
                 assert!(
-                    error < executor.tolerance(1e-9),
+                    error < executor.tolerance(1e-8),
                     "{title}, {executor:?}: off by {error:e}\n{ours:?}"
                 );
             }
