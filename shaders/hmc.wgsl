@@ -1,53 +1,74 @@
 // One step of Hamiltonian Monte Carlo: `leapfrog` for all but the last leapfrog step, which
 // need no density, and then `conclude`. The twin of src/posterior/cpu/hmc.rs.
 
-// p += share ε β Aᵀ g, where g is the last output.
+// β g + w ∇log q on one axis, where g is the last output and `powers` is (β, w).
+fn force(chain: u32, powers: vec2f, axis: u32) -> f32 {
+    let own = powers.x * work[at(INPUTS + axis, chain)];
+    if powers.y == 0.0 { return own; }
+    return own + powers.y * (metrics[axis] - work[at(axis, chain)]) * metrics[INPUTS + axis];
+}
+
+// p += share ε Aᵀ force
 fn kick(chain: u32, share: f32) {
-    let size = share * state[at(STEP_SIZE, chain)] * state[at(BETA, chain)];
+    let size = share * state[at(STEP_SIZE, chain)];
+    let powers = vec2f(state[at(BETA, chain)], state[at(PULL, chain)]);
     let metric = metric_of(chain);
-    let is_dense = metrics[metric] != 0.0;
-    for (var j = 0u; j < INPUTS; j++) {
-        var force = 0.0;
-        if is_dense {
-            for (var i = j; i < INPUTS; i++) {
-                force += metrics[metric + 1u + i * (i + 1u) / 2u + j] * work[at(INPUTS + i, chain)];
+    let panels = i32(metrics[metric]);
+    for (var j = 0u; j < axes(); j++) {
+        var sum = 0.0;
+        if panels < 0 {
+            for (var i = j; i < axes(); i++) {
+                sum += metrics[metric + 1u + i * (i + 1u) / 2u + j] * force(chain, powers, i);
             }
         } else {
-            force = metrics[metric + 1u + j] * work[at(INPUTS + j, chain)];
+            sum = metrics[metric + 1u + j] * force(chain, powers, j);
         }
-        state[at(MOMENTUM + j, chain)] += size * force;
+        state[at(MOMENTUM + j, chain)] += size * sum;
+    }
+    for (var panel = 0u; i32(panel) < panels; panel++) {
+        var sums = vec4f();
+        for (var i = 0u; i < axes(); i++) {
+            sums += panel_entries(metric, panel, i, 1u) * force(chain, powers, i);
+        }
+        for (var i = 0u; i < axes(); i++) {
+            state[at(MOMENTUM + i, chain)] += size * dot(panel_entries(metric, panel, i, 0u), sums);
+        }
     }
 }
 
 // ½ Σ (p² - 1). Leaving out its mean keeps the sum small, and so its rounding error.
 fn excess_kinetic_energy(chain: u32) -> f32 {
     var sum = 0.0;
-    for (var i = 0u; i < INPUTS; i++) {
+    for (var i = 0u; i < axes(); i++) {
         let p = state[at(MOMENTUM + i, chain)];
         sum += p * p - 1.0;
     }
     return 0.5 * sum;
 }
 
-fn begin_trajectory(chain: u32) {
-    begin_proposal(chain, args.step);
+fn begin_trajectory(chain: u32, step: vec2u) {
+    begin_proposal(chain, step);
     state[at(FIRST_KINETIC, chain)] = excess_kinetic_energy(chain);
-    for (var i = 0u; i < INPUTS; i++) {
+    for (var i = 0u; i < axes(); i++) {
         work[at(INPUTS + i, chain)] = state[at(GRADIENT + i, chain)];
     }
+}
+
+fn set_off(chain: u32) {
+    begin_trajectory(chain, args.step);
     kick(chain, 0.5);
 }
 
 fn accept_or_reject(chain: u32) {
     var kinetic = state[at(FIRST_KINETIC, chain)];
     let last_kinetic = excess_kinetic_energy(chain);
-    let gain = tempered_gain(chain) + (kinetic - last_kinetic);
+    let gain = tempered_gain(chain, log_density_of(chain)) + (kinetic - last_kinetic);
     let diverged = f32(!is_finite(gain) || gain < -DIVERGENCE);
     let chance = acceptance_chance(gain);
     if state[at(THRESHOLD, chain)] < chance {
         adopt_log_density(chain);
         kinetic = last_kinetic;
-        for (var i = 0u; i < INPUTS; i++) {
+        for (var i = 0u; i < axes(); i++) {
             state[at(POSITION + i, chain)] = work[at(i, chain)];
             state[at(GRADIENT + i, chain)] = work[at(INPUTS + i, chain)];
         }
@@ -66,7 +87,7 @@ fn accept_or_reject(chain: u32) {
 fn leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    if args.done == 0u && args.first == 0u { begin_trajectory(chain); }
+    if args.done == 0u && args.first == 0u { set_off(chain); }
     for (var repeat = 0u; repeat < args.repeats; repeat++) {
         if args.first == 0u { drift(chain); }
         gradient(chain, args.first, args.end);
@@ -80,7 +101,7 @@ fn conclude(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
     if args.first == 0u {
-        if args.total == 1u { begin_trajectory(chain); }
+        if args.total == 1u { set_off(chain); }
         drift(chain);
     }
     density_and_gradient(chain, args.first, args.end);

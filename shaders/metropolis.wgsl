@@ -2,10 +2,10 @@
 // proposals. The twin of src/posterior/cpu/metropolis.rs.
 
 fn accept_or_reject(chain: u32) {
-    let chance = acceptance_chance(tempered_gain(chain));
+    let chance = acceptance_chance(tempered_gain(chain, log_density_of(chain)));
     if state[at(THRESHOLD, chain)] < chance {
         adopt_log_density(chain);
-        for (var i = 0u; i < INPUTS; i++) {
+        for (var i = 0u; i < axes(); i++) {
             state[at(POSITION + i, chain)] = work[at(i, chain)];
         }
     }

@@ -1,7 +1,7 @@
-// Chains over a generated density: their state, randomness, metric and snapshots. hmc.wgsl or
-// metropolis.wgsl adds the transition. src/posterior/cpu is the twin of all three.
+// Chains over a generated density: their state, randomness, metric and snapshots. hmc.wgsl,
+// nuts.wgsl and metropolis.wgsl add the transitions. src/posterior/cpu is the twin of them all.
 //
-// The host declares the rows of `state`, QUANTITIES, STATISTICS, RUNGS and METRIC_SIZE, and
+// The host declares the rows of `state`, QUANTITIES and STATISTICS, and
 // generates `density`, `gradient`, `density_and_gradient` and `observe`.
 
 struct Arguments {
@@ -18,17 +18,28 @@ struct Arguments {
     total: u32,
     snapshot: u32,
     traced: u32,
+    // The chains of one rung, and the numbers in its metric.
+    rung_chains: u32,
+    metric_size: u32,
 }
 
 @group(0) @binding(0) var<uniform> args: Arguments;
 // [row][chain]
 @group(0) @binding(4) var<storage, read_write> state: array<f32>;
-// For each rung: whether its metric is dense, then its diagonal or its packed lower triangle.
+// The means and then the precisions of the reference law, and then each rung's metric. That is -1
+// and a packed lower triangle, or else a number of panels, a diagonal, and the panels. For each
+// axis, a panel has that entry of four vectors a, and then of four vectors b.
 @group(0) @binding(5) var<storage, read> metrics: array<f32>;
 // [first, mean - first, squares, last][quantity][chain]
 @group(0) @binding(6) var<storage, read_write> moments: array<f32>;
 // [snapshot][quantity, then statistic][traced chain]
 @group(0) @binding(7) var<storage, read_write> draws: array<f32>;
+
+// The bound of a loop over the axes. Drivers unroll constant loops, and nested ones then take
+// minutes to compile.
+fn axes() -> u32 {
+    return INPUTS + job.zero;
+}
 
 // On the open interval (0, 1), from 23 bits.
 fn unit_interval(bits: u32) -> f32 {
@@ -51,7 +62,7 @@ fn begin_proposal(chain: u32, step: vec2u) {
     let spread = unit_interval(random_bits(&stream));
     let jitter = select(1.0 - STEP_JITTER * spread, exp(-SHORT_STEP_RANGE * spread), is_short);
     state[at(STEP_SIZE, chain)] = jitter * state[at(TUNED_STEP_SIZE, chain)];
-    for (var i = 0u; i < INPUTS; i += 2u) {
+    for (var i = 0u; i < axes(); i += 2u) {
         let pair = two_normals(&stream);
         state[at(MOMENTUM + i, chain)] = pair.x;
         work[at(i, chain)] = state[at(POSITION + i, chain)];
@@ -60,20 +71,39 @@ fn begin_proposal(chain: u32, step: vec2u) {
             work[at(i + 1u, chain)] = state[at(POSITION + i + 1u, chain)];
         }
     }
+    state[at(FIRST_REFERENCE, chain)] = reference_term(chain);
+}
+
+// w log q at the proposal.
+fn reference_term(chain: u32) -> f32 {
+    let pull = state[at(PULL, chain)];
+    if pull == 0.0 { return 0.0; }
+    var sum = 0.0;
+    for (var i = 0u; i < axes(); i++) {
+        let offset = metrics[i] - work[at(i, chain)];
+        sum += offset * offset * metrics[INPUTS + i];
+    }
+    return -0.5 * pull * sum;
 }
 
 fn metric_of(chain: u32) -> u32 {
-    return chain / BLOCK % RUNGS * METRIC_SIZE;
+    return 2u * INPUTS + chain / args.rung_chains * args.metric_size;
+}
+
+// The entries of a (side 0) or of b (side 1) on one axis.
+fn panel_entries(metric: u32, panel: u32, axis: u32, side: u32) -> vec4f {
+    let first = metric + 1u + INPUTS + 8u * (panel * INPUTS + axis) + 4u * side;
+    return vec4f(metrics[first], metrics[first + 1u], metrics[first + 2u], metrics[first + 3u]);
 }
 
 // x += ε A p
 fn drift(chain: u32) {
     let size = state[at(STEP_SIZE, chain)];
     let metric = metric_of(chain);
-    let is_dense = metrics[metric] != 0.0;
-    for (var i = 0u; i < INPUTS; i++) {
+    let panels = i32(metrics[metric]);
+    for (var i = 0u; i < axes(); i++) {
         var velocity = 0.0;
-        if is_dense {
+        if panels < 0 {
             let row = metric + 1u + i * (i + 1u) / 2u;
             for (var j = 0u; j <= i; j++) {
                 velocity += metrics[row + j] * state[at(MOMENTUM + j, chain)];
@@ -82,6 +112,15 @@ fn drift(chain: u32) {
             velocity = metrics[metric + 1u + i] * state[at(MOMENTUM + i, chain)];
         }
         work[at(i, chain)] += size * velocity;
+    }
+    for (var panel = 0u; i32(panel) < panels; panel++) {
+        var sums = vec4f();
+        for (var i = 0u; i < axes(); i++) {
+            sums += panel_entries(metric, panel, i, 0u) * state[at(MOMENTUM + i, chain)];
+        }
+        for (var i = 0u; i < axes(); i++) {
+            work[at(i, chain)] += size * dot(panel_entries(metric, panel, i, 1u), sums);
+        }
     }
 }
 
@@ -95,10 +134,12 @@ fn adopt_log_density(chain: u32) {
     state[at(LOG_DENSITY + 1u, chain)] = proposed.y;
 }
 
-// β times the gain in log density. The large parts cancel before the small ones are added.
-fn tempered_gain(chain: u32) -> f32 {
-    let gain = target_of(chain) - log_density_of(chain);
-    return state[at(BETA, chain)] * (opaque(gain.x) + opaque(gain.y));
+// The proposal's gain in the log density of the chain's rung, over the point where it began. The
+// large parts cancel before the small ones are added.
+fn tempered_gain(chain: u32, first_log_density: vec2f) -> f32 {
+    let gain = target_of(chain) - first_log_density;
+    let pulled = reference_term(chain) - state[at(FIRST_REFERENCE, chain)];
+    return state[at(BETA, chain)] * (opaque(gain.x) + opaque(gain.y)) + pulled;
 }
 
 // min(1, exp(gain)). `min` would turn a NaN into certain acceptance, so its bits come first.
@@ -107,7 +148,7 @@ fn acceptance_chance(gain: f32) -> f32 {
 }
 
 fn load_position(chain: u32) {
-    for (var i = 0u; i < INPUTS; i++) {
+    for (var i = 0u; i < axes(); i++) {
         work[at(i, chain)] = state[at(POSITION + i, chain)];
     }
 }
@@ -121,7 +162,7 @@ fn evaluate(@builtin(global_invocation_id) id: vec3u) {
     density_and_gradient(chain, args.first, args.end);
     if args.end == DENSITY_AND_GRADIENT_UNITS {
         adopt_log_density(chain);
-        for (var i = 0u; i < INPUTS; i++) {
+        for (var i = 0u; i < axes(); i++) {
             state[at(GRADIENT + i, chain)] = work[at(INPUTS + i, chain)];
         }
     }
@@ -160,7 +201,7 @@ fn record(@builtin(global_invocation_id) id: vec3u) {
     if args.first == 0u { load_position(chain); }
     observe(chain, args.first, args.end);
     if args.end == OBSERVE_UNITS {
-        for (var quantity = 0u; quantity < QUANTITIES; quantity++) {
+        for (var quantity = 0u; quantity < QUANTITIES + job.zero; quantity++) {
             let x = work[at(INPUTS + quantity, chain)];
             add_to_moments(chain, quantity, x);
             trace(chain, quantity, x);

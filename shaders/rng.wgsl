@@ -4,6 +4,7 @@
 const PURPOSE_START = 0u;
 const PURPOSE_MOVE = 1u;
 const PURPOSE_SHARED = 2u;
+const PURPOSE_TREE = 5u;
 
 fn rotated(word: u32, left: u32) -> u32 {
     return (word << left) | (word >> (32u - left));

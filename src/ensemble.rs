@@ -26,10 +26,22 @@ pub trait Ensemble: Send {
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()>;
 
     /// From here on the chains form `rungs` equal runs, each of whole blocks at one β, from the
-    /// coldest down to β = 0. Only the first run samples the target. The host calls this before
+    /// coldest down to β = 0. Only the first run samples the target, and only its divergences
+    /// count. The host calls this before
     /// it rebuilds the ensemble at the ladder's size, and again whenever it moves the rungs.
     fn temper(&mut self, _rungs: usize) -> Result<()> {
         Ok(())
+    }
+
+    /// The steps that it needs, at least, to finish tuning itself. The host asks again after them.
+    fn tuning_left(&self) -> u64 {
+        0
+    }
+
+    /// Starts to tune afresh from where the chains stand, with more care if they were
+    /// `diverging`. Returns false if that could not help.
+    fn retune(&mut self, _diverging: bool) -> bool {
+        false
     }
 
     fn save(&mut self) -> Result<State>;
@@ -64,7 +76,7 @@ pub struct Record {
 }
 
 /// What one leg produced. A *quantity* is one scalar of [`crate::target::Layout::quantities`].
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// Snapshots taken by each chain. With none, the next five fields are empty.
     pub snapshots: usize,
@@ -84,6 +96,35 @@ pub struct Batch {
     /// Trajectories that diverged in this leg, over all chains.
     pub divergences: u64,
     pub work: Work,
+}
+
+impl Batch {
+    /// Adds the snapshots of a later leg of the same chains.
+    pub fn append(&mut self, later: &Batch) {
+        if later.snapshots == 0 {
+            return;
+        }
+        self.means.resize(later.means.len(), 0.0);
+        self.squares.resize(later.means.len(), 0.0);
+        later.add_moments_to(self.snapshots, &mut self.means, &mut self.squares);
+        self.snapshots += later.snapshots;
+        self.last.clone_from(&later.last);
+        self.draws.extend(&later.draws);
+        self.statistics.extend(&later.statistics);
+    }
+
+    /// Merges its moments into those of so many earlier snapshots (Chan, Golub and LeVeque).
+    pub fn add_moments_to(&self, earlier: usize, means: &mut [f64], squares: &mut [f64]) {
+        let share = self.snapshots as f64 / (earlier + self.snapshots) as f64;
+        let totals = means.iter_mut().zip(squares);
+        let news = self.means.iter().zip(&self.squares).zip(&self.last);
+        for ((mean, squares), ((&new_mean, &new_squares), &last)) in totals.zip(news) {
+            // A chain that stood still must not seem to move through rounding in its mean.
+            let shift = if new_squares == 0.0 { last } else { new_mean } - *mean;
+            *mean += shift * share;
+            *squares += new_squares + earlier as f64 * share * shift * shift;
+        }
+    }
 }
 
 /// Work summed over chains.
@@ -112,7 +153,8 @@ pub struct State {
     /// `[component][chain]`, for a continuous target.
     pub reals: Vec<f64>,
     /// Counts that the ensemble has summed over its snapshots, by name. They belong to groups
-    /// of chains, so they stay as they are when chains are copied.
+    /// of chains, so they stay as they are when chains are copied. Those of an ensemble's parts
+    /// are added element by element, or appended if the name ends in `_list`.
     pub sums: BTreeMap<String, Vec<u64>>,
     /// The transition's tuning, in its own terms.
     pub tuning: serde_json::Value,
@@ -140,6 +182,21 @@ pub fn pick_chains<T: Copy>(table: &[T], chains: usize, picks: &[usize]) -> Vec<
         .collect()
 }
 
+/// Puts `[component][chain]` tables side by side. Each comes with its number of chains.
+pub fn join_chains<T: Copy>(tables: &[(&[T], usize)]) -> Vec<T> {
+    let mut present = tables.iter().filter(|(_, chains)| *chains > 0);
+    let components = present
+        .next()
+        .map_or(0, |(table, chains)| table.len() / chains);
+    let mut joined = Vec::with_capacity(tables.iter().map(|(table, _)| table.len()).sum());
+    for component in 0..components {
+        for (table, chains) in tables {
+            joined.extend_from_slice(&table[component * chains..][..*chains]);
+        }
+    }
+    joined
+}
+
 /// Something that a user should know before trusting a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
@@ -160,6 +217,12 @@ pub enum ProblemKind {
     Divergences,
     /// The groups of chains disagree.
     Rhat,
+    /// The stored draws fail the checks that ArviZ and Stan apply: rank R-hat, bulk and tail ESS.
+    StoredDraws,
+    /// Fresh momenta explore the energy too slowly (E-BFMI).
+    EnergyMixing,
+    /// Two neighbouring rungs of a ladder hardly ever swap.
+    Swaps,
     /// The mean differs between the halves of the run.
     Drift,
     /// In some chain, a parameter never changed.

@@ -9,6 +9,7 @@ pub mod cli;
 pub mod density;
 pub mod ensemble;
 pub mod error;
+pub mod foreign;
 pub mod gpu;
 pub mod loops;
 pub mod posterior;

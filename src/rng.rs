@@ -24,6 +24,10 @@ pub enum Purpose {
     Shared = 2,
     /// Quantities computed from a stored draw.
     Derived = 3,
+    /// The host's swaps between rungs.
+    Swap = 4,
+    /// The choices within a tree of NUTS.
+    Tree = 5,
 }
 
 /// The streams of one ensemble.

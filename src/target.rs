@@ -64,7 +64,7 @@ pub enum Precision {
 
 /// The variables that a target reports. Each list is flattened in order, and each variable in
 /// row-major order.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// Measured by the kernel in every snapshot of every chain.
     pub quantities: Vec<Variable>,
@@ -74,7 +74,7 @@ pub struct Layout {
     pub statistics: Vec<Variable>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
     /// Empty for a scalar.
@@ -82,7 +82,8 @@ pub struct Variable {
     pub kind: Kind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A real coordinate of the chain's state. A chain in which it never moves is frozen.
     Parameter,

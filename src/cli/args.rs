@@ -1,8 +1,10 @@
 //! The flags that every sampling command shares.
 
-use crate::run::{BackendChoice, Cooling, Schedule, Temperature};
+use super::errand::Errand;
+use crate::run::{BackendChoice, Cooling, Schedule, Shard, Temperature};
 use crate::{Error, Result};
-use clap::Args;
+use clap::{Args, ValueEnum};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -15,7 +17,7 @@ pub struct RunArgs {
     /// The run folder [default: a new one, named after the input]
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
-    /// Replace the run that is in the output folder, once the new one is written
+    /// Replace the run that is in the output folder, once the new one has something to show
     #[arg(long, requires = "output")]
     pub overwrite: bool,
     /// Chains, rounded up to a multiple of 16 and to at least 32 [default: suits the device]
@@ -24,11 +26,27 @@ pub struct RunArgs {
     /// The seed of every random stream [default: drawn at random, then printed and stored]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<u64>,
+    /// Run part I, from 0, of N of the chains. `slurm` takes both from the job array
+    #[arg(long, value_name = "I/N|slurm", value_parser = shard, requires_all = ["seed", "chains"])]
+    shard: Option<(usize, usize)>,
+    /// Take further flags from this file. Those on the command line win
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    pub(super) errand: Option<Errand>,
+    #[command(flatten)]
+    process: ProcessArgs,
+}
+
+/// The flags that change how a process works and talks, and not what its run is.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Process")]
+pub struct ProcessArgs {
     /// Where the chains run
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub backend: BackendChoice,
-    /// Run on this GPU, as `manychain devices` lists it
-    #[arg(long, value_name = "NAME|INDEX")]
+    /// Run on these GPUs, as `manychain devices` lists them, with commas between them
+    #[arg(long, value_name = "NAME|INDEX|all")]
     pub device: Option<String>,
     /// CPU threads. They change no result [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads, allow_negative_numbers = true)]
@@ -36,15 +54,65 @@ pub struct RunArgs {
     /// Stop after this long, and write what exists
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub max_time: Option<Duration>,
-    /// Take further flags from this file. Those on the command line win
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    /// The time between checkpoints [default: 15, or longer to keep their cost to 1%]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    pub checkpoint_every: Option<Duration>,
     /// Show no progress and no notes on standard error
     #[arg(short, long)]
     pub quiet: bool,
     /// Print the contents of summary.json in place of the table
     #[arg(long)]
     pub json: bool,
+}
+
+impl std::ops::Deref for RunArgs {
+    type Target = ProcessArgs;
+
+    fn deref(&self) -> &ProcessArgs {
+        &self.process
+    }
+}
+
+impl RunArgs {
+    pub fn shard(&self) -> Option<Shard> {
+        let ((index, count), total_chains) = self.shard.zip(self.chains)?;
+        Some(Shard {
+            index,
+            count,
+            total_chains,
+        })
+    }
+}
+
+impl ProcessArgs {
+    /// The same flags, for another command.
+    pub fn words(&self) -> Vec<OsString> {
+        let seconds = |time: Duration| time.as_secs_f64().to_string();
+        let valued = [
+            (
+                "backend",
+                self.backend
+                    .to_possible_value()
+                    .map(|value| value.get_name().to_owned()),
+            ),
+            ("device", self.device.clone()),
+            ("threads", self.threads.map(|threads| threads.to_string())),
+            ("max-time", self.max_time.map(seconds)),
+            ("checkpoint-every", self.checkpoint_every.map(seconds)),
+        ];
+        let valued = valued
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        let switches = [("--quiet", self.quiet), ("--json", self.json)].into_iter();
+        (valued
+            .chain(
+                switches
+                    .filter(|(_, on)| *on)
+                    .map(|(name, _)| name.to_owned()),
+            )
+            .map(OsString::from))
+        .collect()
+    }
 }
 
 #[derive(Args, Clone, Debug)]
@@ -119,6 +187,41 @@ pub fn positive(text: &str) -> std::result::Result<f64, String> {
 pub fn count(text: &str) -> std::result::Result<usize, String> {
     let number = text.trim().parse::<usize>().ok();
     (number.filter(|&number| number > 0)).ok_or_else(|| "expected a whole number from 1".into())
+}
+
+/// `I/N` for this task of a Slurm job array, whose tasks may be numbered from anywhere.
+fn slurm_shard() -> std::result::Result<String, String> {
+    let number = |name: &str| {
+        let variable = format!("SLURM_ARRAY_TASK_{name}");
+        let value = std::env::var(&variable)
+            .ok()
+            .and_then(|text| text.parse::<usize>().ok());
+        value.ok_or(format!(
+            "{variable} is not set. Submit the job with `sbatch --array`"
+        ))
+    };
+    let step = number("STEP").unwrap_or(1).max(1);
+    Ok(format!(
+        "{}/{}",
+        number("ID")?.saturating_sub(number("MIN")?) / step,
+        number("COUNT")?
+    ))
+}
+
+fn shard(text: &str) -> std::result::Result<(usize, usize), String> {
+    if text.eq_ignore_ascii_case("slurm") {
+        return shard(&slurm_shard()?);
+    }
+    let (index, count) = text
+        .split_once('/')
+        .ok_or("expected I/N, as in 0/4, or `slurm`")?;
+    match (index.trim().parse(), self::count(count)?) {
+        (Ok(index), count) if index < count => Ok((index, count)),
+        (_, count) => Err(format!(
+            "of {count} shards, the first is 0 and the last is {}",
+            count - 1
+        )),
+    }
 }
 
 fn threads(text: &str) -> std::result::Result<usize, String> {

@@ -1,10 +1,11 @@
-//! Runs a command's job, stores it and prints the result.
+//! Runs, resumes or merges a command's job, stores it and prints the result.
 
 use super::args::RunArgs;
+use super::errand::Task;
 use super::progress::Terminal;
 use super::{summary, tell};
-use crate::run::{self, Observer, Options, Planner};
-use crate::store::{Destination, Input};
+use crate::run::{self, Observer, Options, Planner, Run};
+use crate::store::{self, Destination, Input, Keeper, Provenance, StoredRun};
 use crate::target::{Precision, Target};
 use crate::{Error, Result};
 use serde_json::Value;
@@ -34,18 +35,21 @@ pub struct Job<'a> {
     pub facts: Value,
 }
 
+/// What the host is to start from.
+enum Start {
+    Nothing,
+    Checkpoint(Box<StoredRun>),
+    Shards(Vec<StoredRun>),
+}
+
 pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
-    let destination = match &args.output {
-        Some(path) => Destination::chosen(path, args.overwrite)?,
-        None => Destination::named_after(Path::new(
-            job.inputs.first().map_or("", |input| &input.path),
-        ))?,
-    };
+    let (destination, start) = prepare(args, &job)?;
     let options = Options {
         chains: args.chains,
         backend: args.backend,
         device: args.device.clone(),
         precision: job.precision,
+        shard: args.shard(),
         started: job.started,
         max_time: args.max_time,
         // A drawn seed has 32 bits, to be easy to type and exact in every JSON reader.
@@ -56,15 +60,19 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
         .stack_size(STACK_BYTES)
         .build()
         .map_err(|error| Error::Device(format!("the threads could not start: {error}")))?;
+    let fields = |value: &Value| value.as_object().cloned().unwrap_or_default();
+    let provenance = Provenance {
+        invocation: args.errand.as_ref().map(|errand| errand.invocation.clone()),
+        inputs: job.inputs.clone(),
+        settings: fields(&job.settings),
+        facts: fields(&job.facts),
+    };
 
     let terminal = Terminal::new(args.quiet)?;
+    let keeper = Keeper::new(&destination, provenance, args.checkpoint_every, &terminal);
     let (summary, written) = pool.install(|| {
-        let mut run = run::run(job.target, job.planner, &options, &terminal)?;
-        let fields = |value: Value| value.as_object().cloned().unwrap_or_default();
-        run.summary.inputs = job.inputs;
-        run.summary.settings.extend(fields(job.settings));
-        run.summary.target = fields(job.facts);
-        let written = destination.write(&mut run);
+        let mut run = carry_out(&job, start, &options, &keeper)?;
+        let written = keeper.keep(&mut run);
         Ok((run.summary, written))
     })?;
     let interrupted = terminal.interrupted();
@@ -75,7 +83,7 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
     let folder = written?;
     if (args.output.as_ref()).is_some_and(|chosen| *chosen != folder) {
         tell(&format!(
-            "note: The output folder was taken during the run, which is in {} instead.",
+            "note: The output folder was taken meanwhile, so the run is in {} instead.",
             folder.display()
         ));
     } else if args.json && !args.quiet {
@@ -86,4 +94,47 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
         true => ExitCode::from(INTERRUPTED),
         false => ExitCode::SUCCESS,
     })
+}
+
+fn prepare(args: &RunArgs, job: &Job) -> Result<(Destination, Start)> {
+    let fresh = || match &args.output {
+        Some(path) => Destination::chosen(path, args.overwrite),
+        None => Destination::named_after(Path::new(
+            job.inputs.first().map_or("", |input| &input.path),
+        )),
+    };
+    match args
+        .errand
+        .as_ref()
+        .map_or(&Task::Run, |errand| &errand.task)
+    {
+        Task::Run => Ok((fresh()?, Start::Nothing)),
+        Task::Resume { folder, extension } => {
+            let (destination, mut stored) = Destination::resumed(folder)?;
+            stored.check_inputs(&job.inputs)?;
+            if let Some(extension) = extension {
+                (stored.checkpoint.course).extend(*extension, stored.summary.snapshots)?;
+            }
+            Ok((destination, Start::Checkpoint(Box::new(stored))))
+        }
+        Task::Merge { folders } => {
+            let shards = folders.iter().map(|folder| StoredRun::open(folder));
+            let shards = store::check_shards(shards.collect::<Result<_>>()?)?;
+            shards[0].check_inputs(&job.inputs)?;
+            Ok((fresh()?, Start::Shards(shards)))
+        }
+    }
+}
+
+fn carry_out(job: &Job, start: Start, options: &Options, observer: &dyn Observer) -> Result<Run> {
+    match start {
+        Start::Nothing => run::run(job.target, job.planner, options, observer),
+        Start::Checkpoint(stored) => run::resume(
+            job.target,
+            (stored.checkpoint, stored.traces),
+            options,
+            observer,
+        ),
+        Start::Shards(shards) => run::merge(job.target, shards, options, observer),
+    }
 }

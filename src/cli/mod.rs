@@ -7,6 +7,7 @@ mod args;
 mod bench;
 mod config;
 mod devices;
+mod errand;
 mod execute;
 mod input;
 mod log_density;
@@ -14,6 +15,7 @@ mod loops;
 mod model;
 mod number;
 mod progress;
+mod resume;
 mod sample;
 mod spins;
 mod summary;
@@ -24,8 +26,11 @@ pub use execute::{Job, execute};
 
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+
+const SAMPLING_COMMANDS: [&str; 3] = ["sample", "loops", "spins"];
 
 /// Many-chain MCMC on any GPU and on CPU vector lanes
 #[derive(Parser)]
@@ -35,6 +40,8 @@ enum Command {
     Loops(Box<loops::LoopsArgs>),
     Spins(Box<spins::SpinsArgs>),
     Summary(summary::SummaryArgs),
+    Resume(resume::ResumeArgs),
+    Merge(resume::MergeArgs),
     LogDensity(log_density::LogDensityArgs),
     Devices(devices::DevicesArgs),
     Bench(bench::BenchArgs),
@@ -43,14 +50,14 @@ enum Command {
 /// Runs the command that the process was given, and returns its exit status.
 pub fn main() -> ExitCode {
     let words = config::expanded(&Command::command(), std::env::args_os().collect());
-    let outcome = words.and_then(|words| match Command::parse_from(words) {
-        Command::Sample(args) => sample::run(&args),
-        Command::Loops(args) => loops::run(&args),
-        Command::Spins(args) => spins::run(&args),
-        Command::Summary(args) => summary::run(&args),
-        Command::LogDensity(args) => log_density::run(&args),
-        Command::Devices(args) => devices::run(&args),
-        Command::Bench(args) => bench::run(&args),
+    let outcome = words.and_then(|mut words| {
+        let samples = SAMPLING_COMMANDS
+            .iter()
+            .any(|&command| words.get(1).is_some_and(|word| word == command));
+        if let Some(errand) = errand::Errand::of(&words).filter(|_| samples) {
+            errand.add_to(&mut words);
+        }
+        dispatch(words)
     });
     outcome.unwrap_or_else(|error| {
         let message = error.to_string();
@@ -62,6 +69,20 @@ pub fn main() -> ExitCode {
             Error::Device(_) | Error::Output { .. } => 1,
         })
     })
+}
+
+fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
+    match Command::parse_from(words) {
+        Command::Sample(args) => sample::run(&args),
+        Command::Loops(args) => loops::run(&args),
+        Command::Spins(args) => spins::run(&args),
+        Command::Summary(args) => summary::run(&args),
+        Command::Resume(args) => resume::resume(&args),
+        Command::Merge(args) => resume::merge(&args),
+        Command::LogDensity(args) => log_density::run(&args),
+        Command::Devices(args) => devices::run(&args),
+        Command::Bench(args) => bench::run(&args),
+    }
 }
 
 /// Writes results to standard output. A reader that has gone, such as `head`, is no failure.

@@ -45,6 +45,7 @@ impl Observer for Terminal {
         let phase = match progress.phase {
             Phase::Cooling => "cooling",
             Phase::Tuning => "tuning",
+            Phase::Tempering => "tempering",
             Phase::BurnIn => "burn-in",
             Phase::Sampling => "sampling",
             Phase::Summarising => "summarising",

@@ -1,12 +1,15 @@
 //! `manychain sample`: from a Stan program and its data to a posterior.
 
 use super::model::{ModelArgs, PrecisionChoice};
-use super::{Anneal, Job, RunArgs, TemperatureArgs, count, execute, positive};
-use crate::posterior::{Posterior, Sampler, Settings, USUAL_TARGET_ESS};
-use crate::run::{Length, Plan};
+use super::{Anneal, Job, RunArgs, TemperatureArgs, count, execute, input, positive};
+use crate::density::Model;
+use crate::posterior::{Posterior, Sampler, Settings, Start, USUAL_TARGET_ESS};
+use crate::run::{Length, Plan, Tempering};
+use crate::store::Input;
 use crate::{Error, Result};
 use clap::Args;
 use serde_json::json;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -16,6 +19,8 @@ const WALK_ANNEAL: Anneal = Anneal {
     cold: 1.0,
 };
 
+const USUAL_COOLING: u64 = 96;
+
 /// Sample the posterior of a Stan program
 #[derive(Args, Debug)]
 pub struct SampleArgs {
@@ -24,10 +29,10 @@ pub struct SampleArgs {
     /// The transition
     #[arg(long, value_enum, default_value = "hmc", ignore_case = true)]
     sampler: Sampler,
-    /// Steps in which the chains arrive and the sampler is tuned, after any cooling
-    #[arg(long, value_name = "N", default_value_t = Settings::default().warmup as usize)]
-    #[arg(value_parser = count, allow_negative_numbers = true)]
-    warmup: usize,
+    /// Steps in which the chains arrive and the sampler is tuned, after any cooling [default: as
+    /// many as they need]
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    warmup: Option<usize>,
     /// Snapshots of each chain after warm-up. It turns the automatic stop off
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     draws: Option<usize>,
@@ -35,9 +40,16 @@ pub struct SampleArgs {
     #[arg(long, value_name = "N", default_value_t = USUAL_TARGET_ESS, conflicts_with = "draws")]
     #[arg(value_parser = positive, allow_negative_numbers = true)]
     target_ess: f64,
-    /// The mean acceptance that warm-up aims at [default: 0.8, or 0.95 if it meets divergences]
+    /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories diverge]
     #[arg(long, value_name = "P", value_parser = probability, allow_negative_numbers = true)]
     adapt_delta: Option<f64>,
+    /// NUTS doubles a trajectory at most so many times [default: 10]
+    #[arg(long, alias = "max-treedepth", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=15))]
+    max_depth: Option<u32>,
+    /// Starting points: a JSON file in the data's format, or a list of such objects for the chains
+    /// to take in turn. A number R starts them within R of zero, on the unconstrained scale
+    #[arg(long, value_name = "FILE|R", allow_negative_numbers = true)]
+    init: Option<PathBuf>,
     /// The kernels' floats. `auto` is f32, and moves to f64 on the CPU if the model needs it
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     precision: PrecisionChoice,
@@ -54,24 +66,38 @@ pub fn run(args: &SampleArgs) -> Result<ExitCode> {
         let cause = "--adapt-delta tunes trajectories, and --sampler metropolis has none";
         return Err(Error::Input(cause.to_owned()));
     }
-    let warmup = args.warmup as u64;
-    let temperature = (args.temperature).resolve(walks.then_some(WALK_ANNEAL), warmup / 2)?;
-    let (model, inputs) = args.model.compile()?;
+    if args.max_depth.is_some() && args.sampler != Sampler::Nuts {
+        return Err(Error::Input(
+            "--max-depth limits the trees of --sampler nuts".to_owned(),
+        ));
+    }
+    let warmup = args.warmup.map(|steps| steps as u64);
+    let cooling = warmup.map_or(USUAL_COOLING, |steps| steps / 2);
+    let temperature = (args.temperature).resolve(walks.then_some(WALK_ANNEAL), cooling)?;
+    let (model, mut inputs) = args.model.compile()?;
+    let start = args
+        .init
+        .as_deref()
+        .map_or(Ok(Start::Spread), |init| start(init, &model, &mut inputs))?;
     let dimension = model.dimension;
     let settings = Settings {
         sampler: args.sampler,
         cooling: temperature.cooling_steps(),
         warmup,
         target_acceptance: args.adapt_delta,
-        ..Settings::default()
+        max_depth: args.max_depth.unwrap_or(Settings::default().max_depth),
     };
-    let posterior = Posterior::new(model, settings)?;
+    let posterior = Posterior::new(model, settings)?.starting(start);
     let job = Job {
         target: &posterior,
         planner: &|hardware| {
             let usual = posterior.plan(hardware, args.target_ess);
             Plan {
                 temperature,
+                tempering: match args.temperature.temper {
+                    true => Tempering::Always(1),
+                    false => usual.tempering,
+                },
                 length: args.draws.map_or(usual.length, Length::Fixed),
                 ..usual
             }
@@ -80,13 +106,28 @@ pub fn run(args: &SampleArgs) -> Result<ExitCode> {
         started,
         inputs,
         settings: json!({
-            "command": "sample",
-            "sampler": args.sampler,
-            "adapt_delta": args.adapt_delta,
-        }),
+                   "command": "sample",
+                   "sampler": args.sampler,
+                   "adapt_delta": args.adapt_delta,
+        "max_depth": (args.sampler == Sampler::Nuts).then_some(settings.max_depth),
+               }),
         facts: json!({ "dimension": dimension }),
     };
     execute(&args.run, job)
+}
+
+fn start(init: &Path, model: &Model, inputs: &mut Vec<Input>) -> Result<Start> {
+    match init.to_string_lossy().parse::<f64>() {
+        Ok(radius) if radius >= 0.0 && radius.is_finite() => Ok(Start::Within(radius)),
+        Ok(radius) => Err(Error::Input(format!(
+            "--init {radius}: expected a file, or a distance from 0 up"
+        ))),
+        Err(_) => {
+            let (source, input) = input::read_text(init)?;
+            inputs.push(input);
+            (model.initial)(&source.name, &source.text).map(Start::Points)
+        }
+    }
 }
 
 fn probability(text: &str) -> std::result::Result<f64, String> {

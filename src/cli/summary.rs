@@ -1,31 +1,59 @@
-//! `manychain summary`: prints a stored run again.
+//! `manychain summary`: prints a stored run again, or diagnoses another sampler's draws.
 
-use super::{print, table};
-use crate::Result;
+use super::{count, input, print, table};
+use crate::foreign::{self, Draws};
 use crate::store::{self, Summary};
+use crate::{Error, Result};
 use clap::Args;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Print the results of a run again
+/// Print the results of a run again, or diagnose the draws of another sampler
 #[derive(Args, Debug)]
+#[command(
+    after_help = "Examples:\n  manychain summary model-run --all\n  manychain summary output_*.csv"
+)]
 pub struct SummaryArgs {
-    /// A run folder, or its summary.json
-    run: PathBuf,
+    /// A run folder or its summary.json; or Stan CSV files; or tables with chain and draw columns
+    #[arg(required = true, value_name = "RUN|DRAWS.csv")]
+    paths: Vec<PathBuf>,
+    /// So many consecutive chains of the tables share a starting point. `rhat` is then nested
+    #[arg(long, value_name = "N", value_parser = count)]
+    chains_per_superchain: Option<usize>,
     /// Give every quantity a row, however many there are
     #[arg(long, conflicts_with = "json")]
     all: bool,
-    /// Print the contents of summary.json in place of the table
+    /// Print JSON, in the form of summary.json, in place of the table
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &SummaryArgs) -> Result<ExitCode> {
-    let summary = store::read_summary(&args.run)?;
-    match args.all {
-        true => print(&table::render(&summary, Some(&args.run), usize::MAX))?,
-        false => show(&summary, Some(&args.run), args.json)?,
-    }
+    let rows = if args.all {
+        usize::MAX
+    } else {
+        table::USUAL_ROWS
+    };
+    let is_run =
+        |path: &&PathBuf| path.is_dir() || path.extension().is_some_and(|end| end == "json");
+    print(&match args.paths.iter().find(is_run) {
+        Some(run) if args.paths.len() > 1 || args.chains_per_superchain.is_some() => {
+            let cause = "a run is summarised alone, and knows its own superchains. `manychain merge` pools shards";
+            return Err(Error::Input(format!("{}: {cause}", run.display())));
+        }
+        Some(run) if args.json => store::read_summary(run)?.to_json(),
+        Some(run) => table::render(&store::read_summary(run)?, Some(run), rows),
+        None => {
+            let files = args.paths.iter().map(|path| Ok(input::read_text(path)?.0));
+            let diagnosis = foreign::diagnose(Draws::read(files)?, args.chains_per_superchain)?;
+            match args.json {
+                true => {
+                    serde_json::to_string_pretty(&diagnosis).expect("every key is a string") + "\n"
+                }
+                false => table::render_foreign(&diagnosis, rows),
+            }
+        }
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,6 +1,8 @@
 //! A run's results as text for people: the table, the facts and the verdict.
 
 use super::number::{significant, within};
+use crate::ensemble::Problem;
+use crate::foreign::Diagnosis;
 use crate::stats::Verdict;
 use crate::store::{Quantity, Summary};
 use crate::target::Precision;
@@ -45,6 +47,9 @@ const DRIFTING_COLUMNS: &[Column] = &[
     RHAT,
 ];
 
+/// One snapshot of each chain says nothing of how they mix.
+const FINAL_COLUMNS: &[Column] = &[DRIFTING_COLUMNS[0], DRIFTING_COLUMNS[1], SD];
+
 fn quantile(value: Option<f64>, quantity: &Quantity) -> Option<String> {
     Some(within(value?, quantity.sd.map(|sd| sd / 10.0)))
 }
@@ -56,6 +61,7 @@ pub fn render(summary: &Summary, folder: Option<&Path>, most_rows: usize) -> Str
         let shown = rows_to_show(&summary.quantities, most_rows);
         let moving = summary.ages || summary.verdict == Verdict::Drifting;
         let columns = match moving {
+            _ if summary.snapshots == 1 => FINAL_COLUMNS,
             true => DRIFTING_COLUMNS,
             false => STEADY_COLUMNS,
         };
@@ -75,11 +81,46 @@ pub fn render(summary: &Summary, folder: Option<&Path>, most_rows: usize) -> Str
         lines.push(String::new());
         lines.extend(summary.findings.iter().cloned());
     }
-    lines.push(String::new());
-    lines.push(verdict(summary));
-    for problem in &summary.problems {
-        lines.extend(bullet(&problem.message));
+    let drift = format!(
+        ". final_mean describes the ensemble at step {}.",
+        summary.steps.total()
+    );
+    with_verdict(lines, summary.verdict, &drift, &summary.problems)
+}
+
+pub fn render_foreign(diagnosis: &Diagnosis, most_rows: usize) -> String {
+    let Diagnosis {
+        chains,
+        snapshots,
+        quantities,
+        ..
+    } = diagnosis;
+    let mut lines = vec![format!("{chains} chains of {snapshots} draws")];
+    lines.extend(diagnosis.notes.iter().cloned().chain([String::new()]));
+    let shown = rows_to_show(quantities, most_rows);
+    lines.extend(table(&shown, STEADY_COLUMNS));
+    if shown.len() < quantities.len() {
+        let (shown, all) = (shown.len(), quantities.len());
+        lines.push(format!(
+            "{shown} of {all} quantities, the worst included. --all shows the rest."
+        ));
     }
+    with_verdict(lines, diagnosis.verdict, "", &diagnosis.problems)
+}
+
+fn with_verdict(
+    mut lines: Vec<String>,
+    verdict: Verdict,
+    of_drift: &str,
+    problems: &[Problem],
+) -> String {
+    lines.push(String::new());
+    lines.push(match verdict {
+        Verdict::Converged => "Verdict: converged".to_owned(),
+        Verdict::NotConverged => "Verdict: not-converged".to_owned(),
+        Verdict::Drifting => format!("Verdict: drifting{of_drift}"),
+    });
+    lines.extend(problems.iter().flat_map(|problem| bullet(&problem.message)));
     lines.join("\n") + "\n"
 }
 
@@ -107,6 +148,20 @@ fn facts(summary: &Summary) -> Vec<String> {
             acceptance.unwrap_or_default()
         ),
     ];
+    if let Some(ladder) = &summary.ladder {
+        let log_z = summary.log_z.zip(summary.log_z_se).map(|(log_z, error)| {
+            format!(
+                ", log_z {} ± {}",
+                within(log_z, Some(error)),
+                significant(error, 2)
+            )
+        });
+        lines.push(format!(
+            "Tempered over {} rungs{}",
+            ladder.len(),
+            log_z.unwrap_or_default()
+        ));
+    }
     if stored.chains < *chains || stored.thin > 1 {
         lines.push(format!(
             "Stored: {} draws of each of the first {} chains. Quantiles and derived quantities \
@@ -115,17 +170,6 @@ fn facts(summary: &Summary) -> Vec<String> {
         ));
     }
     lines
-}
-
-fn verdict(summary: &Summary) -> String {
-    match summary.verdict {
-        Verdict::Converged => "Verdict: converged".to_owned(),
-        Verdict::NotConverged => "Verdict: not-converged".to_owned(),
-        Verdict::Drifting => format!(
-            "Verdict: drifting. final_mean describes the ensemble at step {}.",
-            summary.steps.total()
-        ),
-    }
 }
 
 /// Half of the rows go to the worst quantities. The rest go to scalars, which are what people

@@ -1,14 +1,19 @@
 //! The ensemble of a posterior: a kernel on some device, and the tuning that steers it.
 
 use super::compiled::{Compiled, Routine};
-use super::kernel::{self, Kernel, Purpose, Steps, Tally, rung_of, statistic};
-use super::warmup::{self, LONGEST, Observation, Rules, Tuner};
-use super::{Sampler, precision, start};
+use super::kernel::{self, Kernel, Purpose, Steps, Tally, statistic};
+use super::reference::Reference;
+use super::tuning::{FIRST_STEP_SIZE, LONGEST, Rules, Tuning};
+use super::{Posterior, Sampler, precision, start};
 use crate::ensemble::{Batch, Ensemble, Leg, Problem, ProblemKind, State, Work, pick_chains};
 use crate::rng::{self, Streams};
 use crate::target::{Backend, Precision};
 use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+
+/// Draws from the reference law take their streams from here on, clear of the starting points'.
+const FRESH_DRAWS: u64 = 1 << 62;
 
 pub(super) struct Chains {
     compiled: Arc<Compiled>,
@@ -17,27 +22,36 @@ pub(super) struct Chains {
     kernel: Box<dyn Kernel>,
     is_single_precision: bool,
     step: u64,
-    /// One for each rung.
-    tuners: Vec<Tuner>,
-    /// One for each chain.
+    memory: Memory,
+    /// Each chain's own, which it uses on its approach.
     step_sizes: Vec<f64>,
+}
+
+/// What the chains share, and keep in a saved state.
+#[derive(Serialize, Deserialize)]
+struct Memory {
+    tuning: Tuning,
+    /// The trees of NUTS since tuning ended, and those of them that reached the depth limit.
+    trees: u64,
+    deepest_trees: u64,
 }
 
 impl Chains {
     pub fn start(
-        compiled: &Arc<Compiled>,
-        rules: Rules,
+        posterior: &Posterior,
         backend: &Backend,
         chains: usize,
         streams: Streams,
     ) -> Result<Chains> {
+        let (compiled, mut rules) = (&posterior.compiled, posterior.rules);
         let purpose = Purpose {
             sampler: rules.settings.sampler,
             streams,
-            rungs: rules.settings.rungs,
+            max_depth: rules.settings.max_depth,
         };
         let mut kernel = kernel::build(compiled, backend, purpose, chains)?;
-        let points = start::place(compiled, kernel.as_mut(), chains, streams)?;
+        rules.costs.most_rank = kernel.most_rank();
+        let points = start::place(compiled, &posterior.start, kernel.as_mut(), chains, streams)?;
         let mut ensemble = Chains {
             compiled: compiled.clone(),
             rules,
@@ -45,104 +59,113 @@ impl Chains {
             kernel,
             is_single_precision: !matches!(backend, Backend::Cpu(Precision::F64)),
             step: 0,
-            tuners: vec![Tuner::new(&rules, &points); purpose.rungs],
-            step_sizes: vec![warmup::FIRST_STEP_SIZE; chains],
+            memory: Memory {
+                tuning: Tuning::new(&rules, &points),
+                trees: 0,
+                deepest_trees: 0,
+            },
+            step_sizes: vec![FIRST_STEP_SIZE; chains],
         };
         ensemble.send_metrics()?;
         Ok(ensemble)
     }
 
     fn send_metrics(&mut self) -> Result<()> {
-        let metrics: Vec<_> = self.tuners.iter().map(|tuner| &tuner.metric).collect();
-        self.kernel.set_metrics(&metrics)
+        let tuning = &self.memory.tuning;
+        self.kernel
+            .set_metrics(&tuning.metrics(), tuning.reference.as_ref())
     }
 
-    /// The leapfrog steps that each chain would like in an average trajectory.
-    fn wanted_lengths(&self) -> impl Iterator<Item = Option<f64>> {
-        (self.step_sizes.iter().enumerate()).map(|(chain, &size)| {
-            self.tuners[rung_of(chain, self.tuners.len())].leapfrog_steps(size)
-        })
-    }
-
-    /// All chains take the leapfrog steps of the rung that needs the most.
-    fn average_length(&self) -> Option<f64> {
-        self.wanted_lengths().flatten().reduce(f64::max)
-    }
-
-    /// Runs the steps of `leg` at the present tuning, and returns their lengths too.
-    fn run(&mut self, leg: &Leg) -> Result<(Tally, Vec<u32>)> {
-        let steps = self.step..self.step + leg.steps;
-        let mut step_sizes = self.step_sizes.clone();
-        let lengths: Vec<u32> = match self.rules.settings.sampler {
-            Sampler::Metropolis => steps.map(|_| self.rules.proposals()).collect(),
-            Sampler::Hmc => {
-                let average = self.average_length();
-                // The other rungs shorten their steps, and so keep their own durations.
-                for (size, wanted) in step_sizes.iter_mut().zip(self.wanted_lengths()) {
-                    *size *= wanted
-                        .zip(average)
-                        .map_or(1.0, |(wanted, all)| wanted / all);
-                }
-                let length =
-                    |step| warmup::trajectory_length(average, &mut self.streams.whole_run(step));
-                steps.map(length).collect()
+    /// Runs the steps of `leg` at the present tuning.
+    fn run(&mut self, leg: &Leg, transition: Sampler) -> Result<(Tally, Work)> {
+        let tuning = &self.memory.tuning;
+        let average = tuning.average_length();
+        let length = |step| match transition {
+            Sampler::Metropolis => self.rules.proposals(),
+            _ => {
+                let jitter = 0.5 + self.streams.whole_run(step).uniform();
+                (average * jitter).ceil().clamp(1.0, LONGEST) as u32
             }
+        };
+        let lengths: Vec<u32> = (self.step..self.step + leg.steps).map(length).collect();
+        let pull = |beta: &f64| {
+            tuning
+                .reference
+                .as_ref()
+                .map_or(0.0, |_| 1.0 - beta / leg.betas[0])
         };
         let tally = self.kernel.run(&Steps {
             first: self.step,
+            transition,
             lengths: &lengths,
             betas: leg.betas,
-            step_sizes: &step_sizes,
+            pulls: &Vec::from_iter(leg.betas.iter().map(pull)),
+            step_sizes: &tuning.step_sizes(&self.step_sizes, transition == Sampler::Hmc),
             record: leg.record,
         })?;
         self.step += leg.steps;
-        Ok((tally, lengths))
-    }
-
-    fn learn(&mut self, betas: &[f64], tally: &Tally) -> Result<()> {
-        let pools = self.rules.schedule.pools(self.step);
-        let points = pools.then(|| self.kernel.points()).transpose()?;
-        let everyone: Vec<usize> = (0..self.chains()).collect();
-        let mut ancestors = everyone.clone();
-        let mut stream = self.streams.chain(rng::Purpose::Shared, 0, self.step);
-        let (rungs, mut refitted) = (self.tuners.len(), false);
-        for (rung, tuner) in self.tuners.iter_mut().enumerate() {
-            let mut members = everyone.clone();
-            members.retain(|&chain| rung_of(chain, rungs) == rung);
-            let seen = Observation {
-                steps: self.step,
-                members: &members,
-                betas,
-                acceptance: &tally.acceptance,
-                divergences: &tally.divergences,
-                points: points.as_ref(),
-            };
-            refitted |= !members.is_empty()
-                && tuner.learn(
-                    &self.rules,
-                    &seen,
-                    &mut stream,
-                    &mut self.step_sizes,
-                    &mut ancestors,
-                );
-        }
-        if refitted {
-            self.send_metrics()?;
-        }
-        if ancestors != everyone {
-            self.rebuild(&ancestors)?;
-        }
-        Ok(())
-    }
-
-    fn work(&self, lengths: &[u32]) -> Work {
         let chains = self.chains() as u64;
         let total = chains * lengths.iter().map(|&length| u64::from(length)).sum::<u64>();
-        let (moves, gradients) = match self.rules.settings.sampler {
-            Sampler::Hmc => (chains * lengths.len() as u64, total),
+        let (moves, gradients) = match transition {
+            Sampler::Hmc => (chains * leg.steps, total),
+            Sampler::Nuts => (chains * leg.steps, tally.leapfrog_steps),
             Sampler::Metropolis => (total, 0),
         };
-        Work { moves, gradients }
+        if transition == Sampler::Nuts {
+            self.memory.trees += moves;
+            self.memory.deepest_trees += tally.deepest_trees;
+        }
+        Ok((tally, Work { moves, gradients }))
+    }
+
+    fn learn(&mut self, tally: &Tally) -> Result<()> {
+        let tuning = &mut self.memory.tuning;
+        let points = tuning
+            .count_step()
+            .then(|| self.kernel.points())
+            .transpose()?;
+        let mut stream = self.streams.chain(rng::Purpose::Shared, 0, self.step);
+        let lesson = tuning.learn(
+            &self.rules,
+            tally,
+            points.as_ref(),
+            &mut self.step_sizes,
+            &mut stream,
+        );
+        (self.memory.trees, self.memory.deepest_trees) = (0, 0);
+        if lesson.has_new_metrics {
+            self.send_metrics()?;
+        }
+        if lesson.replacements.is_empty() {
+            return Ok(());
+        }
+        let mut ancestors: Vec<usize> = (0..self.chains()).collect();
+        for (chain, ancestor) in lesson.replacements {
+            ancestors[chain] = ancestor;
+        }
+        self.rebuild(&ancestors)
+    }
+
+    fn length_problem(&self) -> Option<String> {
+        let Memory {
+            tuning,
+            trees,
+            deepest_trees,
+        } = &self.memory;
+        let advice =
+            "so chains move slowly. Rescale or reparameterise the model, or tighten its priors";
+        match self.rules.settings.sampler {
+            Sampler::Hmc if tuning.average_length() > LONGEST => Some(format!(
+                "Trajectories need about {:.0} leapfrog steps and are cut at {LONGEST}, {advice}.",
+                tuning.average_length()
+            )),
+            Sampler::Nuts if *deepest_trees > 0 => Some(format!(
+                "{deepest_trees} of {trees} trees were cut at the depth limit of {}, {advice}. \
+                 --max-depth raises the limit.",
+                self.rules.settings.max_depth
+            )),
+            _ => None,
+        }
     }
 
     /// Puts a kernel's snapshots in the host's terms, with the density's constant restored.
@@ -188,47 +211,92 @@ impl Ensemble for Chains {
 
     /// A leg that records is never tuned, so its snapshots come from one fixed transition.
     fn advance(&mut self, leg: &Leg) -> Result<Batch> {
+        if self.memory.tuning.place_rungs(leg.betas) {
+            self.send_metrics()?;
+        }
         let mut batch = Batch {
             acceptance: vec![0.0; self.chains()],
             ..Batch::default()
         };
-        let end = self.step + leg.steps;
+        let (end, cold) = (
+            self.step + leg.steps,
+            self.chains() / self.memory.tuning.rungs(),
+        );
         while self.step < end {
-            let tuning = self.step < self.rules.schedule.end && leg.record.is_none();
-            let steps = if tuning { 1 } else { end - self.step };
-            let (tally, lengths) = self.run(&Leg { steps, ..*leg })?;
-            batch.work += self.work(&lengths);
-            batch.divergences += tally.divergences.iter().sum::<f64>() as u64;
+            let is_tuning = self.tuning_left() > 0 && leg.record.is_none();
+            let steps = if is_tuning { 1 } else { end - self.step };
+            let transition = match self.rules.settings.sampler {
+                Sampler::Nuts if is_tuning => Sampler::Hmc,
+                sampler => sampler,
+            };
+            let (tally, work) = self.run(&Leg { steps, ..*leg }, transition)?;
+            batch.work += work;
+            batch.divergences += tally.divergences[..cold].iter().sum::<f64>() as u64;
             for (mean, sum) in batch.acceptance.iter_mut().zip(&tally.acceptance) {
                 *mean += sum / leg.steps as f64;
             }
             self.unpack(leg, &tally, &mut batch);
-            if tuning {
-                self.learn(leg.betas, &tally)?;
+            if is_tuning {
+                self.learn(&tally)?;
             }
         }
         Ok(batch)
     }
 
+    /// On a ladder, q·exp(−β·energy) is π^β·q^w.
     fn energies(&mut self) -> Result<Vec<f64>> {
+        let (points, tuning) = (self.kernel.points()?, &self.memory.tuning);
         let constant = self.compiled.constant(Routine::DensityAndGradient);
-        let log_densities = self.kernel.points()?.log_densities;
-        Ok(log_densities.iter().map(|x| -(x + constant)).collect())
+        let reference = tuning.reference.as_ref().map(|q| (q, q.constant()));
+        let energy = |(chain, log_density): (usize, &f64)| {
+            let position = points.of(&points.positions, chain);
+            let log_q = reference.map_or(0.0, |(q, constant)| q.log_density(position) + constant);
+            match log_density.is_finite() {
+                true => log_q / tuning.coldest() - log_density - constant,
+                false => f64::INFINITY,
+            }
+        };
+        Ok(points
+            .log_densities
+            .iter()
+            .enumerate()
+            .map(energy)
+            .collect())
     }
 
+    /// The hottest rung of a ladder takes independent draws from its law instead.
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
-        let (chains, positions) = (self.chains(), self.kernel.points()?.positions);
-        self.kernel
-            .place(&pick_chains(&positions, chains, ancestors))?;
-        // Once a rung shares its step size, a chain takes that of the rung it lands on.
-        let rungs = self.tuners.len();
-        let own_rung = |chain| (rung_of(chain, rungs) * crate::ensemble::BLOCK).min(chains - 1);
-        let sources: Vec<usize> = match self.average_length() {
-            Some(_) => (0..ancestors.len()).map(own_rung).collect(),
-            None => ancestors.to_vec(),
-        };
-        self.step_sizes = pick_chains(&self.step_sizes, chains, &sources);
+        let (chains, tuning) = (ancestors.len(), &self.memory.tuning);
+        let mut positions = pick_chains(&self.kernel.points()?.positions, self.chains(), ancestors);
+        if let Some(reference) = &tuning.reference {
+            for chain in chains - chains / tuning.rungs()..chains {
+                let mut stream =
+                    self.streams
+                        .chain(rng::Purpose::Start, chain, FRESH_DRAWS + self.step);
+                for (axis, x) in positions[chain..].iter_mut().step_by(chains).enumerate() {
+                    *x = reference.draw(axis, &mut stream);
+                }
+            }
+        }
+        self.step_sizes = pick_chains(&self.step_sizes, self.chains(), ancestors);
+        self.kernel.place(&positions)
+    }
+
+    fn temper(&mut self, rungs: usize) -> Result<()> {
+        let tuning = &mut self.memory.tuning;
+        if tuning.reference.is_none() {
+            tuning.reference = Some(Reference::around(&self.kernel.points()?));
+        }
+        tuning.temper(rungs);
         Ok(())
+    }
+
+    fn tuning_left(&self) -> u64 {
+        self.memory.tuning.left()
+    }
+
+    fn retune(&mut self, diverging: bool) -> bool {
+        self.memory.tuning.begin_again(&self.rules, diverging)
     }
 
     /// The components are the position and then the step size.
@@ -237,24 +305,20 @@ impl Ensemble for Chains {
             step: self.step,
             chains: self.chains(),
             reals: [self.kernel.points()?.positions, self.step_sizes.clone()].concat(),
-            tuning: serde_json::to_value(&self.tuners).expect("the tuning is plain data"),
+            tuning: serde_json::to_value(&self.memory).expect("the tuning is plain data"),
             ..State::default()
         })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
         let dimension = self.compiled.dimension();
-        let fits = |tuners: &Vec<Tuner>| {
-            tuners.len() == self.tuners.len()
-                && tuners
-                    .iter()
-                    .all(|tuner| tuner.metric.dimension() == dimension)
+        let fits = |memory: &Memory| {
+            let metrics = memory.tuning.metrics();
+            metrics.iter().all(|metric| metric.dimension() == dimension)
                 && state.reals.len() == (dimension + 1) * state.chains
         };
-        self.tuners = (serde_json::from_value(state.tuning.clone())
-            .ok()
-            .filter(fits))
-        .ok_or_else(|| Error::Input("the saved state is not one of this model".to_owned()))?;
+        self.memory = (Memory::deserialize(&state.tuning).ok().filter(fits))
+            .ok_or_else(|| Error::Input("the saved state is not one of this model".to_owned()))?;
         let (positions, step_sizes) = state.reals.split_at(dimension * state.chains);
         (self.step, self.step_sizes) = (state.step, step_sizes.to_vec());
         self.kernel.place(positions)?;
@@ -262,40 +326,34 @@ impl Ensemble for Chains {
     }
 
     fn audit(&mut self) -> Result<Vec<Problem>> {
-        let mut problems = Vec::new();
-        let mut report = |kind, message| problems.push(Problem { kind, message });
-        if self.is_single_precision
-            && let Some(fault) = precision::fault(&self.compiled, &self.kernel.points()?)
-        {
-            report(
-                ProblemKind::Precision,
-                format!("single precision cannot carry this model: {fault}"),
-            );
-        }
-        let replaced: usize = self.tuners.iter().map(|tuner| tuner.replaced).sum();
-        if replaced > 0 {
-            report(
-                ProblemKind::ReplacedChains,
-                format!(
-                    "{replaced} times during warm-up, a chain that lay far below the others in \
-                     density was replaced by a copy of one of them. If the posterior has a broad, \
-                     low mode, this can hide it. A longer --warmup gives such chains more time."
-                ),
-            );
-        }
-        let is_hmc = self.rules.settings.sampler == Sampler::Hmc;
-        if let Some(wanted) = self
-            .average_length()
-            .filter(|&n| is_hmc && n > f64::from(LONGEST))
-        {
-            report(
-                ProblemKind::TrajectoryLimit,
-                format!(
-                    "trajectories need about {wanted:.0} leapfrog steps and are cut at {LONGEST}, so \
-                     chains move slowly. Rescale or reparameterise the model, or tighten its priors."
-                ),
-            );
-        }
-        Ok(problems)
+        let fault = match self.is_single_precision {
+            true => {
+                let cold = self.chains() / self.memory.tuning.rungs();
+                precision::fault(&self.compiled, &self.kernel.points()?.first(cold))
+            }
+            false => None,
+        };
+        let fault =
+            fault.map(|fault| format!("Single precision cannot carry this model: {fault}."));
+        let replaced = self.memory.tuning.replaced;
+        let replaced = (replaced > 0).then(|| {
+            format!(
+                "Warm-up replaced {replaced} of the chains, which had stayed where both the density \
+                 and the mass are far below the others'. If that may have been a mode that matters, \
+                 --temper weighs the modes."
+            )
+        });
+        let found = [
+            (ProblemKind::Precision, fault),
+            (ProblemKind::ReplacedChains, replaced),
+            (ProblemKind::TrajectoryLimit, self.length_problem()),
+        ];
+        let problem = |(kind, message): (_, Option<String>)| {
+            Some(Problem {
+                kind,
+                message: message?,
+            })
+        };
+        Ok(found.into_iter().filter_map(problem).collect())
     }
 }

@@ -128,7 +128,7 @@ impl Compiled {
         let purpose = Purpose {
             sampler: Sampler::Hmc,
             streams: Streams::new(0),
-            rungs: 1,
+            max_depth: 0,
         };
         let mut kernel = kernel::build(self, backend, purpose, chains)?;
         kernel.place(&positions)?;

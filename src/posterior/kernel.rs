@@ -1,10 +1,11 @@
 //! What the CPU and the GPU each provide: transitions at a given tuning.
 
 use super::compiled::Compiled;
-use super::metric::Metric;
+use super::metric::{MOST_RANK, Metric};
+use super::reference::Reference;
 use super::{Sampler, cpu, gpu};
 use crate::Result;
-use crate::ensemble::{BLOCK, Record};
+use crate::ensemble::{Record, pick_chains};
 use crate::rng::Streams;
 use crate::target::{Backend, Kind, Precision, Variable};
 
@@ -24,8 +25,13 @@ pub(super) trait Kernel: Send {
 
     fn points(&mut self) -> Result<Points>;
 
-    /// One metric for each rung.
-    fn set_metrics(&mut self, metrics: &[&Metric]) -> Result<()>;
+    /// The chains form equal runs, one for each metric.
+    fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()>;
+
+    /// The highest rank of a metric that it can apply.
+    fn most_rank(&self) -> usize {
+        MOST_RANK
+    }
 
     fn run(&mut self, steps: &Steps) -> Result<Tally>;
 }
@@ -35,7 +41,8 @@ pub(super) trait Kernel: Send {
 pub(super) struct Purpose {
     pub sampler: Sampler,
     pub streams: Streams,
-    pub rungs: usize,
+    /// Of the trees of NUTS.
+    pub max_depth: u32,
 }
 
 pub(super) fn build(
@@ -49,11 +56,6 @@ pub(super) fn build(
         Backend::Cpu(Precision::F64) => Box::new(cpu::Chains::<f64>::new(compiled, purpose)?),
         Backend::Gpu(gpu) => Box::new(gpu::Chains::new(gpu, compiled, purpose, most_chains)?),
     })
-}
-
-/// Blocks of chains take turns among the rungs.
-pub(super) fn rung_of(chain: usize, rungs: usize) -> usize {
-    chain / BLOCK % rungs
 }
 
 /// Where the chains stand. The log density leaves out its constant.
@@ -74,6 +76,19 @@ impl Points {
             .copied()
     }
 
+    /// Those of the first so many chains.
+    pub fn first(&self, chains: usize) -> Points {
+        let picks = Vec::from_iter(0..chains);
+        let [positions, gradients, log_densities] =
+            [&self.positions, &self.gradients, &self.log_densities]
+                .map(|table| pick_chains(table, self.log_densities.len(), &picks));
+        Points {
+            positions,
+            gradients,
+            log_densities,
+        }
+    }
+
     pub fn is_finite(&self, chain: usize) -> bool {
         let mut numbers = self
             .of(&self.positions, chain)
@@ -84,9 +99,13 @@ impl Points {
 
 pub(super) struct Steps<'a> {
     pub first: u64,
-    /// For each step, its leapfrog steps or its proposals.
+    /// NUTS is tuned with plain trajectories, which no chain has to wait for.
+    pub transition: Sampler,
+    /// For each step, its leapfrog steps or its proposals. NUTS takes them as a guess.
     pub lengths: &'a [u32],
     pub betas: &'a [f64],
+    /// The power of the reference law in each chain's density.
+    pub pulls: &'a [f64],
     pub step_sizes: &'a [f64],
     pub record: Option<Record>,
 }
@@ -115,13 +134,16 @@ pub(super) struct Tally {
     /// For each chain, summed over the steps.
     pub acceptance: Vec<f64>,
     pub divergences: Vec<f64>,
+    /// These two count for NUTS alone: its leapfrog steps, and its trees that reached the limit.
+    pub leapfrog_steps: u64,
+    pub deepest_trees: u64,
     /// `[first, mean − first, squares, last][quantity][chain]`
     pub moments: Vec<f64>,
     /// `[snapshot][quantity, then statistic][traced chain]`
     pub draws: Vec<f64>,
 }
 
-/// The columns of statistics in a snapshot. Metropolis has only the first three.
+/// The columns of statistics in a snapshot. Metropolis has the first three, and HMC six.
 pub(super) mod statistic {
     pub const LOG_DENSITY: usize = 0;
     pub const ACCEPTANCE: usize = 1;
@@ -129,6 +151,9 @@ pub(super) mod statistic {
     pub const DIVERGED: usize = 3;
     pub const ENERGY: usize = 4;
     pub const LEAPFROG_STEPS: usize = 5;
+    pub const TREE_DEPTH: usize = 6;
+    pub const REACHED_LIMIT: usize = 7;
+    pub const COUNT: usize = 8;
 }
 
 impl Sampler {
@@ -140,9 +165,12 @@ impl Sampler {
             ("diverging", Kind::Flag),
             ("energy", Kind::Real),
             ("n_steps", Kind::Integer),
+            ("tree_depth", Kind::Integer),
+            ("reached_max_treedepth", Kind::Flag),
         ];
         let count = match self {
-            Sampler::Hmc => all.len(),
+            Sampler::Nuts => statistic::COUNT,
+            Sampler::Hmc => statistic::TREE_DEPTH,
             Sampler::Metropolis => statistic::DIVERGED,
         };
         (all[..count]

@@ -1,4 +1,4 @@
-//! Samples a continuous density by Hamiltonian Monte Carlo or random-walk Metropolis.
+//! Samples a continuous density by Hamiltonian Monte Carlo, NUTS or random-walk Metropolis.
 //!
 //! It takes any [`Model`], and knows nothing of Stan. At inverse temperature β, chains sample
 //! the density on the unconstrained scale raised to the power β.
@@ -10,31 +10,38 @@ mod gpu;
 mod kernel;
 mod metric;
 mod precision;
+mod reference;
 mod start;
-mod warmup;
+mod tuning;
 mod workloads;
 
 pub use compiled::{Compiled, Evaluation};
+pub use start::Start;
 pub use workloads::workloads;
 
 use crate::density::Model;
 use crate::density::reference::Machine;
 use crate::ensemble::Ensemble;
 use crate::rng::Streams;
-use crate::run::{Hardware, Length, Plan};
+use crate::run::{Hardware, Length, Plan, Tempering};
 use crate::target::{Backend, Layout, Target};
 use crate::{Error, Result};
 use compiled::Routine;
+use metric::Costs;
 use std::sync::Arc;
-use warmup::{Rules, Schedule};
+use tuning::Rules;
 
 pub const USUAL_TARGET_ESS: f64 = 4000.0;
+/// No warm-up that finds its own length is shorter.
+const LEAST_WARMUP: u64 = 34;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sampler {
     /// Hamiltonian Monte Carlo with leapfrog trajectories of jittered length
     Hmc,
+    /// The No-U-Turn sampler, in which each trajectory finds its own length
+    Nuts,
     /// Random-walk Metropolis
     Metropolis,
 }
@@ -44,12 +51,12 @@ pub struct Settings {
     pub sampler: Sampler,
     /// The steps in which the host cools the chains. Warm-up follows them.
     pub cooling: u64,
-    /// The steps in which the ensemble tunes itself.
-    pub warmup: u64,
-    /// HMC's mean acceptance. By default it is 0.8, or 0.95 if warm-up meets divergences.
+    /// The steps in which the ensemble tunes itself. By default, as many as it needs.
+    pub warmup: Option<u64>,
+    /// HMC's mean acceptance. By default it is 0.8, and rises if trajectories diverge.
     pub target_acceptance: Option<f64>,
-    /// Blocks of chains take turns among this many rungs, and each rung is tuned apart.
-    pub rungs: usize,
+    /// NUTS doubles a trajectory at most so many times.
+    pub max_depth: u32,
 }
 
 impl Default for Settings {
@@ -57,9 +64,9 @@ impl Default for Settings {
         Settings {
             sampler: Sampler::Hmc,
             cooling: 0,
-            warmup: 250,
+            warmup: None,
             target_acceptance: None,
-            rungs: 1,
+            max_depth: 10,
         }
     }
 }
@@ -68,6 +75,7 @@ pub struct Posterior {
     compiled: Arc<Compiled>,
     layout: Layout,
     rules: Rules,
+    start: Start,
 }
 
 impl Posterior {
@@ -78,7 +86,7 @@ impl Posterior {
         }
         let compiled = Compiled::new(model)?;
         let routine = match settings.sampler {
-            Sampler::Hmc => Routine::Gradient,
+            Sampler::Hmc | Sampler::Nuts => Routine::Gradient,
             Sampler::Metropolis => Routine::Density,
         };
         Ok(Posterior {
@@ -89,12 +97,19 @@ impl Posterior {
             },
             rules: Rules {
                 settings,
-                schedule: Schedule::new(&settings),
                 dimension: compiled.dimension(),
-                evaluation_cost: compiled.program(routine).operations(),
+                costs: Costs {
+                    evaluation: compiled.program(routine).operations(),
+                    most_rank: metric::MOST_RANK,
+                },
             },
+            start: Start::Spread,
             compiled: Arc::new(compiled),
         })
+    }
+
+    pub fn starting(self, start: Start) -> Posterior {
+        Posterior { start, ..self }
     }
 
     /// The default run. Warm-up is paid for each chain, so a GPU warms a few hundred and then
@@ -114,9 +129,11 @@ impl Posterior {
             max,
         };
         Plan {
-            tuning_steps: self.rules.settings.warmup,
+            tuning_steps: self.rules.settings.warmup.unwrap_or(LEAST_WARMUP),
             clone_from,
-            burn_in_steps: 10,
+            tempering: Tempering::IfNeeded(1),
+            // Clones need a few steps to part ways.
+            burn_in_steps: clone_from.map_or(0, |_| 10),
             ..Plan::new(chains, length)
         }
     }
@@ -134,10 +151,10 @@ impl Target for Posterior {
     fn step_cost(&self) -> f64 {
         const NANOSECONDS_AN_OPERATION: f64 = 0.08;
         let evaluations = match self.rules.settings.sampler {
-            Sampler::Hmc => 8,
+            Sampler::Hmc | Sampler::Nuts => 8,
             Sampler::Metropolis => self.rules.proposals(),
         };
-        let operations = self.rules.evaluation_cost + 8.0 * self.rules.dimension as f64 + 40.0;
+        let operations = self.rules.costs.evaluation + 8.0 * self.rules.dimension as f64 + 40.0;
         f64::from(evaluations) * operations * NANOSECONDS_AN_OPERATION
     }
 
@@ -151,8 +168,13 @@ impl Target for Posterior {
         chains: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        let chains = chains::Chains::start(&self.compiled, self.rules, backend, chains, streams)?;
+        let chains = chains::Chains::start(self, backend, chains, streams)?;
         Ok(Box::new(chains))
+    }
+
+    /// The reference law is normalised.
+    fn log_z_at_zero(&self) -> Option<f64> {
+        Some(0.0)
     }
 
     fn derive(&self, quantities: &[f64], seed: u64, derived: &mut [f64]) -> Result<()> {

@@ -94,7 +94,7 @@ fn gap_at(x: f64) -> f64 {
     x.abs() * f64::from(f32::EPSILON)
 }
 
-fn mean_and_deviation(numbers: &[f64]) -> (f64, f64) {
+pub(super) fn mean_and_deviation(numbers: &[f64]) -> (f64, f64) {
     let count = numbers.len() as f64;
     let mean = numbers.iter().sum::<f64>() / count;
     let squares: f64 = numbers.iter().map(|x| (x - mean).powi(2)).sum();

@@ -8,27 +8,68 @@ use crate::rng::{Purpose, Streams};
 use crate::{Error, Result};
 
 const ATTEMPTS: u64 = 100;
+const USUAL_RADIUS: f64 = 2.0;
+/// Every other chain starts from so far out, to find modes that the others would all miss. In
+/// more dimensions than this, a few chains could search no real share of the space.
+const WIDE_RADIUS: f64 = 6.0;
+const MOST_SEARCHED: usize = 16;
 
-/// Places the chains uniformly in (−2, 2), as Stan does, and draws again for any at which the
-/// density or its gradient is not finite. Later attempts keep closer to zero.
+/// Where chains start, on the unconstrained scale.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    /// Uniformly within 2 of zero, as in Stan. In a small model, half of them within 6.
+    Spread,
+    /// Uniformly within this distance of zero.
+    Within(f64),
+    /// The chains take these in turn. A missing coordinate is drawn within 2 of zero.
+    Points(Vec<Vec<Option<f64>>>),
+}
+
+impl Start {
+    /// Later attempts keep closer to zero.
+    fn coordinate(
+        &self,
+        chain: usize,
+        axis: usize,
+        is_wide: bool,
+        attempt: u64,
+        uniform: f64,
+    ) -> f64 {
+        let radius = match self {
+            Start::Within(radius) => *radius,
+            Start::Spread if is_wide && chain % 4 >= 2 && attempt < 10 => WIDE_RADIUS,
+            _ => USUAL_RADIUS,
+        };
+        let given = match self {
+            Start::Points(points) => points[chain % points.len()][axis],
+            _ => None,
+        };
+        given.unwrap_or(radius / f64::from(1 << (attempt / 20)) * (2.0 * uniform - 1.0))
+    }
+}
+
+/// Places the chains, and draws again for any at which the density or its gradient is not finite.
 ///
 /// If no point is finite on the device but one is in f64, the chains stay where they are, and
 /// the audit of precision will say so.
 pub(super) fn place(
     compiled: &Compiled,
+    start: &Start,
     kernel: &mut dyn Kernel,
     chains: usize,
     streams: Streams,
 ) -> Result<Points> {
+    // A solver can take very long far from the posterior.
+    let is_wide = compiled.dimension() <= MOST_SEARCHED && compiled.needs_double().is_none();
     let mut positions = vec![0.0; compiled.dimension() * chains];
     let mut unplaced: Vec<usize> = (0..chains).collect();
     let mut points = Points::default();
     for attempt in 0..ATTEMPTS {
-        let radius = 2.0 / (1 << (attempt / 20)) as f64;
         for &chain in &unplaced {
             let mut stream = streams.chain(Purpose::Start, chain, attempt);
-            for x in positions[chain..].iter_mut().step_by(chains) {
-                *x = radius * (2.0 * stream.uniform() - 1.0);
+            let global = streams.first_chain as usize + chain;
+            for (axis, x) in positions[chain..].iter_mut().step_by(chains).enumerate() {
+                *x = start.coordinate(global, axis, is_wide, attempt, stream.uniform());
             }
         }
         kernel.place(&positions)?;
@@ -38,22 +79,32 @@ pub(super) fn place(
             return Ok(points);
         }
     }
-    let placed: Vec<usize> = (0..chains)
-        .filter(|&chain| points.is_finite(chain))
-        .collect();
-    if placed.is_empty() {
-        let point: Vec<f64> = points.of(&positions, 0).collect();
-        return explain(compiled, &point).map_or(Ok(points), |cause| {
-            Err(Error::Input(format!(
-                "no chain can start: the model rejects all {} points tried, which lie between -2 \
-                 and 2 on the unconstrained scale. Check that each parameter is declared with the \
-                 bounds of its support. At the last point:\n{cause}",
+    let fault = explain(
+        compiled,
+        &Vec::from_iter(points.of(&positions, unplaced[0])),
+    );
+    let is_hopeless = unplaced.len() == chains;
+    match (start, fault) {
+        (Start::Points(given), Some(cause)) => {
+            let nth = (streams.first_chain as usize + unplaced[0]) % given.len() + 1;
+            return Err(Error::Input(format!(
+                "--init: the model rejects starting point {nth}:\n{cause}"
+            )));
+        }
+        (_, Some(cause)) if is_hopeless => {
+            return Err(Error::Input(format!(
+                "no chain can start: the model rejects all {} points tried, which lie around 0 on \
+                 the unconstrained scale. Check that each parameter is declared with the bounds of \
+                 its support, or give --init. At the last point:\n{cause}",
                 chains as u64 * ATTEMPTS
-            )))
-        });
+            )));
+        }
+        _ if is_hopeless => return Ok(points),
+        _ => {}
     }
+    let placed = (0..chains).filter(|&chain| points.is_finite(chain));
     let mut ancestors: Vec<usize> = (0..chains).collect();
-    for (chain, &ancestor) in unplaced.into_iter().zip(placed.iter().cycle()) {
+    for (chain, ancestor) in unplaced.into_iter().zip(placed.cycle()) {
         ancestors[chain] = ancestor;
     }
     kernel.place(&pick_chains(&positions, chains, &ancestors))?;

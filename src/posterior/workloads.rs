@@ -23,6 +23,7 @@ pub fn workloads() -> Result<Vec<Workload>> {
         let (label, unit) = match sampler {
             Sampler::Metropolis => ("metropolis", Unit::Moves),
             Sampler::Hmc => ("hmc", Unit::Gradients),
+            Sampler::Nuts => ("nuts", Unit::Gradients),
         };
         let (name, text) = (format!("{label}, {name}"), text.to_owned());
         let model = stan::compile(
@@ -34,7 +35,7 @@ pub fn workloads() -> Result<Vec<Workload>> {
         )?;
         let settings = Settings {
             sampler,
-            warmup: 30,
+            warmup: Some(30),
             ..Settings::default()
         };
         let target = Box::new(Posterior::new(model, settings)?);
@@ -43,6 +44,7 @@ pub fn workloads() -> Result<Vec<Workload>> {
     let all = [
         (Sampler::Hmc, logistic, LOGISTIC),
         (Sampler::Hmc, "normal in 100 dimensions", NORMAL),
+        (Sampler::Nuts, logistic, LOGISTIC),
         (Sampler::Metropolis, logistic, LOGISTIC),
     ];
     all.into_iter().map(workload).collect()

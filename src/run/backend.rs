@@ -46,9 +46,9 @@ pub fn insists_on_gpu(options: &Options) -> bool {
     options.backend == BackendChoice::Gpu || options.device.is_some()
 }
 
-/// The backend, and why it is the CPU if a GPU would have been better.
-pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<String>)> {
-    let cpu = Backend::Cpu(options.precision.unwrap_or(Precision::F32));
+/// The devices, and why it is the CPU if a GPU would have been better.
+pub fn choose(options: &Options, core_seconds: f64) -> Result<(Vec<Backend>, Option<String>)> {
+    let cpu = vec![Backend::Cpu(options.precision.unwrap_or(Precision::F32))];
     let cpu_only = match (options.backend, options.precision) {
         (BackendChoice::Cpu, _) => Some("--backend cpu"),
         (_, Some(Precision::F64)) => Some("--precision f64"),
@@ -56,7 +56,7 @@ pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<S
     };
     if insists_on_gpu(options) {
         let Some(flag) = cpu_only else {
-            return Ok((Backend::Gpu(gpu::open(options.device.as_deref())?), None));
+            return Ok((open(options)?, None));
         };
         let other = (options.device.as_ref()).map_or("--backend gpu", |_| "--device");
         return Err(Error::Input(format!(
@@ -70,7 +70,7 @@ pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<S
     let mut failures = Vec::new();
     for adapter in gpu::adapters().iter().filter(|adapter| !adapter.software) {
         match adapter.open() {
-            Ok(gpu) => return Ok((Backend::Gpu(gpu), None)),
+            Ok(gpu) => return Ok((vec![Backend::Gpu(gpu)], None)),
             Err(error) => failures.push(error.to_string()),
         }
     }
@@ -81,8 +81,39 @@ pub fn choose(options: &Options, core_seconds: f64) -> Result<(Backend, Option<S
     Ok((cpu, Some(format!("Running on the CPU: {cause}."))))
 }
 
+/// Opens the GPUs that the user asked for.
+fn open(options: &Options) -> Result<Vec<Backend>> {
+    let adapters = match options.device.as_deref() {
+        None => vec![gpu::find(None)?],
+        Some(all) if all.eq_ignore_ascii_case("all") => {
+            let mut hardware = gpu::adapters();
+            // One card may be offered by several interfaces.
+            let api = hardware.first().map(|first| first.api);
+            hardware.retain(|adapter| !adapter.software && Some(adapter.api) == api);
+            hardware
+        }
+        Some(list) => (list.split(',').map(|one| gpu::find(Some(one)))).collect::<Result<_>>()?,
+    };
+    if adapters.is_empty() {
+        return Err(Error::Device(
+            "--device all: no hardware GPU was found".to_owned(),
+        ));
+    }
+    (adapters
+        .iter()
+        .map(|adapter| adapter.open().map(Backend::Gpu)))
+    .collect()
+}
+
+/// The GPUs afresh, if they still open and pass their check.
+pub fn reopen(options: &Options) -> Option<Vec<Backend>> {
+    let devices = open(options).ok()?;
+    let is_acceptable = insists_on_gpu(options) || Hardware::of(&devices[0]) == Hardware::Gpu;
+    is_acceptable.then_some(devices)
+}
+
 /// The backend for a target that has no other, for the given cause.
-pub fn double(options: &Options, cause: &str) -> Result<(Backend, Option<String>)> {
+pub fn double(options: &Options, cause: &str) -> Result<(Vec<Backend>, Option<String>)> {
     if insists_on_gpu(options) || options.precision == Some(Precision::F32) {
         return Err(Error::Input(format!(
             "this runs only on the CPU in f64: {cause}. Leave out --backend, --device and \
@@ -90,7 +121,7 @@ pub fn double(options: &Options, cause: &str) -> Result<(Backend, Option<String>
         )));
     }
     let remark = format!("Running on the CPU in f64: {cause}.");
-    Ok((Backend::Cpu(Precision::F64), Some(remark)))
+    Ok((vec![Backend::Cpu(Precision::F64)], Some(remark)))
 }
 
 pub fn precision(backend: &Backend) -> Precision {
@@ -101,9 +132,14 @@ pub fn precision(backend: &Backend) -> Precision {
 }
 
 /// The summary's `backend` and `device`.
-pub fn names(backend: &Backend) -> (&'static str, String) {
-    match backend {
-        Backend::Cpu(_) => ("cpu", format!("{} CPU", std::env::consts::ARCH)),
-        Backend::Gpu(gpu) => ("gpu", gpu.name().to_owned()),
-    }
+pub fn names(devices: &[Backend]) -> (&'static str, String) {
+    let name = |device: &Backend| match device {
+        Backend::Cpu(_) => format!("{} CPU", std::env::consts::ARCH),
+        Backend::Gpu(gpu) => gpu.name().to_owned(),
+    };
+    let kind = match devices[0] {
+        Backend::Cpu(_) => "cpu",
+        Backend::Gpu(_) => "gpu",
+    };
+    (kind, Vec::from_iter(devices.iter().map(name)).join(" + "))
 }

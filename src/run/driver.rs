@@ -1,111 +1,178 @@
-//! Advances an ensemble leg by leg, and keeps the account of its steps.
+//! Advances an ensemble leg by leg through its warm-up, and keeps the account of its steps.
 
+use super::course::Course;
+use super::ladder::Ladder;
 use super::observer::{Observer, Phase, Progress};
-use super::{Options, Plan};
+use super::plan::Tempering;
+use super::{Options, limits};
 use crate::Result;
-use crate::ensemble::{Batch, Ensemble, Leg, Problem, Record, Work};
-use crate::store::{Steps, Stop};
+use crate::ensemble::{Batch, Ensemble, Leg, Record};
+use crate::store::{Sighting, Stop};
 use crate::target::Target;
 
 /// The time of a leg on one CPU core. That is short enough for a progress bar and Ctrl-C, and
 /// on a GPU it is still some milliseconds: long beside the cost of a dispatch.
 const LEG_NANOSECONDS: f64 = 2e8;
 
+/// A long phase of warm-up takes at least this many legs, to give its history some detail.
+const LEGS_IN_A_PHASE: u64 = 16;
+
 pub struct Driver<'a> {
-    pub ensemble: Box<dyn Ensemble>,
-    plan: &'a Plan,
-    options: &'a Options,
-    observer: &'a dyn Observer,
-    step_cost: f64,
-    pub steps: Steps,
-    pub work: Work,
+    pub ensemble: Box<dyn Ensemble + 'a>,
+    pub course: Course,
+    pub target: &'a dyn Target,
+    pub options: &'a Options,
+    pub observer: &'a dyn Observer,
     /// The length that the run is now expected to reach, for the progress report alone.
     pub expected_snapshots: usize,
-    chain_steps: f64,
+    /// The steps and temperature of each stair of the cooling.
+    stairs: Vec<(u64, f64)>,
     temperature: f64,
     last_acceptance: f64,
-    /// Σ steps × acceptance, over the legs of sampling.
-    accepted_steps: f64,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(
-        ensemble: Box<dyn Ensemble>,
-        target: &dyn Target,
-        plan: &'a Plan,
+        ensemble: Box<dyn Ensemble + 'a>,
+        course: Course,
+        target: &'a dyn Target,
         options: &'a Options,
         observer: &'a dyn Observer,
     ) -> Driver<'a> {
         Driver {
             ensemble,
-            plan,
+            target,
             options,
             observer,
-            step_cost: target.step_cost().max(1.0),
-            steps: Steps::default(),
-            work: Work::default(),
-            expected_snapshots: plan.length.range().0,
-            chain_steps: 0.0,
-            temperature: plan.temperature.held,
+            expected_snapshots: course.plan.length.range().0,
+            stairs: course.plan.temperature.stairs(),
+            temperature: course.plan.temperature.held,
             last_acceptance: 0.0,
-            accepted_steps: 0.0,
+            course,
         }
     }
 
-    /// Everything before the first snapshot. Returns the reason if it had to stop.
-    pub fn warm_up(&mut self) -> Result<Option<Stop>> {
-        let plan = self.plan;
-        for (steps, temperature) in plan.temperature.stairs() {
-            self.temperature = temperature;
-            if let Some(stop) = self.pass(Phase::Cooling, steps)? {
-                return Ok(Some(stop));
+    /// Takes the next leg of warm-up, or else enters the next phase.
+    pub fn warm_up_further(&mut self) -> Result<()> {
+        let Course {
+            phase, done, due, ..
+        } = self.course;
+        self.temperature = self.course.plan.temperature.held;
+        let mut left = due.saturating_sub(done);
+        match phase {
+            Phase::Cooling => {
+                let mut end = 0;
+                let stair = self.stairs.iter().find(|(steps, _)| {
+                    end += steps;
+                    end > done
+                });
+                if let Some(&(_, temperature)) = stair {
+                    (left, self.temperature) = (end - done, temperature);
+                }
             }
+            _ => left = left.max(self.ensemble.tuning_left()),
         }
-        self.temperature = plan.temperature.held;
-        if let Some(stop) = self.pass(Phase::Tuning, plan.tuning_steps)? {
-            return Ok(Some(stop));
+        if left == 0 {
+            return self.leave_phase();
         }
-        if let Some(groups) = plan.clone_from {
-            // Clones are dealt in turn, so that the first chains, which are stored, span the groups.
-            let ancestors: Vec<usize> = (0..plan.chains).map(|chain| chain % groups).collect();
-            self.ensemble.rebuild(&ancestors)?;
-        }
-        self.pass(Phase::BurnIn, plan.burn_in_steps)
+        let longest = self
+            .leg_steps()
+            .min((due / LEGS_IN_A_PHASE).max(LEGS_IN_A_PHASE));
+        self.advance(left.min(longest), None).map(drop)
+    }
+
+    fn leave_phase(&mut self) -> Result<()> {
+        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
+        let plan = &course.plan;
+        let (phase, due) = match (course.phase, plan.tempering, &mut course.ladder) {
+            (Phase::Cooling, ..) => (Phase::Tuning, plan.tuning_steps),
+            (Phase::Tuning, Tempering::Always(swap_every), ladder @ None) => {
+                limits::check_ladders(plan.chains, self.target)?;
+                let raised = Ladder::raise(ensemble, 1.0 / plan.temperature.held, swap_every)?;
+                (Phase::Tempering, ladder.insert(raised).round_steps())
+            }
+            (Phase::Tuning, ..) => {
+                let present = ensemble.chains();
+                if present < plan.chains {
+                    // Clones are dealt in turn, so that the chains that are stored span the groups.
+                    ensemble.rebuild(&Vec::from_iter(
+                        (0..plan.chains).map(|chain| chain % present),
+                    ))?;
+                }
+                (Phase::BurnIn, plan.burn_in_steps)
+            }
+            (Phase::Tempering, _, Some(ladder)) => match ladder.improve(ensemble)? {
+                true => (Phase::Tempering, ladder.round_steps()),
+                false => (
+                    Phase::BurnIn,
+                    plan.burn_in_steps.max(ladder.settling_steps()),
+                ),
+            },
+            (_, _, ladder) => {
+                ladder.iter_mut().for_each(Ladder::clear);
+                course.warm_up_work = course.work;
+                (Phase::Sampling, 0)
+            }
+        };
+        course.enter(phase, due);
+        Ok(())
     }
 
     /// The steps of a full leg.
     pub fn leg_steps(&self) -> u64 {
-        let step = self.step_cost * self.ensemble.chains() as f64;
+        let step = self.target.step_cost().max(1.0) * self.ensemble.chains() as f64;
         ((LEG_NANOSECONDS / step) as u64).max(1)
     }
 
-    /// Takes one leg at the present temperature.
-    pub fn advance(&mut self, phase: Phase, steps: u64, record: Option<Record>) -> Result<Batch> {
-        let chains = self.ensemble.chains();
-        let betas = &vec![1.0 / self.temperature; chains];
-        let batch = self.ensemble.advance(&Leg {
-            steps,
-            betas,
-            record,
-        })?;
-        self.work += batch.work;
-        self.chain_steps += steps as f64 * chains as f64;
+    /// Takes one leg of the present phase.
+    pub fn advance(&mut self, steps: u64, record: Option<Record>) -> Result<Batch> {
+        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
+        let (phase, streams) = (course.phase, course.streams());
+        let batch = match &mut course.ladder {
+            Some(ladder) => {
+                ladder.advance(ensemble, streams, steps, record, phase == Phase::Sampling)?
+            }
+            None => ensemble.advance(&Leg {
+                steps,
+                betas: &vec![1.0 / self.temperature; ensemble.chains()],
+                record,
+            })?,
+        };
+        let chains = batch.acceptance.len();
         self.last_acceptance = batch.acceptance.iter().sum::<f64>() / chains as f64;
+        course.work += batch.work;
+        course.done += steps;
         match phase {
-            Phase::Cooling => self.steps.cooling += steps,
-            Phase::Tuning => self.steps.tuning += steps,
-            Phase::BurnIn => self.steps.burn_in += steps,
+            Phase::Cooling => course.steps.cooling += steps,
+            Phase::Tuning | Phase::Tempering => course.steps.tuning += steps,
+            Phase::BurnIn => course.steps.burn_in += steps,
             Phase::Sampling | Phase::Summarising => {
-                self.steps.sampling += steps;
-                self.accepted_steps += steps as f64 * self.last_acceptance;
+                course.steps.sampling += steps;
+                course.accepted_steps += steps as f64 * self.last_acceptance;
+                course.divergences += batch.divergences;
             }
         }
+        self.note_history(chains)?;
         self.report(phase);
         Ok(batch)
     }
 
-    pub fn audit(&mut self) -> Result<Vec<Problem>> {
-        self.ensemble.audit()
+    fn note_history(&mut self, cold_chains: usize) -> Result<()> {
+        let (step, phase) = (self.course.steps.total(), self.course.phase);
+        if self.course.history.wants(step, phase) {
+            let mut energies = self.ensemble.energies()?;
+            let cold = &mut energies[..cold_chains];
+            let at = |share| (share * cold_chains as f64) as usize;
+            self.course.history.add(Sighting {
+                step,
+                phase,
+                temperature: self.temperature,
+                acceptance: self.last_acceptance,
+                energies: [0.05, 0.5, 0.95]
+                    .map(|share| *cold.select_nth_unstable_by(at(share), f64::total_cmp).1),
+            });
+        }
+        Ok(())
     }
 
     /// Why no further leg may start, if none may.
@@ -118,28 +185,26 @@ impl<'a> Driver<'a> {
     }
 
     pub fn report(&self, phase: Phase) {
+        let Course {
+            plan,
+            steps,
+            done,
+            due,
+            ..
+        } = &self.course;
+        let rest_of_phase = due.saturating_sub(*done);
+        let warm_up_left = match self.course.phase {
+            Phase::Cooling => rest_of_phase + plan.tuning_steps + plan.burn_in_steps,
+            Phase::Tuning | Phase::Tempering => rest_of_phase + plan.burn_in_steps,
+            _ => rest_of_phase,
+        };
+        let sampling = self.expected_snapshots as f64 * plan.every as f64;
+        let left = warm_up_left as f64 + (sampling - steps.sampling as f64).max(0.0);
         self.observer.progress(&Progress {
             phase,
             temperature: self.temperature,
             acceptance: self.last_acceptance,
-            done: self.chain_steps / self.plan.chain_steps(self.expected_snapshots),
+            done: steps.total() as f64 / (steps.total() as f64 + left),
         });
-    }
-
-    pub fn sampling_acceptance(&self) -> Option<f64> {
-        Some(self.accepted_steps / self.steps.sampling as f64).filter(|mean| mean.is_finite())
-    }
-
-    /// Takes steps that nothing records.
-    fn pass(&mut self, phase: Phase, mut steps: u64) -> Result<Option<Stop>> {
-        while steps > 0 {
-            if let Some(stop) = self.must_stop() {
-                return Ok(Some(stop));
-            }
-            let leg = steps.min(self.leg_steps());
-            self.advance(phase, leg, None)?;
-            steps -= leg;
-        }
-        Ok(None)
     }
 }

@@ -49,6 +49,16 @@ pub fn check_plan(plan: &Plan, target: &dyn Target) -> Result<()> {
     check_memory(plan.chains, target)
 }
 
+/// A ladder rarely needs more rungs than this.
+pub fn check_ladders(ladders: usize, target: &dyn Target) -> Result<()> {
+    const USUAL_RUNGS: usize = 32;
+    check_memory(ladders * USUAL_RUNGS, target).map_err(|error| {
+        Error::Input(format!(
+            "{ladders} ladders of some {USUAL_RUNGS} rungs are too many: {error}"
+        ))
+    })
+}
+
 fn check_memory(chains: usize, target: &dyn Target) -> Result<()> {
     let layout = target.layout();
     let quantities = scalar_count(&layout.quantities) as f64;

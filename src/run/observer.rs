@@ -1,13 +1,20 @@
-//! How a caller follows a run, and stops it.
+//! How a caller follows a run, stores it as it goes, and stops it.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::Run;
+use crate::Result;
+use serde::{Deserialize, Serialize};
+
+/// The run folder's `history/phase` holds these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    Cooling,
-    Tuning,
-    BurnIn,
-    Sampling,
+    Cooling = 0,
+    Tuning = 1,
+    /// The rungs of a ladder are being placed.
+    Tempering = 2,
+    BurnIn = 3,
+    Sampling = 4,
     /// The chains have stopped, and the statistics are being computed.
-    Summarising,
+    Summarising = 5,
 }
 
 /// Where a run stands after a leg.
@@ -30,6 +37,17 @@ pub trait Observer: Sync {
     /// Asked before each leg. Once it is true, the run ends with a summary of what exists.
     fn interrupted(&self) -> bool {
         false
+    }
+
+    /// Asked before each leg. If it is true, [`Observer::checkpoint`] is called.
+    fn wants_checkpoint(&self) -> bool {
+        false
+    }
+
+    /// Shows the run so far, without the figures that need whole traces. It is also called once
+    /// the chains have started. An error ends the run.
+    fn checkpoint(&self, _run: &mut Run) -> Result<()> {
+        Ok(())
     }
 }
 

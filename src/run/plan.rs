@@ -1,10 +1,10 @@
 //! What a run is to do, in steps and temperatures.
 
-use super::limits;
+use super::{Options, limits};
 use crate::ensemble::BLOCK;
 use crate::target::Target;
 use crate::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Errors come from the spread between independent groups, and fewer would make them noisy.
 const MIN_GROUPS: usize = 32;
@@ -12,13 +12,14 @@ const MIN_GROUPS: usize = 32;
 /// Cooling holds each of at most this many temperatures in turn.
 const MAX_STAIRS: u64 = 256;
 
-/// The phases of a run, in their order: cooling, tuning, cloning, burn-in and sampling.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// The phases of a run, in their order: cooling, tuning, cloning or placing a ladder, burn-in
+/// and sampling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// The default number of chains.
     pub chains: usize,
     pub temperature: Temperature,
-    /// Steps in which the ensemble tunes itself, after any cooling.
+    /// Steps in which the ensemble tunes itself, after any cooling. It may ask for more.
     pub tuning_steps: u64,
     /// If set, only this many chains cool and tune. Each is then cloned into a group.
     pub clone_from: Option<usize>,
@@ -33,17 +34,17 @@ pub struct Plan {
 
 /// Whether each chain becomes the cold end of a ladder, whose rungs swap states after so many
 /// steps. The host chooses the rungs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tempering {
     Never,
-    /// If warm-up leaves the chains in separate modes.
+    /// If the chains turn out to be in separate modes.
     IfNeeded(u64),
     Always(u64),
 }
 
 /// How many snapshots each chain takes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Length {
     Fixed(usize),
@@ -55,21 +56,21 @@ pub enum Length {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Temperature {
     /// Where cooling ends, and the rest of the run stays.
     pub held: f64,
     pub cooling: Option<Cooling>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cooling {
     pub hot: f64,
     pub steps: u64,
     pub schedule: Schedule,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Schedule {
     /// The temperature falls by equal differences
@@ -114,7 +115,7 @@ impl Temperature {
 
 impl Length {
     /// The fewest and the most snapshots.
-    pub(super) fn range(self) -> (usize, usize) {
+    pub fn range(self) -> (usize, usize) {
         match self {
             Length::Fixed(snapshots) => (snapshots, snapshots),
             Length::Until { min, max, .. } => (min.min(max), max),
@@ -146,9 +147,14 @@ impl Plan {
     /// The plan as it will run, and a note if the user's number of chains had to change.
     pub(super) fn resolved(
         mut self,
-        chains: Option<usize>,
+        options: &Options,
         target: &dyn Target,
     ) -> Result<(Plan, Option<String>)> {
+        let chains = options.chains;
+        if let Tempering::Always(_) = self.tempering {
+            self.chains = self.groups();
+            self.clone_from = None;
+        }
         let whole_blocks = |count: usize| count.max(MIN_GROUPS).next_multiple_of(BLOCK);
         let asked = chains.unwrap_or(self.chains);
         limits::check_chains(asked)?;
@@ -157,7 +163,6 @@ impl Plan {
             .map(|groups| whole_blocks(groups.min(asked)))
             .filter(|&groups| groups < self.chains);
         self.validate()?;
-        limits::check_plan(&self, target)?;
         let note = (chains.is_some() && asked != self.chains).then(|| {
             format!(
                 "Running {} chains, not {asked}: they come in blocks of {BLOCK}, and error bars \
@@ -165,15 +170,22 @@ impl Plan {
                 self.chains
             )
         });
+        if let Some(shard) = options.shard {
+            self = shard.share_of(self)?;
+        }
+        limits::check_plan(&self, target)?;
         Ok((self, note))
     }
 
-    fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::Input(cause.to_owned()));
         let usable = |temperature: f64| temperature > 0.0 && temperature.is_normal();
         let Temperature { held, cooling } = self.temperature;
         if !usable(held) || cooling.is_some_and(|cooling| !usable(cooling.hot)) {
             return refuse("a temperature must be a positive, finite number");
+        }
+        if let Tempering::IfNeeded(0) | Tempering::Always(0) = self.tempering {
+            return refuse("the interval between swaps must be at least one step");
         }
         if self.every == 0 {
             return refuse("the interval between snapshots must be at least one step");

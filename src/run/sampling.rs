@@ -2,9 +2,10 @@
 //!
 //! Every choice here is made at fixed snapshot numbers, from the plan and the draws alone.
 
+use super::course::Checkpoint;
 use super::driver::Driver;
-use super::observer::Phase;
-use super::plan::{Length, Plan};
+use super::plan::Length;
+use super::remedy::{self, Remedy};
 use super::tally::Tally;
 use crate::Result;
 use crate::ensemble::{Batch, Record};
@@ -17,102 +18,143 @@ const BATCH_BYTES: usize = 16 << 20;
 /// A very long run that is stopped early has then not thinned what little it has.
 const FIRST_ROOM: usize = 1024;
 
-pub fn sample(driver: &mut Driver, tally: &mut Tally, plan: &Plan) -> Result<Stop> {
-    let ends = possible_ends(plan.length);
-    let middles: Vec<usize> = ends.iter().map(|end| end / 2).collect();
-    for &end in &ends {
-        driver.expected_snapshots = driver.expected_snapshots.max(end);
-        while tally.snapshots() < end {
-            let room = (tally.snapshots() + 1).next_power_of_two().max(FIRST_ROOM);
-            let until = end.min(room);
-            tally.traces.make_room(until);
-            if let Some(stop) = stretch(driver, tally, plan.every, until, &middles)? {
-                return Ok(stop);
-            }
-        }
-        let Length::Until {
-            target_ess, max, ..
-        } = plan.length
-        else {
-            return Ok(Stop::Length);
-        };
-        if tally.is_enough(target_ess, driver.steps.sampling) {
-            return Ok(Stop::Rule);
-        }
-        let shortfall = tally.least_ess().map_or(1.0, |(_, ess)| target_ess / ess);
-        driver.expected_snapshots = ((end as f64 * shortfall) as usize).min(max);
-    }
-    Ok(Stop::MaxSnapshots)
+/// An open-ended run may spend this many gradients for each chain.
+const MOST_GRADIENTS: u64 = 1 << 19;
+
+/// From this many snapshots on, a run gives up if it would need `OUT_OF_REACH` times its budget.
+const GIVING_UP_FROM: usize = 1024;
+const OUT_OF_REACH: f64 = 3.0;
+
+const FINEST_SPACING: usize = 16;
+
+/// What the host is to do next.
+pub enum Turn {
+    GoOn,
+    Mend(Remedy),
+    End(Stop),
 }
 
-/// The snapshot counts at which the run may end: four in each doubling. Half of each is an
-/// earlier one, so knowing the run's middle takes few extra legs.
-fn possible_ends(length: Length) -> Vec<usize> {
-    let (min, max) = length.range();
-    let mut ends = vec![min];
-    let mut end = min;
-    while end < max {
-        let spacing = (1 << end.ilog2() >> 2).max(1);
-        end = (end + 1).next_multiple_of(spacing).min(max);
-        ends.push(end);
-    }
-    ends
+/// The first milestone after so many snapshots. There are four in each doubling. Legs end at
+/// each, whatever the run's length, so a run that is extended has the legs of a longer one.
+fn next_milestone(snapshots: usize) -> usize {
+    let spacing = (1 << snapshots.max(1).ilog2() >> 2).max(FINEST_SPACING);
+    (snapshots + 1).next_multiple_of(spacing)
 }
 
-/// Samples until each chain has `until` snapshots. Each batch is digested while the next is
-/// made, if the pool has a thread to spare. Returns the reason if it had to stop.
-fn stretch(
+fn is_milestone(snapshots: usize) -> bool {
+    snapshots > 0 && next_milestone(snapshots - 1) == snapshots
+}
+
+/// Samples up to the next milestone or checkpoint, or decides what follows a milestone.
+///
+/// Before a stretch that the run's end cuts short, it leaves in `anchor` the point from which
+/// an extension would go on.
+pub fn sample_further(
     driver: &mut Driver,
     tally: &mut Tally,
-    every: u64,
-    until: usize,
-    middles: &[usize],
-) -> Result<Option<Stop>> {
-    let traces = &tally.traces;
-    let traced = traces.chains();
-    let snapshot_bytes = 8 * traced * (traces.quantities.len() + traces.statistics.len());
-    let most_in_a_batch = (BATCH_BYTES / snapshot_bytes.max(1)).max(1);
-    let mut taken = tally.snapshots();
-    // Steps taken since the last snapshot.
-    let mut lead = 0;
-    let mut digest = |batch: Batch| {
-        tally.add(&batch);
-        if middles.contains(&tally.snapshots()) {
-            tally.mark();
+    anchor: &mut Option<Checkpoint>,
+) -> Result<Turn> {
+    let (taken, end) = (tally.snapshots(), driver.course.plan.length.range().1);
+    if taken == end || (is_milestone(taken) && driver.course.checked < taken) {
+        let turn = decide(driver, tally);
+        if let Turn::GoOn = turn {
+            driver.course.checked = taken;
         }
+        return Ok(turn);
+    }
+    // A short run has no milestone near its middle.
+    let middle = (end < 2 * FINEST_SPACING && taken < end / 2).then_some(end / 2);
+    let until = next_milestone(taken).min(middle.unwrap_or(end));
+    if until < next_milestone(taken) && anchor.is_none() && driver.course.shard.is_none() {
+        *anchor = Some(Checkpoint::of(driver, tally)?);
+    }
+    let room = (taken + 1).next_power_of_two().max(FIRST_ROOM);
+    let horizon = match driver.course.plan.length {
+        Length::Fixed(snapshots) => snapshots.min(room),
+        Length::Until { min, .. } => until.max(min.min(end)),
     };
+    tally.traces.make_room(horizon);
+    stretch(driver, tally, until)?;
+    if tally.snapshots() == until {
+        tally.moments.mark();
+    }
+    Ok(Turn::GoOn)
+}
+
+fn decide(driver: &mut Driver, tally: &mut Tally) -> Turn {
+    let (course, taken) = (&driver.course, tally.snapshots());
+    let Length::Until {
+        target_ess,
+        min,
+        max,
+    } = course.plan.length
+    else {
+        let remedy = is_milestone(taken)
+            .then(|| remedy::for_modes(course, tally))
+            .flatten();
+        return match remedy {
+            Some(remedy) => Turn::Mend(remedy),
+            None if taken == course.plan.length.range().1 => Turn::End(Stop::Length),
+            None => Turn::GoOn,
+        };
+    };
+    if taken < min.min(max) {
+        return Turn::GoOn;
+    }
+    let shortfall = tally.shortfall(target_ess, course);
+    if let Some(remedy) = remedy::choose(driver, tally, shortfall) {
+        return Turn::Mend(remedy);
+    }
+    let Some(shortfall) = shortfall else {
+        return Turn::End(Stop::Rule);
+    };
+    let course = &driver.course;
+    let gradients = course.work.gradients - course.warm_up_work.gradients;
+    let rungs = course
+        .ladder
+        .as_ref()
+        .map_or(1, |ladder| ladder.betas.len());
+    let allowed = MOST_GRADIENTS as f64 * (course.plan.chains * rungs.isqrt()) as f64;
+    let spent = (taken as f64 / max as f64).max(gradients as f64 / allowed);
+    let is_hopeless = taken >= GIVING_UP_FROM && spent * shortfall > OUT_OF_REACH;
+    driver.expected_snapshots =
+        (taken as f64 * shortfall.clamp(1.25, 1.25f64.max(1.0 / spent))) as usize;
+    match spent >= 1.0 || is_hopeless {
+        true => Turn::End(Stop::Budget),
+        false => Turn::GoOn,
+    }
+}
+
+/// Samples until each chain has `until` snapshots, or the host has something else to do. Each
+/// batch is digested while the next is made, if the pool has a thread to spare.
+fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
+    let (every, traced) = (driver.course.plan.every, tally.traces.chains());
+    let most_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).max(1);
+    let mut taken = tally.snapshots();
     let mut pending = Batch::default();
-    let mut stop = None;
-    while taken < until {
-        stop = driver.must_stop();
-        if stop.is_some() {
-            break;
-        }
-        let middle = middles.iter().find(|&&middle| middle > taken);
-        let wanted = middle.map_or(until, |&middle| middle.min(until)) - taken;
+    loop {
         let shape = LegShape {
             every,
-            lead,
+            lead: driver.course.steps.sampling % every,
             most_steps: driver.leg_steps(),
-            most_snapshots: wanted.min(most_in_a_batch),
+            most_snapshots: (until - taken).min(most_in_a_batch),
         };
         let (steps, interval) = shape.steps_and_interval();
         let record = interval.map(|every| Record { every, traced });
-        let (batch, ()) = rayon::join(
-            || driver.advance(Phase::Sampling, steps, record),
-            || digest(pending),
-        );
+        let (batch, ()) = rayon::join(|| driver.advance(steps, record), || tally.add(&pending));
         pending = batch?;
         taken += pending.snapshots;
-        lead = (lead + steps) % every;
+        if taken == until || driver.must_stop().is_some() || driver.observer.wants_checkpoint() {
+            tally.add(&pending);
+            return Ok(());
+        }
     }
-    digest(pending);
-    Ok(stop)
 }
 
 /// What bounds the next leg.
 struct LegShape {
     every: u64,
+    /// Steps taken since the last snapshot.
     lead: u64,
     most_steps: u64,
     most_snapshots: usize,

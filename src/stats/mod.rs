@@ -7,11 +7,13 @@
 mod autocovariance;
 mod ess;
 mod groups;
+mod mixing;
 mod moments;
 mod profile;
 mod sort;
 mod verdict;
 
+pub use mixing::{are_separated, energy_mixing};
 pub use moments::{Estimate, Moments};
 pub use profile::{Profile, Profiler, Scratch, TraceShape};
 pub use verdict::{Evidence, Judgement, MIN_SNAPSHOTS, Scalar, Verdict, list_names};

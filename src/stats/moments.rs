@@ -1,9 +1,10 @@
 //! Streaming moments of every chain, and the estimates that follow from them.
 
 use super::groups::{self, fold};
-use crate::ensemble::Batch;
+use crate::ensemble::{Batch, join_chains};
 use crate::products::Rung;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// The drift test merges groups into at most this many pools. More would cost memory at every
 /// mark, and add no power.
@@ -13,6 +14,7 @@ const MAX_POOLS: usize = 128;
 const VALUES_PER_TASK: usize = 1 << 14;
 
 /// The moments of each quantity in each chain. Their size does not grow with the run.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Moments {
     chains: usize,
     group_sizes: Vec<f64>,
@@ -26,6 +28,7 @@ pub struct Moments {
 }
 
 /// A point at which the run can later be cut into halves.
+#[derive(Clone, Serialize, Deserialize)]
 struct Mark {
     snapshots: usize,
     /// `[quantity][pool]`: the sum of the chains' means up to that point.
@@ -66,21 +69,29 @@ impl Estimate {
         final_se: f64::NAN,
     };
 
+    pub fn constant(value: f64) -> Estimate {
+        Estimate {
+            mean: value,
+            sd: 0.0,
+            mcse: 0.0,
+            final_mean: value,
+            final_se: 0.0,
+            ..Estimate::UNKNOWN
+        }
+    }
+
     /// The estimate from one quantity's `[draw][chain]` table.
     pub fn of_trace(trace: &[f64], chains: usize, groups: usize) -> Estimate {
-        let mut moments = Moments::new(1, chains, groups);
-        let (first, second) = trace.split_at(trace.len() / chains / 2 * chains);
-        for half in [first, second].into_iter().filter(|half| !half.is_empty()) {
-            let means = groups::chain_means(half, chains);
-            moments.add(&Batch {
-                snapshots: half.len() / chains,
-                squares: groups::chain_squares(half, &means),
-                means,
-                last: half[half.len() - chains..].to_vec(),
-                ..Batch::default()
-            });
+        Moments::of_traces(&[trace], chains, groups).estimate(0)
+    }
+
+    pub(super) fn with_ess(self, ess: f64, draws: usize) -> Estimate {
+        Estimate {
+            ess,
+            mcse: self.sd / ess.sqrt(),
+            tau: draws as f64 / ess,
+            ..self
         }
-        moments.estimate(0)
     }
 
     pub fn is_finite(&self) -> bool {
@@ -113,6 +124,61 @@ impl Moments {
         }
     }
 
+    /// The moments of some `[draw][chain]` tables, one for each quantity.
+    pub fn of_traces(traces: &[&[f64]], chains: usize, groups: usize) -> Moments {
+        let mut moments = Moments::new(traces.len(), chains, groups);
+        let draws = traces.first().map_or(0, |trace| trace.len() / chains);
+        for half in [0..draws / 2, draws / 2..draws]
+            .into_iter()
+            .filter(|half| !half.is_empty())
+        {
+            let mut batch = Batch {
+                snapshots: half.len(),
+                ..Batch::default()
+            };
+            for trace in traces {
+                let table = &trace[half.start * chains..half.end * chains];
+                let means = groups::chain_means(table, chains);
+                batch.squares.extend(groups::chain_squares(table, &means));
+                batch.means.extend(means);
+                batch.last.extend(&table[table.len() - chains..]);
+            }
+            moments.add(&batch);
+        }
+        moments
+    }
+
+    /// Puts the uncloned chains of equally long runs side by side.
+    pub fn join(parts: &[Moments]) -> Moments {
+        let chains = parts.iter().map(|part| part.chains).sum();
+        let joined = |table: fn(&Moments) -> &Vec<f64>| {
+            join_chains(&Vec::from_iter(
+                parts.iter().map(|part| (&table(part)[..], part.chains)),
+            ))
+        };
+        let mut whole = Moments {
+            snapshots: parts[0].snapshots,
+            means: joined(|part| &part.means),
+            squares: joined(|part| &part.squares),
+            last: joined(|part| &part.last),
+            ..Moments::new(0, chains, chains)
+        };
+        let joined_mark = |&Mark { snapshots, .. }: &Mark| {
+            let (mut sums, mut first) = (vec![0.0; whole.quantities() * whole.pools()], 0);
+            for part in parts {
+                let mark = part.marks.iter().find(|mark| mark.snapshots == snapshots)?;
+                for (at, sum) in mark.sums.iter().enumerate() {
+                    let (quantity, pool) = (at / part.pools(), at % part.pools());
+                    sums[quantity * whole.pools() + (first + pool) % whole.pools()] += sum;
+                }
+                first += part.chains;
+            }
+            Some(Mark { snapshots, sums })
+        };
+        whole.marks = parts[0].marks.iter().filter_map(joined_mark).collect();
+        whole
+    }
+
     pub fn quantities(&self) -> usize {
         self.means.len() / self.chains
     }
@@ -140,20 +206,11 @@ impl Moments {
         if batch.snapshots == 0 {
             return;
         }
-        let before = self.snapshots as f64;
+        batch.add_moments_to(self.snapshots, &mut self.means, &mut self.squares);
         self.snapshots += batch.snapshots;
-        let share = batch.snapshots as f64 / self.snapshots as f64;
-        let totals = self.means.iter_mut().zip(&mut self.squares);
-        let news = batch.means.iter().zip(&batch.squares).zip(&batch.last);
-        for ((mean, squares), ((&new_mean, &new_squares), &last)) in totals.zip(news) {
-            // A chain that stood still must not seem to move through rounding in its mean.
-            let shift = if new_squares == 0.0 { last } else { new_mean } - *mean;
-            *mean += shift * share;
-            *squares += new_squares + before * share * shift * shift;
-        }
         self.last.copy_from_slice(&batch.last);
-        // However the run ends, some mark then lies near its middle.
-        if self.snapshots >= 2 * self.marks.last().map_or(0, |mark| mark.snapshots) {
+        // However soon the run ends, it then has two parts.
+        if self.marks.is_empty() {
             self.mark();
         }
     }

@@ -1,14 +1,21 @@
-//! The figures that need a quantity's whole traces: quantiles, autocorrelation, bulk and tail ESS.
+//! The figures that need a quantity's whole traces: quantiles, autocorrelation, rank R-hat, and
+//! bulk and tail ESS (Vehtari et al., arXiv 1903.08008).
 
 use super::autocovariance::lagged_product;
 use super::ess::{centre, split_ess};
 use super::groups;
+use super::mixing::split_rhat;
 use super::moments::Estimate;
 use super::sort::Sorter;
 use rustfft::FftPlanner;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 const LAGS: usize = 10;
+
+/// What ArviZ and Stan ask of a set of draws. The limit on R-hat is a shade under their 1.01,
+/// because storing a derived value in single precision can move its rank.
+pub const RANK_RHAT_LIMIT: f64 = 1.0099;
+pub const LEAST_ESS: f64 = 400.0;
 
 /// In shorter traces the sum of autocorrelations ends before it has begun, and the ESS comes
 /// out many times too large. The spread between groups is used instead.
@@ -34,6 +41,47 @@ pub struct Profile {
     pub ess_tail: f64,
     /// From lag 1, averaged over the chains that move.
     pub autocorrelation: Vec<f64>,
+    /// The larger of the split R-hats of the ranks, and of the ranks of distances from the median.
+    pub rhat: f64,
+    /// The mean normal score of the marked draws, and their median value.
+    pub marked: Option<(f64, f64)>,
+}
+
+impl Default for Profile {
+    fn default() -> Profile {
+        Profile::constant(f64::NAN)
+    }
+}
+
+impl Profile {
+    pub fn constant(value: f64) -> Profile {
+        Profile {
+            quantiles: [value; 3],
+            ess_bulk: f64::NAN,
+            ess_tail: f64::NAN,
+            autocorrelation: Vec::new(),
+            rhat: f64::NAN,
+            marked: None,
+        }
+    }
+
+    /// About how many times longer the traces must be to pass. Below 1, they do.
+    pub fn shortfall(&self) -> f64 {
+        let disagreement = (self.rhat.powi(2) - 1.0) / (RANK_RHAT_LIMIT.powi(2) - 1.0);
+        [
+            disagreement,
+            LEAST_ESS / self.ess_bulk,
+            LEAST_ESS / self.ess_tail,
+        ]
+        .into_iter()
+        .fold(0.0, f64::max)
+    }
+
+    /// Four decimals are finer than the autocorrelations' errors, and halve the summary's size.
+    pub fn rounded(mut self) -> Profile {
+        (self.autocorrelation.iter_mut()).for_each(|value| *value = (*value * 1e4).round() / 1e4);
+        self
+    }
 }
 
 /// Profiles any number of traces of one shape.
@@ -41,12 +89,15 @@ pub struct Profiler {
     shape: TraceShape,
     /// The normal score of each zero-based rank, in steps of ½ for ties, up to the median.
     scores: Vec<f64>,
+    /// The places of some draws of interest.
+    marked: Vec<usize>,
 }
 
 /// One thread's buffers, kept from one trace to the next.
 pub struct Scratch {
     sorter: Sorter,
     table: Vec<f64>,
+    distances: Vec<f64>,
     planner: FftPlanner<f64>,
 }
 
@@ -55,6 +106,7 @@ impl Default for Scratch {
         Scratch {
             sorter: Sorter::default(),
             table: Vec::new(),
+            distances: Vec::new(),
             planner: FftPlanner::new(),
         }
     }
@@ -69,34 +121,75 @@ impl Profiler {
         Profiler {
             shape,
             scores: (0..ranked).map(|i| normal.inverse_cdf(share(i))).collect(),
+            marked: Vec::new(),
         }
     }
 
+    /// Marks the draws at which a `[draw][chain]` table of flags is not zero.
+    pub fn marking(self, flags: &[f64]) -> Profiler {
+        let marked = (0..flags.len()).filter(|&at| flags[at] != 0.0).collect();
+        Profiler { marked, ..self }
+    }
+
     pub fn profile(&self, trace: &[f64], scratch: &mut Scratch) -> Profile {
-        let mut profile = Profile {
-            quantiles: [f64::NAN; 3],
-            ess_bulk: f64::NAN,
-            ess_tail: f64::NAN,
-            autocorrelation: Vec::new(),
-        };
         if trace.is_empty() || !trace.iter().all(|value| value.is_finite()) {
-            return profile;
+            return Profile::default();
         }
+        let mut profile = Profile::constant(trace[0]);
         if trace.iter().all(|&value| value == trace[0]) {
-            profile.quantiles = [trace[0]; 3];
             return profile;
         }
         scratch.sorter.sort(trace);
         profile.quantiles = [0.05, 0.5, 0.95].map(|p| quantile(trace, &scratch.sorter, p));
         if self.shape.draws > 1 {
+            let [low, median, high] = profile.quantiles;
             self.normal_scores(trace, scratch);
+            profile.marked = self.marked_draws(trace, &scratch.table);
+            profile.rhat = split_rhat(&scratch.table, self.shape.chains);
             profile.ess_bulk = self.ess(scratch);
-            let [low, _, high] = profile.quantiles;
+            profile.rhat = profile.rhat.max(self.folded_rhat(trace, median, scratch));
             let [low, high] = [low, high].map(|cut| self.ess_below(cut, trace, scratch));
             profile.ess_tail = low.min(high);
             profile.autocorrelation = self.autocorrelation(trace, &mut scratch.table);
         }
         profile
+    }
+
+    /// The ESS of the mean, from the traces alone.
+    pub fn ess_of_mean(&self, trace: &[f64], scratch: &mut Scratch) -> f64 {
+        trace.clone_into(&mut scratch.table);
+        self.ess(scratch)
+    }
+
+    /// Chains that differ in spread disagree about the distance from the median.
+    fn folded_rhat(&self, trace: &[f64], median: f64, scratch: &mut Scratch) -> f64 {
+        let mut distances = std::mem::take(&mut scratch.distances);
+        distances.clear();
+        distances.extend(trace.iter().map(|value| (value - median).abs()));
+        scratch.sorter.fold(trace, median);
+        self.normal_scores(&distances, scratch);
+        scratch.distances = distances;
+        split_rhat(&scratch.table, self.shape.chains)
+    }
+
+    fn marked_draws(&self, trace: &[f64], scores: &[f64]) -> Option<(f64, f64)> {
+        let mut values: Vec<f64> = self.marked.iter().map(|&at| trace[at]).collect();
+        let count = values.len();
+        let score = self.marked.iter().map(|&at| scores[at]).sum::<f64>() / count as f64;
+        (count > 0).then(|| {
+            (
+                score,
+                *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
+            )
+        })
+    }
+
+    /// The estimate with the error that Stan and ArviZ give it, unless the traces are too short.
+    pub fn classic(&self, estimate: Estimate, trace: &[f64], scratch: &mut Scratch) -> Estimate {
+        match self.shape.draws >= MIN_DRAWS_FOR_AUTOCORRELATION && estimate.varies() {
+            true => estimate.with_ess(self.ess_of_mean(trace, scratch), trace.len()),
+            false => self.steady(estimate, trace, scratch),
+        }
     }
 
     /// Widens the error of an estimate that rests on few groups to what the autocorrelation of
@@ -108,15 +201,11 @@ impl Profiler {
         }
         let mut ess = estimate.ess.min(trace.len() as f64);
         if draws >= MIN_DRAWS_FOR_AUTOCORRELATION {
-            trace.clone_into(&mut scratch.table);
-            ess = ess.min(self.ess(scratch));
+            ess = ess.min(self.ess_of_mean(trace, scratch));
         }
         Estimate {
-            ess,
-            mcse: estimate.sd / ess.sqrt(),
-            tau: trace.len() as f64 / ess,
             final_se: (estimate.final_se).max(estimate.sd / (self.shape.chains as f64).sqrt()),
-            ..estimate
+            ..estimate.with_ess(ess, trace.len())
         }
     }
 

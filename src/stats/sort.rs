@@ -28,6 +28,20 @@ impl Sorter {
         }
     }
 
+    /// Orders the same values by their distance from a centre, by merging the two sides.
+    pub fn fold(&mut self, values: &[f64], centre: f64) {
+        let distance = |entry: u64| (values[index(entry)] - centre).abs();
+        let sorted = std::mem::replace(&mut self.entries, std::mem::take(&mut self.spare));
+        self.entries.resize(sorted.len(), 0);
+        let (mut low, mut high) = (0, sorted.len() - 1);
+        for slot in self.entries.iter_mut().rev() {
+            let is_low = distance(sorted[low]) >= distance(sorted[high]);
+            *slot = sorted[if is_low { low } else { high }];
+            (low, high) = (low + usize::from(is_low), high - usize::from(!is_low));
+        }
+        self.spare = sorted;
+    }
+
     /// The index of the value with this zero-based rank.
     pub fn index_of_rank(&self, rank: usize) -> usize {
         index(self.entries[rank])

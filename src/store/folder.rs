@@ -1,25 +1,22 @@
-//! Chooses, guards, writes and reads the run folder.
+//! Chooses, guards and locks the run folder.
 
-use super::summary::{FORMAT_VERSION, Summary};
-use super::zarr;
+use super::open::{StoredRun, holds_run, read_summary};
+use super::publish::{self, LOCK_FILE, staging};
 use crate::run::Run;
 use crate::{Error, Result};
-use serde::Deserialize;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
-use tempfile::TempDir;
+use std::sync::OnceLock;
 
-pub const SUMMARY_FILE: &str = "summary.json";
-pub const DRAWS_FILE: &str = "draws.zarr";
-
-/// Where a run will be written. Nothing is there until [`Destination::write`].
+/// Where a run will be written. Nothing is there until the first [`Destination::write`].
 pub struct Destination {
     path: PathBuf,
     /// Whether the user chose the name, and so perhaps made the folder.
     chosen: bool,
     overwrite: bool,
+    /// The folder that it has taken, with the lock that keeps other processes out.
+    claim: OnceLock<(PathBuf, File)>,
 }
 
 impl Destination {
@@ -30,9 +27,13 @@ impl Destination {
             path: path.components().collect(),
             chosen: true,
             overwrite,
+            claim: OnceLock::new(),
         };
         if destination.path.symlink_metadata().is_ok() {
             destination.check_existing()?;
+            if holds_run(path) {
+                destination.take(path)?;
+            }
         }
         destination.check_writable()
     }
@@ -45,32 +46,88 @@ impl Destination {
             path: PathBuf::from(stem + "-run"),
             chosen: false,
             overwrite: false,
+            claim: OnceLock::new(),
         };
         destination.check_writable()
     }
 
-    /// Writes the run, completes its summary, and returns the folder.
-    ///
-    /// If something else took a chosen folder while the run went on, the run goes beside it
-    /// under a numbered name. Of an old run, only its own entries are replaced.
+    /// The folder of a run that is to go on, and what it holds.
+    pub fn resumed(path: &Path) -> Result<(Destination, StoredRun)> {
+        read_summary(path)?;
+        let destination = Destination::chosen(path, true)?;
+        Ok((destination, StoredRun::open(path)?))
+    }
+
+    /// Whether the folder holds an earlier run, or a checkpoint of this one.
+    pub fn is_occupied(&self) -> bool {
+        self.claim.get().is_some()
+    }
+
+    /// The bytes that may still be written there, if the system knows.
+    pub fn room(&self) -> Option<u64> {
+        fs4::available_space(self.nearest_existing()).ok()
+    }
+
+    /// Writes the run in place of what it last wrote, completes its summary, and returns the
+    /// folder. If something else has taken a chosen folder, the run goes beside it under a
+    /// numbered name.
     pub fn write(&self, run: &mut Run) -> Result<PathBuf> {
-        let failed = |path: &Path, source| Error::Output {
-            path: path.to_owned(),
-            source,
-        };
-        let reused = self.chosen && self.check_existing().is_ok();
-        let folder = match reused {
-            true => self.path.clone(),
-            false => create_unused(&self.path).map_err(|source| failed(&self.path, source))?,
-        };
-        if let Err(source) = fill(&folder, run) {
-            if !reused {
-                // The error to report is the first. This removes only an empty folder.
-                let _ = fs::remove_dir(&folder);
-            }
-            return Err(failed(&folder, source));
+        if !self.is_occupied() && self.chosen && self.check_existing().is_ok() {
+            self.take(&self.path)?;
         }
-        Ok(folder)
+        let Some((folder, _)) = self.claim.get() else {
+            let folder = self
+                .create(run)
+                .map_err(|source| failed(&self.path, source))?;
+            self.take(&folder)?;
+            return Ok(folder);
+        };
+        let replaced = staging(folder).and_then(|staging| {
+            let new = staging.path().join("new");
+            write_at(folder, &new, run)?;
+            publish::move_into(folder, &new, &run.summary.files)
+        });
+        replaced.map_err(|source| failed(folder, source))?;
+        Ok(folder.clone())
+    }
+
+    /// Makes the first of `path`, `path-2`, `path-3`, … that does not exist, whole and at once.
+    fn create(&self, run: &mut Run) -> io::Result<PathBuf> {
+        let parent = Path::new(".").join(self.path.parent().unwrap_or(&self.path));
+        fs::create_dir_all(&parent)?;
+        let staging = staging(&parent)?;
+        let new = staging.path().join("new");
+        write_at(&self.path, &new, run)?;
+        let is_taken = |path: &Path| path.symlink_metadata().is_ok();
+        let (mut candidate, mut number) = (self.path.clone(), 1);
+        loop {
+            match (!is_taken(&candidate)).then(|| fs::rename(&new, &candidate)) {
+                Some(Ok(())) => return Ok(candidate),
+                Some(Err(error)) if !is_taken(&candidate) => return Err(error),
+                _ => number += 1,
+            }
+            candidate.clone_from(&self.path);
+            candidate.as_mut_os_string().push(format!("-{number}"));
+        }
+    }
+
+    /// Locks a folder until the process ends. Some cluster file systems have no locks.
+    fn take(&self, folder: &Path) -> Result<()> {
+        let lock = File::create(folder.join(LOCK_FILE)).map_err(|source| failed(folder, source))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            let cause = "another process is writing this run. Wait for it, or stop it";
+            return Err(Error::Input(format!("{}: {cause}", folder.display())));
+        }
+        publish::recover(folder).map_err(|source| failed(folder, source))?;
+        self.claim.get_or_init(|| (folder.to_owned(), lock));
+        Ok(())
+    }
+
+    fn nearest_existing(&self) -> PathBuf {
+        let path = Path::new(".").join(&self.path);
+        let mut ancestors = path.ancestors().skip(usize::from(!self.chosen));
+        let existing = ancestors.find(|ancestor| ancestor.symlink_metadata().is_ok());
+        existing.unwrap_or(Path::new(".")).to_owned()
     }
 
     fn check_existing(&self) -> Result<()> {
@@ -79,7 +136,8 @@ impl Destination {
             return refuse("this exists, and is not a folder. Choose another --output");
         }
         let is_empty = match fs::read_dir(&self.path) {
-            Ok(mut entries) => entries.next().is_none(),
+            Ok(mut entries) => entries
+                .all(|entry| entry.is_ok_and(|entry| publish::is_leftover(&entry.file_name()))),
             Err(error) => return refuse(&error.to_string()),
         };
         if is_empty {
@@ -96,9 +154,7 @@ impl Destination {
     /// Tries the names that will be needed in a temporary folder, which leaves nothing behind.
     fn check_writable(self) -> Result<Destination> {
         let path = Path::new(".").join(&self.path);
-        let mut ancestors = path.ancestors().skip(usize::from(!self.chosen));
-        let existing = ancestors.find(|ancestor| ancestor.symlink_metadata().is_ok());
-        let existing = existing.unwrap_or(Path::new("."));
+        let existing = &self.nearest_existing();
         let probe = staging(existing).and_then(|probe| {
             let missing = path.strip_prefix(existing).into_iter().flatten();
             let names: PathBuf = missing.filter(|&name| name != "..").collect();
@@ -115,92 +171,24 @@ impl Destination {
     }
 }
 
-/// Creates the first of `path`, `path-2`, `path-3`, … that does not exist.
-fn create_unused(path: &Path) -> io::Result<PathBuf> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut candidate = path.to_owned();
-    for number in 2u64.. {
-        match fs::create_dir(&candidate) {
-            Ok(()) => break,
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-            Err(_) => {
-                candidate = path.to_owned();
-                candidate.as_mut_os_string().push(format!("-{number}"));
-            }
-        }
-    }
-    Ok(candidate)
+fn failed(path: &Path, source: io::Error) -> Error {
+    let path = path.to_owned();
+    Error::Output { path, source }
 }
 
-fn staging(folder: &Path) -> io::Result<TempDir> {
-    TempDir::with_prefix_in(".manychain-", folder)
-}
-
-/// Writes everything out of sight first, so that a failure leaves an old run as it was.
-fn fill(folder: &Path, run: &mut Run) -> io::Result<()> {
-    let started = Instant::now();
-    let mut staging = staging(folder)?;
-    let [new, old] = ["new", "old"].map(|name| staging.path().join(name));
-    fs::create_dir(&new)?;
-    fs::create_dir(&old)?;
-    let summary = &mut run.summary;
-    summary.stored.renamed = zarr::write(&new.join(DRAWS_FILE), &run.traces, &run.products.arrays)?;
-    for (name, contents) in &run.products.files {
-        fs::write(new.join(name), contents)?;
+/// Writes a run into `new`, on its way to `folder`.
+fn write_at(folder: &Path, new: &Path, run: &mut Run) -> io::Result<()> {
+    if let Some(invocation) = &mut run.summary.invocation {
+        let parent = Path::new(".").join(folder.parent().unwrap_or(folder));
+        let folder = (folder.canonicalize()).or_else(|_| {
+            Ok::<_, io::Error>(
+                parent
+                    .canonicalize()?
+                    .join(folder.file_name().unwrap_or_default()),
+            )
+        })?;
+        let relative = pathdiff::diff_paths(&invocation.directory, folder);
+        invocation.directory = relative.unwrap_or(invocation.directory.clone());
     }
-    summary.seconds.total += started.elapsed().as_secs_f64();
-    let mut file = File::create(new.join(SUMMARY_FILE))?;
-    file.write_all(summary.to_json().as_bytes())?;
-    file.sync_all()?;
-    drop(file);
-
-    // If a move fails, what it leaves in the staging folder is the only copy.
-    staging.disable_cleanup(true);
-    let old_files = read_summary(folder).map_or(Vec::new(), |old| old.files);
-    // Names come from the folder itself, so that an edited summary cannot reach outside it.
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        if name == DRAWS_FILE || old_files.iter().any(|old| name == old.as_str()) {
-            fs::rename(folder.join(&name), old.join(&name))?;
-        }
-    }
-    let files = summary.files.iter().map(String::as_str);
-    for name in files.chain([DRAWS_FILE, SUMMARY_FILE]) {
-        fs::rename(new.join(name), folder.join(name))?;
-    }
-    staging.disable_cleanup(false);
-    Ok(())
-}
-
-/// The fields by which the summary of any release is known.
-#[derive(Deserialize)]
-struct Signature {
-    format_version: u64,
-    manychain_version: String,
-}
-
-fn holds_run(folder: &Path) -> bool {
-    let text = fs::read(folder.join(SUMMARY_FILE));
-    text.is_ok_and(|text| serde_json::from_slice::<Signature>(&text).is_ok())
-}
-
-/// Reads the summary of a run, given its folder or its `summary.json`.
-pub fn read_summary(run: &Path) -> Result<Summary> {
-    let path = match run.is_dir() {
-        true => run.join(SUMMARY_FILE),
-        false => run.to_owned(),
-    };
-    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
-    let damaged = |error| refuse(format!("this is not the summary of a run: {error}"));
-    let text = fs::read_to_string(&path).map_err(|error| refuse(error.to_string()))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let signature: Signature = serde_json::from_str(text).map_err(damaged)?;
-    if signature.format_version > FORMAT_VERSION {
-        return Err(refuse(format!(
-            "manychain {} wrote this in format {}, and this release reads format \
-             {FORMAT_VERSION}. Upgrade manychain",
-            signature.manychain_version, signature.format_version
-        )));
-    }
-    serde_json::from_str(text).map_err(damaged)
+    publish::write(new, run)
 }

@@ -1,10 +1,28 @@
-//! The run folder: `summary.json` and `draws.zarr`. `docs/runs.md` describes the format.
+//! The run folder: `summary.json`, `draws.zarr` and the checkpoint. `docs/run-folder.md`
+//! describes the format.
 
 mod folder;
+mod history;
+mod keeper;
+mod open;
+mod publish;
+mod reader;
+mod shards;
 mod summary;
 mod traces;
 mod zarr;
 
-pub use folder::{DRAWS_FILE, Destination, SUMMARY_FILE, read_summary};
-pub use summary::{FORMAT_VERSION, Input, Quantity, Seconds, Steps, Stop, Stored, Summary};
+pub use folder::Destination;
+pub use history::{History, Sighting};
+pub use keeper::{Keeper, Provenance};
+pub use open::{StoredRun, read_invocation, read_summary};
+pub use reader::{read_array, read_traces};
+pub use shards::check_shards;
+pub use summary::{
+    FORMAT_VERSION, Input, Invocation, Quantity, RungSummary, Seconds, Steps, Stop, Stored, Summary,
+};
 pub use traces::{DEFAULT_BUDGET, Traces};
+
+pub const SUMMARY_FILE: &str = "summary.json";
+pub const DRAWS_FILE: &str = "draws.zarr";
+pub const CHECKPOINT_FILE: &str = "checkpoint";

@@ -1,13 +1,14 @@
 //! The contents of `summary.json`.
 
 use crate::ensemble::{Problem, Work};
+use crate::run::Shard;
 use crate::stats::{Estimate, Profile, Verdict};
 use crate::target::Precision;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -31,6 +32,8 @@ pub struct Summary {
     pub chains: usize,
     /// Independent groups of chains. Chain `c` is in group `c % groups`.
     pub groups: usize,
+    /// Which part of a larger ensemble these chains are.
+    pub shard: Option<Shard>,
     /// Snapshots taken by each chain.
     pub snapshots: usize,
     pub steps: Steps,
@@ -38,11 +41,18 @@ pub struct Summary {
     pub acceptance: Option<f64>,
     /// Divergent transitions while sampling, over all chains.
     pub divergences: u64,
+    pub e_bfmi: Option<f64>,
+    /// The log of the target's normalising constant, from a tempered run.
+    pub log_z: Option<f64>,
+    pub log_z_se: Option<f64>,
+    /// The rungs of a tempered run, coldest first.
+    pub ladder: Option<Vec<RungSummary>>,
     pub seconds: Seconds,
     pub work: Work,
     pub stored: Stored,
     /// The plan as it ran, and the command's own settings.
     pub settings: Map<String, Value>,
+    pub invocation: Option<Invocation>,
     pub inputs: Vec<Input>,
     /// Facts that the command reports about its target.
     pub target: Map<String, Value>,
@@ -74,10 +84,36 @@ pub enum Stop {
     Length,
     /// The verdict and the ESS were good enough, or more snapshots could not make them so.
     Rule,
-    /// An open-ended run took its maximum of snapshots.
-    MaxSnapshots,
+    /// An open-ended run spent its budget, or found its aim far beyond it.
+    Budget,
+    /// It has not ended, or it was killed.
+    Checkpoint,
     MaxTime,
     Interrupted,
+}
+
+impl Stop {
+    pub fn is_early(self) -> bool {
+        matches!(self, Stop::Checkpoint | Stop::MaxTime | Stop::Interrupted)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RungSummary {
+    pub beta: f64,
+    /// With the next hotter rung.
+    pub swap_rate: Option<f64>,
+    pub log_z: Option<f64>,
+    pub log_z_se: Option<f64>,
+}
+
+/// The command that made a run, from which `resume` and `merge` build its target again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    /// The command line after the program's name, with any configuration file written out.
+    pub words: Vec<String>,
+    /// Where it was given, relative to the run folder.
+    pub directory: PathBuf,
 }
 
 /// The steps that each chain took in each phase.
@@ -129,12 +165,18 @@ pub struct Input {
 impl Input {
     /// Takes the bytes that were read, since a pipe cannot be read again.
     pub fn new(path: &Path, contents: &[u8]) -> Input {
-        let digest = Sha256::digest(contents);
         Input {
             path: path.display().to_string(),
-            sha256: digest.iter().map(|byte| format!("{byte:02x}")).collect(),
+            sha256: sha256(contents),
         }
     }
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    (Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}")))
+    .collect()
 }
 
 /// The results for one scalar. `docs/diagnostics.md` defines them.
@@ -155,6 +197,7 @@ pub struct Quantity {
     pub ess_tail: Option<f64>,
     pub tau: Option<f64>,
     pub rhat: Option<f64>,
+    pub rhat_rank: Option<f64>,
     pub drift: Option<f64>,
     pub drift_t: Option<f64>,
     pub final_mean: Option<f64>,
@@ -182,13 +225,15 @@ impl Quantity {
             ess_tail: finite(profile.ess_tail),
             tau: finite(estimate.tau),
             rhat: finite(estimate.rhat),
+            rhat_rank: finite(profile.rhat),
             drift: finite(estimate.drift),
             drift_t: finite(estimate.drift_t),
             final_mean: finite(estimate.final_mean),
             final_se: finite(estimate.final_se),
-            // Four decimals are finer than the estimates, and halve the size of the file.
-            autocorrelation: (profile.autocorrelation.iter())
-                .map_while(|value| finite((value * 1e4).round() / 1e4))
+            autocorrelation: profile
+                .autocorrelation
+                .into_iter()
+                .map_while(finite)
                 .collect(),
         }
     }

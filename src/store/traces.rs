@@ -4,7 +4,7 @@
 //! because diagnostics need length more than numbers. Thinning is the last resort.
 
 use super::summary::Stored;
-use crate::ensemble::Batch;
+use crate::ensemble::{Batch, join_chains};
 use crate::rng::{Purpose, Streams};
 use crate::target::{Kind, Layout, Precision, Target, Variable, scalar_count};
 use rayon::prelude::*;
@@ -29,19 +29,28 @@ pub struct Traces {
     /// Draws of one chain that the budget holds.
     capacity: usize,
     chains: usize,
-    thin: usize,
+    pub(super) thin: usize,
     /// Snapshots seen, kept or not.
-    snapshots: usize,
+    pub(super) snapshots: usize,
+}
+
+/// About how many bytes one draw of one chain takes in the store.
+pub(super) fn draw_bytes(layout: &Layout, precision: Precision) -> usize {
+    let bytes = |variable: &Variable| match (variable.kind, precision) {
+        (Kind::Integer, _) | (_, Precision::F64) => 8 * variable.size(),
+        (_, Precision::F32) => 4 * variable.size(),
+    };
+    let lists = [&layout.quantities, &layout.derived, &layout.statistics];
+    lists.into_iter().flatten().map(bytes).sum::<usize>().max(1)
+}
+
+fn capacity(layout: &Layout, precision: Precision, budget: usize) -> usize {
+    (budget / draw_bytes(layout, precision)).clamp(MIN_TRACES, u32::MAX as usize)
 }
 
 impl Traces {
     pub fn new(layout: &Layout, precision: Precision, chains: usize, budget: usize) -> Traces {
-        let bytes = |variable: &Variable| match (variable.kind, precision) {
-            (Kind::Integer, _) | (_, Precision::F64) => 8 * variable.size(),
-            (_, Precision::F32) => 4 * variable.size(),
-        };
         let lists = [&layout.quantities, &layout.derived, &layout.statistics];
-        let draw_bytes: usize = lists.into_iter().flatten().map(bytes).sum();
         let [quantities, derived, statistics] =
             lists.map(|list| vec![Vec::new(); scalar_count(list)]);
         Traces {
@@ -50,11 +59,70 @@ impl Traces {
             quantities,
             derived,
             statistics,
-            capacity: (budget / draw_bytes.max(1)).clamp(MIN_TRACES, u32::MAX as usize),
+            capacity: capacity(layout, precision, budget),
             chains,
             thin: 1,
             snapshots: 0,
         }
+    }
+
+    /// Puts equally long runs side by side, for as far as their first chains are all there. Each
+    /// comes with the number of chains that it ran.
+    pub fn join(mut parts: Vec<(Traces, usize)>, budget: usize) -> Traces {
+        let incomplete = parts
+            .iter()
+            .position(|(traces, chains)| traces.chains < *chains);
+        parts.truncate(incomplete.map_or(parts.len(), |last| last + 1));
+        let first = &parts[0].0;
+        let chains = parts.iter().map(|(traces, _)| traces.chains).sum();
+        let mut whole = Traces::new(&first.layout, first.precision, chains, budget);
+        whole.snapshots = first.snapshots;
+        whole.thin = parts
+            .iter()
+            .map(|(traces, _)| traces.thin)
+            .max()
+            .unwrap_or(1);
+        (parts.iter_mut()).for_each(|(traces, _)| traces.shrink(traces.chains, whole.thin));
+        let joined = |tables: fn(&Traces) -> &Vec<Vec<f64>>| {
+            let of_scalar = |scalar: usize| {
+                join_chains(&Vec::from_iter(
+                    parts
+                        .iter()
+                        .map(|(traces, _)| (&tables(traces)[scalar][..], traces.chains)),
+                ))
+            };
+            (0..tables(&parts[0].0).len()).map(of_scalar).collect()
+        };
+        whole.quantities = joined(|traces| &traces.quantities);
+        whole.statistics = joined(|traces| &traces.statistics);
+        whole.make_room(whole.snapshots);
+        whole
+    }
+
+    /// Moves the draws out.
+    pub fn take(&mut self) -> Traces {
+        let empty = Traces::new(&Layout::default(), self.precision, self.chains, 0);
+        std::mem::replace(self, empty)
+    }
+
+    /// Goes back to so many snapshots. Derived values are computed again, in full precision.
+    pub fn truncate(&mut self, snapshots: usize) {
+        self.snapshots = snapshots;
+        let length = self.draws() * self.chains;
+        (self.quantities.iter_mut().chain(&mut self.statistics))
+            .for_each(|table| table.truncate(length));
+        self.derived.iter_mut().for_each(Vec::clear);
+    }
+
+    /// The draws that the budget holds, over all chains.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The table of one of the layout's statistics.
+    pub fn statistic(&self, name: &str) -> Option<&[f64]> {
+        let index = (self.layout.statistics.iter()).position(|variable| variable.name == name)?;
+        Some(&self.statistics[index])
     }
 
     /// The first so many chains are kept.
@@ -88,21 +156,25 @@ impl Traces {
             thin *= 2;
         }
         let draws = snapshots.div_ceil(thin);
-        let chains = self.chains.min(self.capacity / draws.max(1));
-        if (chains, thin) != (self.chains, self.thin) {
-            let (old_chains, skip) = (self.chains, thin / self.thin);
-            for table in (self.quantities.iter_mut())
-                .chain(&mut self.derived)
-                .chain(&mut self.statistics)
-            {
-                let rows = table.chunks_exact(old_chains).step_by(skip);
-                *table = rows.flat_map(|row| &row[..chains]).copied().collect();
-            }
-            (self.chains, self.thin) = (chains, thin);
-        }
+        self.shrink(self.chains.min(self.capacity / draws.max(1)), thin);
         for table in self.quantities.iter_mut().chain(&mut self.statistics) {
-            table.reserve_exact((draws * chains).saturating_sub(table.len()));
+            table.reserve_exact((draws * self.chains).saturating_sub(table.len()));
         }
+    }
+
+    fn shrink(&mut self, chains: usize, thin: usize) {
+        if (chains, thin) == (self.chains, self.thin) {
+            return;
+        }
+        let (old_chains, skip) = (self.chains, thin / self.thin);
+        for table in (self.quantities.iter_mut())
+            .chain(&mut self.derived)
+            .chain(&mut self.statistics)
+        {
+            let rows = table.chunks_exact(old_chains).step_by(skip);
+            *table = rows.flat_map(|row| &row[..chains]).copied().collect();
+        }
+        (self.chains, self.thin) = (chains, thin);
     }
 
     /// Takes a batch that traced [`Traces::chains`] chains.

@@ -2,8 +2,9 @@
 
 use super::traces::Traces;
 use crate::products::{self, Numbers};
-use crate::target::{Kind, Precision, Variable};
+use crate::target::{Kind, Layout, Precision, Variable};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -23,12 +24,31 @@ const RESOLUTION: f64 = 1e-4;
 /// A path in the store, with what the root's consolidated metadata says of it.
 type Node = (String, NodeMetadata);
 
+/// The attribute of the root that holds a [`Header`].
+pub const HEADER: &str = "manychain";
+
+/// What it takes to read the draws back.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub format_version: u64,
+    pub layout: Layout,
+    pub precision: Precision,
+    pub chains: usize,
+    pub snapshots: usize,
+    pub thin: usize,
+    pub renamed: BTreeMap<String, String>,
+    /// The SHA-256 of the checkpoint that these draws go with.
+    pub checkpoint: Option<String>,
+}
+
 /// A variable with its place in the store and its `[draw][chain]` tables.
 struct Entry<'a> {
     path: String,
     variable: &'a Variable,
     dimensions: Vec<String>,
     tables: &'a [Vec<f64>],
+    /// Whether the values can be computed again, and so may be rounded.
+    is_derived: bool,
 }
 
 struct Writer<'a> {
@@ -42,6 +62,7 @@ pub fn write(
     root: &Path,
     traces: &Traces,
     arrays: &[products::Array],
+    checkpoint: Option<String>,
 ) -> io::Result<BTreeMap<String, String>> {
     let store = Arc::new(FilesystemStore::new(root).map_err(io::Error::other)?);
     let writer = Writer {
@@ -68,8 +89,20 @@ pub fn write(
         metadata: nodes.into_iter().collect(),
         ..ConsolidatedMetadata::default()
     }));
+    let header = Header {
+        format_version: super::FORMAT_VERSION,
+        layout: layout.clone(),
+        precision: traces.precision,
+        chains: traces.chains(),
+        snapshots: traces.snapshots,
+        thin: traces.thin,
+        renamed,
+        checkpoint,
+    };
+    root.attributes_mut()
+        .insert(HEADER.to_owned(), serde_json::to_value(&header)?);
     root.store_metadata().map_err(io::Error::other)?;
-    Ok(renamed)
+    Ok(header.renamed)
 }
 
 /// Pairs each variable with the tables of its elements.
@@ -108,6 +141,12 @@ impl Writer<'_> {
                 variable,
                 dimensions: (["chain", "draw"].map(String::from).into_iter().chain(own)).collect(),
                 tables,
+                is_derived: self
+                    .traces
+                    .layout
+                    .derived
+                    .iter()
+                    .any(|other| std::ptr::eq(other, variable)),
             });
             if name != variable.name {
                 renamed.insert(variable.name.clone(), name);
@@ -169,10 +208,21 @@ impl Writer<'_> {
 
     fn variable(&self, entry: &Entry) -> io::Result<Node> {
         let finite = || entry.tables.iter().flatten().all(|value| value.is_finite());
-        let single = || entry.tables.iter().all(|table| fits_single(table));
+        let is_exact = |table: &[f64]| {
+            table
+                .iter()
+                .all(|&x| f64::from(x as f32) == x || x.is_nan())
+        };
+        let fits = if entry.is_derived {
+            fits_single
+        } else {
+            is_exact
+        };
+        let single = || entry.tables.iter().all(|table| fits(table));
+        let whole = || entry.tables.iter().flatten().all(|&x| x as i64 as f64 == x);
         match entry.variable.kind {
             Kind::Flag if finite() => self.typed(entry, data_type::bool(), false, |x| x != 0.0),
-            Kind::Integer if finite() => self.typed(entry, data_type::int64(), 0, |x| x as i64),
+            Kind::Integer if whole() => self.typed(entry, data_type::int64(), 0, |x| x as i64),
             Kind::Parameter | Kind::Real if self.traces.precision == Precision::F32 && single() => {
                 self.typed(entry, data_type::float32(), f32::NAN, |x| x as f32)
             }

@@ -1,10 +1,11 @@
 //! One block of chains: its state, the parts that both transitions share, and its snapshots.
 
+use super::nuts::{self, Grove};
 use super::{Shared, rows};
 use crate::density::lanes::Workspace;
 use crate::posterior::Sampler;
 use crate::posterior::compiled::Routine;
-use crate::posterior::kernel::{Steps, rung_of, statistic};
+use crate::posterior::kernel::{Steps, statistic};
 use crate::simd::{Line, Real, lanes, lanes_mut};
 use std::ops::Range;
 
@@ -21,8 +22,13 @@ pub(super) struct Block {
 pub(super) struct Bench {
     pub workspace: Workspace,
     pub momentum: Vec<Line>,
+    /// The gradient of the reference law at the proposal.
+    pub reference_gradient: Vec<Line>,
     /// The rest have one number for each chain.
     pub betas: Vec<Line>,
+    pub pulls: Vec<Line>,
+    /// The log density of the reference law, at the position and at the proposal.
+    pub log_references: [Vec<Line>; 2],
     pub tuned_step_sizes: Vec<Line>,
     pub step_sizes: Vec<Line>,
     pub thresholds: Vec<Line>,
@@ -38,11 +44,13 @@ pub(super) struct Bench {
 pub(super) struct BlockTally {
     pub acceptance: Vec<f64>,
     pub divergences: Vec<f64>,
+    pub leapfrog_steps: u64,
+    pub deepest_trees: u64,
     pub moments: Vec<Line>,
     pub draws: Vec<Line>,
 }
 
-fn table<T: Real>(rows: usize, chains: usize) -> Vec<Line> {
+pub(super) fn table<T: Real>(rows: usize, chains: usize) -> Vec<Line> {
     vec![Line::ZERO; rows * chains / T::LANES]
 }
 
@@ -58,7 +66,10 @@ impl Bench {
         Bench {
             workspace: shared.code.workspace(chains),
             momentum: table::<T>(shared.dimension, chains),
+            reference_gradient: table::<T>(shared.dimension, chains),
             betas: row(),
+            pulls: row(),
+            log_references: [row(), row()],
             tuned_step_sizes: row(),
             step_sizes: row(),
             thresholds: row(),
@@ -66,7 +77,7 @@ impl Bench {
             chances: row(),
             kicks: row(),
             kinetic: [row(), row()],
-            statistics: table::<T>(statistic::LEAPFROG_STEPS + 1, chains),
+            statistics: table::<T>(statistic::COUNT, chains),
         }
     }
 
@@ -81,6 +92,19 @@ impl Bench {
 
     pub fn run<T: Real>(&mut self, shared: &Shared<T>, routine: Routine) {
         (shared.code).run(shared.level, routine as usize, &mut self.workspace);
+    }
+
+    /// Evaluates the reference law at the proposal, into one of the two rows.
+    pub fn refer<T: Real>(&mut self, shared: &Shared<T>, row: usize) {
+        let (proposal, _) = self.workspace.input_and_output(0);
+        let (gradient, log_density) = (&mut self.reference_gradient, &mut self.log_references[row]);
+        rows::reference::<T>(
+            shared.level,
+            &shared.reference,
+            proposal,
+            gradient,
+            log_density,
+        );
     }
 
     pub fn is_accepted<T: Real>(&self, lane: usize) -> bool {
@@ -126,11 +150,14 @@ impl Block {
             assign::<T>(lanes_mut(row), table[self.first..].iter().copied());
         };
         mine(steps.betas, &mut bench.betas);
+        mine(steps.pulls, &mut bench.pulls);
         mine(steps.step_sizes, &mut bench.tuned_step_sizes);
         let is_traced = self.first < steps.traced();
         let mut tally = BlockTally {
             acceptance: vec![0.0; chains],
             divergences: vec![0.0; chains],
+            leapfrog_steps: 0,
+            deepest_trees: 0,
             moments: table::<T>(4 * shared.quantities * snapshots.min(1), chains),
             draws: Vec::new(),
         };
@@ -140,9 +167,18 @@ impl Block {
                 .draws
                 .reserve_exact(snapshots * columns * chains / T::LANES);
         }
+        let mut grove = None;
         for (nth, &length) in steps.lengths.iter().enumerate() {
             let step = steps.first + nth as u64;
-            match shared.purpose.sampler {
+            match steps.transition {
+                Sampler::Nuts => {
+                    let grove = grove.get_or_insert_with(|| Grove::new(shared, chains));
+                    if nth % nuts::TRAIL == 0 {
+                        let count = (steps.lengths.len() - nth).min(nuts::TRAIL);
+                        grove.grow(self, shared, bench, step, count);
+                    }
+                    grove.replay(nth % nuts::TRAIL, self, bench, &mut tally);
+                }
                 Sampler::Hmc => self.hmc_step(shared, bench, step, length),
                 Sampler::Metropolis => self.metropolis_step(shared, bench, step, length),
             }
@@ -200,6 +236,7 @@ impl Block {
             bench,
         );
         self.load_position(bench);
+        bench.refer(shared, 0);
     }
 
     /// x += ε·A·p
@@ -213,15 +250,22 @@ impl Block {
 
     /// The rung of the chains in one line of a row.
     pub fn rung<T: Real>(&self, shared: &Shared<T>, column: usize) -> usize {
-        rung_of(self.first + column * T::LANES, shared.metrics.len())
+        (self.first + column * T::LANES) * shared.metrics.len() / shared.chains
     }
 
-    /// Sets the gains to β times the proposal's gain in log density.
+    /// Sets the gains to the proposal's gain in the log density of each chain's rung.
     pub fn weigh_proposal<T: Real>(&self, bench: &mut Bench) {
         let gains = bench.workspace.targets.iter().zip(&self.log_densities);
         let gains = gains.zip(lanes::<T>(&bench.betas));
         let tempered = gains.map(|((new, old), &beta)| beta.into() * (new - old));
         assign::<T>(lanes_mut(&mut bench.gains), tempered);
+        let [old, new] = bench.log_references.each_ref().map(|row| lanes::<T>(row));
+        let changes = new.iter().zip(old).zip(lanes::<T>(&bench.pulls));
+        for (gain, ((&new, &old), &pull)) in
+            lanes_mut::<T>(&mut bench.gains).iter_mut().zip(changes)
+        {
+            *gain += pull * (new - old);
+        }
     }
 
     /// Moves each chain to its proposal with chance min(1, exp(gain)).

@@ -27,6 +27,7 @@ impl Block {
             self.begin_proposal(shared, bench, step * u64::from(proposals) + proposal);
             self.drift(shared, bench);
             bench.run(shared, Routine::Density);
+            bench.refer(shared, 1);
             self.weigh_proposal::<T>(bench);
             self.accept_or_reject(shared, bench);
             let means =

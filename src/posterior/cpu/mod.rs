@@ -3,13 +3,16 @@
 mod block;
 mod hmc;
 mod metropolis;
+mod nuts;
 mod rows;
+mod tree;
 mod whitening;
 
 use super::Sampler;
 use super::compiled::Compiled;
 use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
 use super::metric::Metric;
+use super::reference::Reference;
 use crate::density::lanes::Code;
 use crate::ensemble::BLOCK;
 use crate::simd::{Line, Real, lanes};
@@ -44,6 +47,9 @@ struct Shared<T> {
     statistics: usize,
     /// One for each rung.
     metrics: Vec<Whitening<T>>,
+    chains: usize,
+    /// The mean and the precision of each axis of the reference law, on a ladder.
+    reference: Vec<(f64, f64)>,
 }
 
 impl<T: Real> Chains<T> {
@@ -64,6 +70,8 @@ impl<T: Real> Chains<T> {
             quantities: compiled.quantities(),
             statistics: purpose.sampler.statistics().len(),
             metrics: Vec::new(),
+            chains: 0,
+            reference: Vec::new(),
         };
         Ok(Chains {
             shared,
@@ -126,10 +134,6 @@ impl<T: Real> Chains<T> {
         }
         joined
     }
-
-    fn chains(&self) -> usize {
-        self.blocks.iter().map(Block::chains).sum()
-    }
 }
 
 impl<T: Real> Kernel for Chains<T> {
@@ -144,6 +148,7 @@ impl<T: Real> Kernel for Chains<T> {
             .step_by(width)
             .map(|first| Block::new::<T>(positions, chains, first..chains.min(first + width)))
             .collect();
+        self.shared.chains = chains;
         self.evaluate();
         Ok(())
     }
@@ -152,7 +157,7 @@ impl<T: Real> Kernel for Chains<T> {
         if self.shared.purpose.sampler == Sampler::Metropolis {
             self.evaluate();
         }
-        let (chains, blocks) = (self.chains(), &self.blocks);
+        let (chains, blocks) = (self.shared.chains, &self.blocks);
         Ok(Points {
             positions: self.join(chains, blocks.iter().map(|block| &block.position)),
             gradients: self.join(chains, blocks.iter().map(|block| &block.gradient)),
@@ -164,7 +169,13 @@ impl<T: Real> Kernel for Chains<T> {
         })
     }
 
-    fn set_metrics(&mut self, metrics: &[&Metric]) -> Result<()> {
+    fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()> {
+        let axes = reference
+            .iter()
+            .flat_map(|q| q.means.iter().zip(&q.deviations));
+        self.shared.reference = axes
+            .map(|(&mean, deviation)| (mean, deviation.powi(-2)))
+            .collect();
         self.shared.metrics = metrics
             .iter()
             .map(|metric| Whitening::new(metric))
@@ -185,7 +196,12 @@ impl<T: Real> Kernel for Chains<T> {
                 .flat_map(|tally| &tally.divergences)
                 .copied()
                 .collect(),
-            moments: self.join(self.chains(), tallies.iter().map(|tally| &tally.moments)),
+            leapfrog_steps: tallies.iter().map(|tally| tally.leapfrog_steps).sum(),
+            deepest_trees: tallies.iter().map(|tally| tally.deepest_trees).sum(),
+            moments: self.join(
+                self.shared.chains,
+                tallies.iter().map(|tally| &tally.moments),
+            ),
             draws: self.join(steps.traced(), tallies.iter().map(|tally| &tally.draws)),
         })
     }

@@ -65,6 +65,27 @@ pub(super) fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], en
     });
 }
 
+/// The gradient and the log density of a normal law, given the mean and precision of each axis.
+pub(super) fn reference<T: Real>(
+    level: Level,
+    axes: &[(f64, f64)],
+    position: &[Line],
+    gradient: &mut [Line],
+    log_density: &mut [Line],
+) {
+    let width = log_density.len();
+    dispatch!(level, simd => for (column, log_density) in log_density.iter_mut().enumerate() {
+        let mut sum = T::splat(simd, 0.0);
+        for (axis, &(mean, precision)) in axes.iter().enumerate() {
+            let offset = T::splat(simd, mean) - T::load(simd, position[axis * width + column]);
+            let slope = offset * T::splat(simd, precision);
+            gradient[axis * width + column] = T::line(simd, slope);
+            sum = offset.mul_add(slope, sum);
+        }
+        *log_density = T::line(simd, sum * T::splat(simd, -0.5));
+    });
+}
+
 /// min(1, exp(gain)), or zero if the gain is not finite.
 pub(super) fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances: &mut [Line]) {
     dispatch!(level, simd => for (chance, &gain) in chances.iter_mut().zip(gains) {

@@ -131,6 +131,7 @@ fn stream(trace: &[f64], chains: usize, groups: usize) -> Moments {
             last: row.to_vec(),
             ..Batch::default()
         });
+        moments.mark();
     }
     moments
 }
@@ -145,9 +146,12 @@ fn one_frozen_chain_of_many_is_named() {
             name: "x".into(),
             kind: Kind::Parameter,
         }],
+        profiles: &[],
+        energy_mixing: None,
         divergences: 0,
         transitions: 4096.0,
         ages: false,
+        chain_names: &[],
     };
     let problems = evidence.judge().problems;
     assert_eq!(

@@ -55,7 +55,10 @@ fn nothing_exists_until_the_run_is_written() {
     assert!(entries(root.path()).is_empty());
     let mut run = Mock::ar1(3, 0.5).run(&fixed(32, 50), &options(1)).unwrap();
     assert_eq!(destination.write(&mut run).unwrap(), path);
-    assert_eq!(entries(&path), ["draws.zarr", "summary.json"]);
+    assert_eq!(
+        entries(&path),
+        [".lock", "checkpoint", "draws.zarr", "summary.json"]
+    );
     assert_eq!(read_summary(&path).unwrap(), run.summary);
 }
 
@@ -72,7 +75,16 @@ fn a_run_is_replaced_only_when_asked() {
     other.layout.quantities[0].name = "y".into();
     write(&destination, &other, 2).unwrap();
     assert_eq!(read_summary(path).unwrap().seed, 2);
-    assert_eq!(entries(path), ["draws.zarr", "figure.png", "summary.json"]);
+    assert_eq!(
+        entries(path),
+        [
+            ".lock",
+            "checkpoint",
+            "draws.zarr",
+            "figure.png",
+            "summary.json"
+        ]
+    );
     assert_eq!(
         entries(&path.join("draws.zarr/posterior")),
         ["chain", "draw", "y", "zarr.json"]
@@ -104,7 +116,10 @@ fn a_failed_write_leaves_things_as_they_were() {
         assert!(matches!(outcome, Err(Error::Output { .. })));
     }
     assert_eq!(entries(root.path()), ["old"]);
-    assert_eq!(entries(&old), ["draws.zarr", "summary.json"]);
+    assert_eq!(
+        entries(&old),
+        [".lock", "checkpoint", "draws.zarr", "summary.json"]
+    );
     assert_eq!(read_summary(&old).unwrap().seed, 1);
     assert!(old.join("draws.zarr/posterior/x").is_dir());
 }

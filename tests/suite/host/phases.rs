@@ -3,6 +3,7 @@
 use super::mock::{Event, Mock, fixed, kinds, options, until, variable};
 use manychain::Error;
 use manychain::ensemble::ProblemKind;
+use manychain::rng::{Purpose, Streams};
 use manychain::run::{self, BackendChoice, Cooling, Hardware, Observer, Options, Phase, Plan};
 use manychain::run::{Progress, Schedule, Temperature, Unobserved};
 use manychain::stats::Verdict;
@@ -114,7 +115,8 @@ fn cloning_comes_between_tuning_and_burn_in() {
         recorded,
     };
     let expected = [
-        Event::Start(32),
+        Event::Start(80),
+        Event::Rebuild((0..32).collect()),
         leg(7, false),
         Event::Rebuild((0..32).chain(0..32).chain(0..16).collect()),
         leg(3, false),
@@ -143,7 +145,11 @@ fn costly_steps_shorten_legs_and_change_no_draw() {
     assert_eq!(a.summary.steps, b.summary.steps);
     let is_long = |event: &Event| matches!(event, Event::Leg { steps: 16.., .. });
     assert!(!costly.events().iter().any(is_long));
-    assert!(cheap.events().len() <= 6, "{:?}", cheap.events());
+    assert!(
+        cheap.events().len() < costly.events().len() / 3,
+        "{:?}",
+        cheap.events()
+    );
 }
 
 fn an_open_ended_run_stops_at_its_target() {
@@ -170,11 +176,11 @@ fn an_open_ended_run_stops_at_its_target() {
 fn a_slow_derived_quantity_prolongs_the_run() {
     // A large, fast part hides the slow noise of both quantities, and cancels in their difference.
     let mut mock = Mock::ar1(2, 0.9).valued(|site| {
-        let fast = if site.step % 2 == 0 { 10.0 } else { -10.0 };
-        fast + site.noise
+        let mut stream = Streams::new(5).chain(Purpose::Move, site.chain, site.step);
+        100.0 * stream.uniform() + site.noise
     });
     let plan = until(64, 3000.0, 100_000);
-    assert_eq!(mock.summary(&plan).snapshots, 32);
+    let without = mock.summary(&plan).snapshots;
     mock.layout.derived = vec![variable("difference", &[], Kind::Real)];
     mock.derive = |x, _, derived| {
         derived[0] = x[0] - x[1];
@@ -183,11 +189,12 @@ fn a_slow_derived_quantity_prolongs_the_run() {
     let summary = mock.summary(&plan);
     assert_eq!(summary.verdict, Verdict::Converged);
     assert!(summary.quantity("difference").unwrap().ess.unwrap() >= 3000.0);
+    assert!(summary.snapshots > 4 * without);
 }
 
 fn an_open_ended_run_ends_at_its_maximum() {
     let summary = Mock::ar1(1, 0.0).summary(&until(32, 1e9, 300));
-    assert_eq!((summary.stop, summary.snapshots), (Stop::MaxSnapshots, 300));
+    assert_eq!((summary.stop, summary.snapshots), (Stop::Budget, 300));
     assert_eq!(kinds(&summary), [ProblemKind::TargetEss]);
 }
 
@@ -280,7 +287,8 @@ fn an_interrupted_run_keeps_what_exists() {
         (Verdict::NotConverged, Stop::Interrupted)
     );
     assert_eq!(kinds(&summary), [ProblemKind::StoppedEarly]);
-    assert!((100..1000).contains(&summary.snapshots));
+    // The first legs of sampling take 16 snapshots each.
+    assert_eq!(summary.snapshots, 80);
     assert_eq!(
         (summary.stored.chains, summary.stored.draws),
         (32, summary.snapshots)

@@ -171,6 +171,8 @@ fn past_the_budget_whole_traces_are_kept() {
         ..options(1)
     };
     for plan in [fixed(64, 300), until(64, 1e9, 300)] {
+        // The labels drift, which would otherwise prolong the burn-in.
+        let plan = Plan { ages: true, ..plan };
         let stored = Stored::new(&mock, &plan, &small);
         let summary = &stored.summary;
         assert_eq!(stored.read::<f32>("/posterior/x"), labels(10, 1..=300));
@@ -192,6 +194,7 @@ fn thinning_is_the_last_resort() {
         ..labelled(1)
     };
     for plan in [fixed(32, 399), until(32, 1e9, 399)] {
+        let plan = Plan { ages: true, ..plan };
         let stored = Stored::new(&mock, &plan, &small);
         assert_eq!(
             stored.read::<f32>("/posterior/x"),

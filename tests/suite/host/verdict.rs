@@ -44,7 +44,7 @@ fn assert_student(quantities: &[Quantity], groups: usize, score: fn(&Quantity) -
 }
 
 fn errors_are_calibrated_and_chance_flags_nothing() {
-    let summary = Mock::ar1(2000, 0.5).summary(&fixed(32, 256));
+    let summary = Mock::ar1(1000, 0.5).summary(&fixed(32, 640));
     assert_eq!(
         (summary.verdict, kinds(&summary)),
         (Verdict::Converged, vec![])
@@ -54,7 +54,7 @@ fn errors_are_calibrated_and_chance_flags_nothing() {
     assert_student(quantities, 32, |q| Some(q.final_mean? / q.final_se?));
     assert_student(quantities, 32, |q| q.drift_t);
     // In n steps τ = 3 − 4/n. Each estimate is a χ² with 31 degrees of freedom.
-    let (tau, error) = (3.0 - 4.0 / 256.0, 3.0 * (2.0 / 31.0 / 2000.0f64).sqrt());
+    let (tau, error) = (3.0 - 4.0 / 640.0, 3.0 * (2.0 / 31.0 / 1000.0f64).sqrt());
     assert!((average(quantities, |q| q.tau.unwrap()) - tau).abs() < 4.0 * error);
 }
 

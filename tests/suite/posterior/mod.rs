@@ -1,5 +1,81 @@
-//! The samplers of continuous densities.
+//! The samplers of continuous densities, against exact answers and long runs of other samplers.
 
-pub fn tests() -> Vec<crate::harness::Test> {
-    Vec::new()
+mod calibration;
+mod command;
+mod exact;
+mod hard;
+mod reference;
+
+use crate::harness::Test;
+use manychain::posterior::{Posterior, Settings, USUAL_TARGET_ESS};
+use manychain::run::{self, BackendChoice, Options, Plan, Run, Unobserved};
+use manychain::stan::{self, Source};
+use manychain::store::Summary;
+
+pub fn tests() -> Vec<Test> {
+    let modules = [
+        calibration::tests(),
+        command::tests(),
+        exact::tests(),
+        hard::tests(),
+        reference::tests(),
+    ];
+    modules.into_iter().flatten().collect()
+}
+
+pub fn compile(program: &str, data: &str, settings: Settings) -> Posterior {
+    let source = |name: &str, text: &str| Source {
+        name: name.to_owned(),
+        text: text.to_owned(),
+    };
+    let model = stan::compile(
+        source("model.stan", program),
+        Some(source("data.json", data)),
+    );
+    Posterior::new(model.unwrap(), settings).unwrap()
+}
+
+/// A run with the default plan, as far as `change` leaves it.
+fn sample_with(
+    posterior: &Posterior,
+    backend: BackendChoice,
+    seed: u64,
+    change: fn(Plan) -> Plan,
+) -> Run {
+    let options = Options {
+        backend,
+        ..Options::new(seed)
+    };
+    let planner = |hardware| change(posterior.plan(hardware, USUAL_TARGET_ESS));
+    run::run(posterior, &planner, &options, &Unobserved).unwrap()
+}
+
+fn sample(posterior: &Posterior, backend: BackendChoice, seed: u64) -> Summary {
+    sample_with(posterior, backend, seed, |plan| plan).summary
+}
+
+fn assert_converged(summary: &Summary) {
+    let Summary {
+        verdict,
+        seed,
+        problems,
+        notes,
+        ..
+    } = summary;
+    assert_eq!(
+        *verdict,
+        manychain::stats::Verdict::Converged,
+        "seed {seed}: {problems:?} {notes:?}"
+    );
+}
+
+/// Checks a mean against its exact value.
+fn assert_mean(summary: &Summary, name: &str, truth: f64, errors: f64) {
+    let quantity = summary.quantity(name).unwrap();
+    let (mean, mcse) = (quantity.mean.unwrap(), quantity.mcse.unwrap());
+    assert!(
+        (mean - truth).abs() < errors * mcse,
+        "seed {}: {name} is {mean} ± {mcse}, for {truth}",
+        summary.seed
+    );
 }

@@ -1,6 +1,6 @@
 """Checks that ArviZ opens run folders, and agrees with their summary.json.
 
-Usage: python tests/arviz_check.py RUN...
+Usage: python tests/python/check_arviz.py RUN...
 
 Needs `arviz` (1.0 or later) and `zarr`. Exits with status 1 if any run disagrees.
 """

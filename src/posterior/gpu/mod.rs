@@ -1,35 +1,19 @@
 //! Chains on a GPU, one invocation each. The host cuts every step into dispatches that fit the
 //! device's budget, and all that passes between them is in buffers.
 
+mod layout;
+
 use super::Sampler;
 use super::compiled::{Compiled, Routine};
-use super::kernel::{self, Kernel, Points, Purpose, Steps, Tally, statistic};
-use super::metric::{MOST_DENSE, Metric};
-use crate::density::wgsl::{Function, Shader};
-use crate::ensemble::BLOCK;
+use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
+use super::metric::{MOST_DENSE, MOST_RANK, Metric};
+use super::reference::Reference;
+use crate::density::wgsl::Function;
 use crate::gpu::{self, Buffer, Gpu, Job};
 use crate::{Error, Result, rng};
 use bytemuck::{Pod, Zeroable};
+use layout::{PANEL, Rows, TRAIL, metric_cost};
 use std::sync::Arc;
-
-/// The first rows of the buffer `state`. From `ACCEPTANCE` they follow the statistics' order.
-mod row {
-    use super::statistic;
-    pub const BETA: usize = 0;
-    pub const TUNED_STEP_SIZE: usize = 1;
-    pub const ACCEPTANCE_SUM: usize = 2;
-    pub const DIVERGENCES: usize = 3;
-    pub const THRESHOLD: usize = 4;
-    pub const FIRST_KINETIC: usize = 5;
-    pub const ACCEPTANCE: usize = 6;
-    pub const fn of_statistic(column: usize) -> usize {
-        ACCEPTANCE + column - statistic::ACCEPTANCE
-    }
-    /// Two rows, to be added.
-    pub const LOG_DENSITY: usize = of_statistic(statistic::LEAPFROG_STEPS) + 1;
-    /// The position, its gradient and the momentum follow one another.
-    pub const POSITION: usize = LOG_DENSITY + 2;
-}
 
 /// The uniform of `shaders/posterior.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -45,6 +29,8 @@ struct Arguments {
     total: u32,
     snapshot: u32,
     traced: u32,
+    rung_chains: u32,
+    metric_size: u32,
 }
 
 pub(super) struct Chains {
@@ -55,16 +41,20 @@ pub(super) struct Chains {
     dimension: usize,
     quantities: usize,
     statistics: usize,
-    is_dense: bool,
+    rows: Rows,
+    rungs: usize,
+    /// The numbers in the largest metric, and the loop iterations in applying any.
+    metric_size: usize,
+    metric_cost: u64,
     chains: usize,
     job: Job,
     buffers: Buffers,
 }
 
 struct Buffers {
-    /// The chains that there is room for, and the rows of `work` for each.
+    /// The chains that there is room for, and the rows for each as [`per_chain`] takes them.
     capacity: usize,
-    work_rows: usize,
+    rows: [usize; 3],
     work: Buffer<f32>,
     reals: Buffer<f32>,
     wholes: Buffer<i32>,
@@ -74,18 +64,18 @@ struct Buffers {
     draws: Buffer<f32>,
 }
 
+/// The buffers `work`, `state` and `moments`, given the rows of each.
 fn per_chain(gpu: &Gpu, rows: [usize; 3], chains: usize) -> Result<[Buffer<f32>; 3]> {
-    let [work, dimension, quantities] = rows;
-    let mut needs = [
-        ("the model's variables", work),
-        ("its state", row::POSITION + 3 * dimension),
-        ("its running moments", 4 * quantities),
+    let needs = [
+        ("the model's variables", rows[0]),
+        ("its state", rows[1]),
+        ("its running moments", rows[2]),
     ];
-    let order = needs;
     // The largest is tried first, so that a refusal names a number of chains that fits all three.
-    needs.sort_by_key(|&(_, rows)| rows);
-    gpu.per_chain::<f32>(needs[2].0, needs[2].1, chains)?;
-    let [work, state, moments] = order.map(|(what, rows)| gpu.per_chain(what, rows, chains));
+    if let Some((what, rows)) = needs.into_iter().max_by_key(|&(_, rows)| rows) {
+        gpu.check_fit(what, rows * size_of::<f32>(), chains)?;
+    }
+    let [work, state, moments] = needs.map(|(what, rows)| gpu.per_chain(what, rows, chains));
     Ok([work?, state?, moments?])
 }
 
@@ -104,58 +94,6 @@ impl Buffers {
     }
 }
 
-/// A flag, and then a diagonal or a lower triangle.
-fn metric_size(dimension: usize) -> usize {
-    1 + if dimension <= MOST_DENSE {
-        dimension * (dimension + 1) / 2
-    } else {
-        dimension
-    }
-}
-
-fn source(compiled: &Compiled, shader: &Shader, purpose: Purpose) -> String {
-    let dimension = compiled.dimension();
-    let wholes = [
-        ("BETA", row::BETA),
-        ("TUNED_STEP_SIZE", row::TUNED_STEP_SIZE),
-        ("ACCEPTANCE_SUM", row::ACCEPTANCE_SUM),
-        ("DIVERGENCES", row::DIVERGENCES),
-        ("THRESHOLD", row::THRESHOLD),
-        ("FIRST_KINETIC", row::FIRST_KINETIC),
-        ("ACCEPTANCE", row::ACCEPTANCE),
-        ("STEP_SIZE", row::of_statistic(statistic::STEP_SIZE)),
-        ("DIVERGED", row::of_statistic(statistic::DIVERGED)),
-        ("ENERGY", row::of_statistic(statistic::ENERGY)),
-        (
-            "LEAPFROG_STEPS",
-            row::of_statistic(statistic::LEAPFROG_STEPS),
-        ),
-        ("LOG_DENSITY", row::LOG_DENSITY),
-        ("POSITION", row::POSITION),
-        ("GRADIENT", row::POSITION + dimension),
-        ("MOMENTUM", row::POSITION + 2 * dimension),
-        ("QUANTITIES", compiled.quantities()),
-        ("STATISTICS", purpose.sampler.statistics().len()),
-        ("BLOCK", BLOCK),
-        ("RUNGS", purpose.rungs),
-        ("METRIC_SIZE", metric_size(dimension)),
-    ];
-    let reals = [
-        ("STEP_JITTER", kernel::STEP_JITTER),
-        ("SHORT_STEP_CHANCE", kernel::SHORT_STEP_CHANCE),
-        ("SHORT_STEP_RANGE", kernel::SHORT_STEP_RANGE),
-        ("DIVERGENCE", kernel::DIVERGENCE),
-    ];
-    let mut source = String::from(include_str!("../../shaders/posterior.wgsl"));
-    source += match purpose.sampler {
-        Sampler::Hmc => include_str!("../../shaders/hmc.wgsl"),
-        Sampler::Metropolis => include_str!("../../shaders/metropolis.wgsl"),
-    };
-    source.extend(wholes.map(|(name, value)| format!("const {name} = {value}u;\n")));
-    source.extend(reals.map(|(name, value)| format!("const {name} = {value:?}f;\n")));
-    source + &shader.source
-}
-
 impl Chains {
     /// Makes room for `most_chains` at once, so that a job too large is refused before it starts.
     pub fn new(
@@ -166,20 +104,24 @@ impl Chains {
     ) -> Result<Chains> {
         let shader = compiled.shader();
         let (dimension, quantities) = (compiled.dimension(), compiled.quantities());
-        let [work, state, moments] =
-            per_chain(gpu, [shader.rows, dimension, quantities], most_chains)?;
+        let rows = Rows::new(dimension, purpose);
+        let sizes = [shader.rows, rows.count(), 4 * quantities];
+        let [work, state, moments] = per_chain(gpu, sizes, most_chains)?;
         let buffers = Buffers {
             capacity: most_chains,
-            work_rows: shader.rows,
+            rows: sizes,
             work,
             reals: gpu.upload("the data", &shader.reals)?,
             wholes: gpu.upload("the data's indices", &shader.wholes)?,
             state,
-            metrics: gpu.zeroed("the metric", purpose.rungs * metric_size(dimension))?,
+            metrics: gpu.zeroed("the metric", 0)?,
             moments,
             draws: gpu.zeroed("the draws", 0)?,
         };
-        let kernel = gpu.compile("the sampler", &source(compiled, &shader, purpose))?;
+        let kernel = gpu.compile(
+            "the sampler",
+            &(rows.source(purpose, quantities) + &shader.source),
+        )?;
         let chains = Chains {
             gpu: gpu.clone(),
             job: buffers.bind(&kernel, most_chains)?,
@@ -189,7 +131,10 @@ impl Chains {
             dimension,
             quantities,
             statistics: purpose.sampler.statistics().len(),
-            is_dense: dimension <= MOST_DENSE,
+            rows,
+            rungs: 1,
+            metric_size: 0,
+            metric_cost: 0,
             chains: most_chains,
             buffers,
         };
@@ -197,9 +142,14 @@ impl Chains {
         Ok(chains)
     }
 
+    /// The loop iterations that some dispatch cannot do without, given those of the metric.
+    fn least_dispatch(&self, metric: u64) -> u64 {
+        self.least_window() + self.cost_once(metric) + self.cost_each_run(metric)
+    }
+
     fn check_loop_cap(&self) -> Result<()> {
-        let longest = self.functions.iter().map(Function::least_cost).max();
-        let needed = longest.unwrap_or(0) + self.cost_once() + self.cost_each_run();
+        let panels = (self.dimension > MOST_DENSE).then_some(0);
+        let needed = self.least_dispatch(metric_cost(self.dimension, panels));
         match self.gpu.loop_cap() {
             Some(cap) if needed >= u64::from(cap) => Err(Error::Input(format!(
                 "this model needs up to {needed} loop iterations in one dispatch, and the driver of \
@@ -212,19 +162,19 @@ impl Chains {
 
     /// Bounds the loop iterations of a dispatch that come before its first run of a function or
     /// after its last: beginning and ending a trajectory, or taking a snapshot.
-    fn cost_once(&self) -> u64 {
-        let trajectory = 5 * (self.dimension as u64 + 1) + self.cost_of_metric();
+    fn cost_once(&self, metric: u64) -> u64 {
+        let trajectory = 7 * (self.dimension as u64 + 1) + metric;
         trajectory.max(self.quantities as u64) + 16
     }
 
-    /// Bounds those around each run: a drift and a kick, or a whole proposal.
-    fn cost_each_run(&self) -> u64 {
-        2 * self.cost_of_metric() + self.dimension as u64 + 4
-    }
-
-    fn cost_of_metric(&self) -> u64 {
-        let d = self.dimension as u64;
-        1 + if self.is_dense { d * (d + 5) / 2 } else { d }
+    /// Bounds those around each run: a drift and a kick, a whole proposal, or a leaf of a tree.
+    fn cost_each_run(&self, metric: u64) -> u64 {
+        let pass = self.dimension as u64 + 2;
+        match self.purpose.sampler {
+            Sampler::Hmc => 2 * metric,
+            Sampler::Metropolis => metric + 4 * pass,
+            Sampler::Nuts => 3 * metric + (24 + u64::from(self.purpose.max_depth)) * (pass + 1),
+        }
     }
 
     fn arguments(&self, step: u64, total: u32) -> Arguments {
@@ -233,6 +183,8 @@ impl Chains {
             step: rng::split(step),
             first_chain: self.purpose.streams.first_chain,
             total,
+            rung_chains: (self.chains / self.rungs) as u32,
+            metric_size: self.metric_size as u32,
             ..Arguments::zeroed()
         }
     }
@@ -246,7 +198,10 @@ impl Chains {
         runs: u32,
         mut arguments: Arguments,
     ) -> Result<()> {
-        let (once, each_run) = (self.cost_once(), self.cost_each_run());
+        let (once, each_run) = (
+            self.cost_once(self.metric_cost),
+            self.cost_each_run(self.metric_cost),
+        );
         let function = &self.functions[routine as usize];
         while arguments.done < runs {
             let budget = u64::from(self.job.budget()).saturating_sub(once);
@@ -281,8 +236,49 @@ impl Chains {
             .unwrap_or(0)
     }
 
-    fn queue_step(&mut self, step: u64, length: u32) -> Result<()> {
-        match self.purpose.sampler {
+    /// Grows trees until every chain has taken so many transitions. `lengths` suggests how long
+    /// they will be.
+    fn grow_trail(&mut self, first: u64, lengths: &[u32]) -> Result<()> {
+        let (mut arguments, count) = (
+            self.arguments(first, lengths.len() as u32),
+            lengths.len() as f64,
+        );
+        let mut leaves = lengths.iter().sum::<u32>();
+        loop {
+            self.queue(
+                "grow",
+                Routine::DensityAndGradient,
+                arguments.done + leaves,
+                arguments,
+            )?;
+            arguments.done += leaves;
+            let slowest = self.read_rows("DONE", 1)?.into_iter().fold(count, f64::min);
+            if slowest == count {
+                return Ok(());
+            }
+            leaves =
+                (f64::from(arguments.done) * (count - slowest) / (slowest + 1.0)).ceil() as u32;
+            leaves = leaves.min(arguments.done);
+        }
+    }
+
+    fn queue_step(&mut self, steps: &Steps, nth: usize) -> Result<()> {
+        let (step, length) = (steps.first + nth as u64, steps.lengths[nth]);
+        match steps.transition {
+            Sampler::Nuts => {
+                if nth % TRAIL == 0 {
+                    self.grow_trail(
+                        step,
+                        &steps.lengths[nth..steps.lengths.len().min(nth + TRAIL)],
+                    )?;
+                }
+                let arguments = Arguments {
+                    done: (nth % TRAIL) as u32,
+                    ..self.arguments(0, 1)
+                };
+                self.job
+                    .queue("replay", &arguments, self.dimension as u32 + 16)
+            }
             Sampler::Hmc => {
                 let arguments = self.arguments(step, length);
                 self.queue("leapfrog", Routine::Gradient, length - 1, arguments)?;
@@ -311,12 +307,17 @@ impl Chains {
         Ok(())
     }
 
-    fn write_rows(&mut self, first_row: usize, numbers: impl Iterator<Item = f64>) -> Result<()> {
+    fn write_rows(&mut self, first: &str, numbers: impl Iterator<Item = f64>) -> Result<()> {
         let numbers: Vec<f32> = numbers.map(|x| x as f32).collect();
-        (self.job).write_at(&self.buffers.state, first_row * self.chains, &numbers)
+        (self.job).write_at(
+            &self.buffers.state,
+            self.rows.of(first) * self.chains,
+            &numbers,
+        )
     }
 
-    fn read_rows(&mut self, first_row: usize, rows: usize) -> Result<Vec<f64>> {
+    fn read_rows(&mut self, first: &str, rows: usize) -> Result<Vec<f64>> {
+        let first_row = self.rows.of(first);
         let part = first_row * self.chains..(first_row + rows) * self.chains;
         Ok(widen(self.job.read_part(&self.buffers.state, part)?))
     }
@@ -330,7 +331,7 @@ impl Kernel for Chains {
     fn place(&mut self, positions: &[f64]) -> Result<()> {
         let chains = positions.len() / self.dimension;
         if chains > self.buffers.capacity {
-            let rows = [self.buffers.work_rows, self.dimension, self.quantities];
+            let rows = self.buffers.rows;
             let Buffers {
                 work,
                 state,
@@ -344,7 +345,7 @@ impl Kernel for Chains {
             self.chains = chains;
             self.rebind()?;
         }
-        self.write_rows(row::POSITION, positions.iter().copied())?;
+        self.write_rows("POSITION", positions.iter().copied())?;
         self.evaluate()
     }
 
@@ -352,7 +353,7 @@ impl Kernel for Chains {
         if self.purpose.sampler == Sampler::Metropolis {
             self.evaluate()?;
         }
-        let table = self.read_rows(row::LOG_DENSITY, 2 + 2 * self.dimension)?;
+        let table = self.read_rows("LOG_DENSITY", 2 + 2 * self.dimension)?;
         let (large, rest) = table.split_at(self.chains);
         let (small, rest) = rest.split_at(self.chains);
         let (positions, gradients) = rest.split_at(self.dimension * self.chains);
@@ -371,27 +372,44 @@ impl Kernel for Chains {
         })
     }
 
-    fn set_metrics(&mut self, metrics: &[&Metric]) -> Result<()> {
-        self.is_dense = metrics
-            .iter()
-            .any(|metric| matches!(metric, Metric::Dense(_)));
-        for (rung, metric) in metrics.iter().enumerate() {
-            let (is_dense, entries) = match metric {
-                Metric::Diagonal(scales) => (0.0, scales.clone()),
-                Metric::Dense(lower) => (1.0, lower.concat()),
-            };
-            let packed: Vec<f32> = [is_dense]
-                .into_iter()
-                .chain(entries)
-                .map(|x| x as f32)
+    fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()> {
+        let cost = |metric: &&Metric| match metric {
+            Metric::Dense(_) => metric_cost(self.dimension, None),
+            Metric::LowRank { pairs, .. } => {
+                metric_cost(self.dimension, Some(pairs.len().div_ceil(PANEL)))
+            }
+        };
+        self.metric_cost = metrics.iter().map(cost).max().unwrap_or(0);
+        let packed = Vec::from_iter(metrics.iter().map(|metric| layout::packed(metric)));
+        (self.rungs, self.metric_size) = (
+            metrics.len(),
+            packed.iter().map(Vec::len).max().unwrap_or(0),
+        );
+        let mut numbers = vec![0.0; 2 * self.dimension];
+        if let Some(Reference { means, deviations }) = reference {
+            numbers = means
+                .iter()
+                .copied()
+                .chain(deviations.iter().map(|sd| sd.powi(-2)))
                 .collect();
-            (self.job).write_at(
-                &self.buffers.metrics,
-                rung * metric_size(self.dimension),
-                &packed,
-            )?;
         }
-        Ok(())
+        for mut metric in packed {
+            metric.resize(self.metric_size, 0.0);
+            numbers.extend(metric);
+        }
+        if numbers.len() > self.buffers.metrics.len() {
+            self.buffers.metrics = self.gpu.zeroed("the metric", numbers.len())?;
+            self.rebind()?;
+        }
+        let numbers = Vec::from_iter(numbers.into_iter().map(|x| x as f32));
+        self.job.write(&self.buffers.metrics, &numbers)
+    }
+
+    fn most_rank(&self) -> usize {
+        let cap = self.gpu.loop_cap().map_or(u64::MAX, u64::from);
+        let fits =
+            |panels: &usize| self.least_dispatch(metric_cost(self.dimension, Some(*panels))) < cap;
+        PANEL * (0..=MOST_RANK / PANEL).rfind(fits).unwrap_or(0)
     }
 
     fn run(&mut self, steps: &Steps) -> Result<Tally> {
@@ -400,11 +418,16 @@ impl Kernel for Chains {
             self.buffers.draws = self.gpu.zeroed("the draws of one leg", drawn)?;
             self.rebind()?;
         }
-        let sums = std::iter::repeat_n(0.0, 2 * self.chains);
-        let settings = steps.betas.iter().chain(steps.step_sizes).copied();
-        self.write_rows(row::BETA, settings.chain(sums))?;
-        for (nth, &length) in steps.lengths.iter().enumerate() {
-            self.queue_step(steps.first + nth as u64, length)?;
+        let sums = std::iter::repeat_n(0.0, 4 * self.chains);
+        let settings = steps
+            .betas
+            .iter()
+            .chain(steps.pulls)
+            .chain(steps.step_sizes)
+            .copied();
+        self.write_rows("BETA", settings.chain(sums))?;
+        for nth in 0..steps.lengths.len() {
+            self.queue_step(steps, nth)?;
             if let Some(snapshot) = steps.snapshot_after(nth) {
                 let arguments = Arguments {
                     snapshot: snapshot as u32,
@@ -414,11 +437,14 @@ impl Kernel for Chains {
                 self.queue("record", Routine::Observe, 1, arguments)?;
             }
         }
-        let mut acceptance = self.read_rows(row::ACCEPTANCE_SUM, 2)?;
+        let sums = self.read_rows("ACCEPTANCE_SUM", 4)?;
+        let sum = |row: usize| &sums[row * self.chains..][..self.chains];
         let moments = 4 * self.quantities * self.chains * steps.snapshots().min(1);
         Ok(Tally {
-            divergences: acceptance.split_off(self.chains),
-            acceptance,
+            acceptance: sum(0).to_vec(),
+            divergences: sum(1).to_vec(),
+            leapfrog_steps: sum(2).iter().sum::<f64>() as u64,
+            deepest_trees: sum(3).iter().sum::<f64>() as u64,
             moments: widen(self.job.read_part(&self.buffers.moments, 0..moments)?),
             draws: widen(self.job.read_part(&self.buffers.draws, 0..drawn)?),
         })
