@@ -8,6 +8,7 @@ mod harness;
 mod host;
 mod loops;
 mod posterior;
+mod runs;
 mod spins;
 mod stan;
 
@@ -17,6 +18,7 @@ fn main() {
         host::tests(),
         loops::tests(),
         posterior::tests(),
+        runs::tests(),
         spins::tests(),
         stan::tests(),
     ];

@@ -158,7 +158,7 @@ fn one_frozen_chain_of_many_is_named() {
         (problems.len(), problems[0].kind),
         (1, ProblemKind::FrozenChains)
     );
-    assert!(problems[0].message.contains("in chain 0 "));
+    assert!(problems[0].message.contains("in chain 0,"));
     assert!(evidence.estimates[0].ess.is_finite());
     assert!(
         case.profile(case.shape)

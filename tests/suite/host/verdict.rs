@@ -168,7 +168,7 @@ fn a_frozen_chain_is_named() {
     assert_eq!(kinds(&summary), [ProblemKind::FrozenChains]);
     let message = &summary.problems[0].message;
     assert!(
-        message.starts_with("x[1] and x[2] never changed in chain 77 "),
+        message.starts_with("x[1] and x[2] never changed in chain 77,"),
         "{message}"
     );
 }

@@ -80,12 +80,14 @@ fn every_sampler_finds_the_moments_on_the_cpu() {
 }
 
 fn every_sampler_finds_the_moments_on_the_gpu() {
-    every_sampler_finds_the_moments(Gpu, long);
+    every_sampler_finds_the_moments(Gpu, |plan| plan);
 }
 
 fn every_sampler_finds_log_z(backend: BackendChoice) {
     let estimates = every_sampler_finds_the_moments(backend, |plan| Plan {
         tempering: Tempering::Always(1),
+        chains: 32,
+        clone_from: None,
         ..plan
     });
     assert_eq!(estimates.len(), SAMPLERS.len());
@@ -121,7 +123,7 @@ fn undefined_proposals_are_rejected_and_counted(backend: BackendChoice) {
             },
         );
         let run = sample_with(&posterior, backend, 1, |plan| Plan {
-            length: Length::Fixed(256),
+            length: Length::Fixed((1 << 14) / plan.chains),
             ..plan
         });
         assert!(run.traces.quantities[0].iter().all(|&x| x > 0.0));

@@ -204,7 +204,8 @@ fn assert_correlated_normal_converges(dimension: usize, seeds: Range<u64>) {
     let program = "
     data { int D; }
     transformed data {
-      vector[D] scale = 10 ^ linspaced_vector(D, 0, 3);
+      vector[D] scale;
+      for (i in 1:D) scale[i] = 1000 ^ ((i - 1.0) / (D - 1));
       matrix[10, D] U;
       for (k in 1:10) for (i in 1:D) U[k, i] = sqrt(2.0 / D) * cos(pi() * 7 * k * (i - 0.5) / D);
     }

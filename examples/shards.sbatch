@@ -1,0 +1,40 @@
+#!/bin/bash
+# Spreads one ensemble over a job array. Each task runs a shard, and survives pre-emption and the
+# time limit by requeueing itself and resuming.
+#
+#   array=$(sbatch --parsable shards.sbatch sample model.stan --data data.json \
+#                  --seed 1 --chains 4096 --draws 1000)
+#   sbatch --dependency="afterok:$array" --wrap "manychain merge shard-$array-*/ -o whole"
+#
+#SBATCH --array=0-3
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@120
+set -u
+run=shard-$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID
+threads=${SLURM_CPUS_PER_TASK:-1}
+
+if [ -e "$run/summary.json" ]; then
+    manychain resume "$run" --threads "$threads" &
+else
+    manychain "$@" --shard slurm --output "$run" --threads "$threads" &
+fi
+sampler=$!
+
+# USR1 warns of the time limit. When Slurm pre-empts a task, it sends TERM and requeues it itself.
+out_of_time=
+trap 'out_of_time=yes; kill -TERM $sampler' USR1
+trap : TERM
+wait $sampler
+status=$?
+# A signal ends `wait` early, while the sampler is still writing its checkpoint.
+while kill -0 $sampler 2>/dev/null; do
+    wait $sampler
+    status=$?
+done
+
+if [ -n "$out_of_time" ] && [ $status != 0 ]; then
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
+fi
+exit $status
