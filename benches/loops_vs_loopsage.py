@@ -6,8 +6,8 @@
 
 BEDPE holds the GM12878 CTCF ChIA-PET loops of hg19 chr22 (GEO GSM1872886). Both sides make the
 same moves at temperature 1, for the same number of steps. Times are CPU seconds: for manychain
-those of the whole process, less those of a run of one step, which reads the same input and
-writes the same maps; for LoopSage those of its compiled kernel. The sides take turns, and each
+those of the whole process, less those of a run of one step, which reads the same input (neither
+side makes a contact map); for LoopSage those of its compiled kernel. The sides take turns, and each
 keeps its best round. The exit status is 1 if they disagree or a ratio misses its target.
 """
 
@@ -113,7 +113,7 @@ def our_round(binary: Path, bedpe: Path, case: Case) -> Round:
             f"--region chr22:{case.start}-{case.end} --beads {case.beads} "
             f"--extruders {case.extruders} --temperature 1 --steps {steps} --burn-in 0 "
             f"--every {min(steps, 200)} --chains {case.our_chains} "
-            "--backend cpu --threads 1 --quiet --json"
+            "--backend cpu --threads 1 --no-maps --quiet --json"
         )
         with tempfile.TemporaryDirectory() as folder:
             before = children_seconds()

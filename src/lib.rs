@@ -12,6 +12,7 @@ pub mod error;
 pub mod foreign;
 pub mod gpu;
 pub mod loops;
+pub mod polymer;
 pub mod posterior;
 pub mod products;
 pub mod rng;

@@ -1,13 +1,18 @@
-//! `manychain loops`: from a BEDPE file and a region to an ensemble of extruding chains.
+//! `manychain loops`: from measured loops or peaks in a region to its maps and structures.
 
-use super::{Anneal, Job, RunArgs, TemperatureArgs, count, execute, input, tell};
-use crate::loops::{Anchors, Model, Region, default_beads, parse_bedpe};
-use crate::run::{Hardware, Length, Plan};
-use crate::store::Input;
+mod model;
+mod outputs;
+
+use super::{Anneal, Job, RunArgs, TemperatureArgs, count, execute, tell};
+use crate::ensemble::BLOCK;
+use crate::loops::read::Features;
+use crate::loops::{Dynamics, Model, Parameters, Study};
+use crate::run::{Hardware, Length, Plan, Tempering};
 use crate::{Error, Result};
 use clap::Args;
-use serde_json::json;
-use std::path::PathBuf;
+use model::{Files, InputArgs, ModelArgs};
+use outputs::{MapArgs, StructureArgs};
+use serde_json::{Value, json};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -15,41 +20,33 @@ const USUAL_ANNEAL: Anneal = Anneal {
     hot: 3.0,
     cold: 1.0,
 };
+const STEPS_BETWEEN_SWAPS: u64 = 5;
 const USUAL_SNAPSHOTS: u64 = 250;
+/// On a CPU, the default ensemble holds about this many extruders.
+const USUAL_EXTRUDERS: usize = 1 << 16;
 
-/// Simulate chromatin loop extrusion on a region, from measured loops
+/// Simulate chromatin loop extrusion on a region, from measured loops or peaks
 #[derive(Args, Debug)]
 pub struct LoopsArgs {
-    /// Measured loops, as BEDPE
-    input: PathBuf,
-    /// The region, as in chr22:26250000-27250000 or 22:26.25M-27.25M
-    #[arg(long)]
-    region: Region,
-    /// The column of weights, counted from 1, or 0 for equal weights [default: from the file]
-    #[arg(long, value_name = "N")]
-    weight_column: Option<usize>,
-    /// Beads in the region [default: one for 2 kb, from 50 to 10,000]
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
-    beads: Option<usize>,
-    /// Extruders [default: one for each input loop, and at most one for five beads]
-    #[arg(long, value_name = "K", value_parser = count, allow_negative_numbers = true)]
-    extruders: Option<usize>,
-    /// How strongly long loops are favoured
-    #[arg(
-        long,
-        value_name = "F",
-        default_value_t = 1.0,
-        allow_negative_numbers = true
-    )]
-    fold: f64,
-    /// How strongly anchors hold an extruder's legs
-    #[arg(
-        long,
-        value_name = "B",
-        default_value_t = 1.0,
-        allow_negative_numbers = true
-    )]
-    bind: f64,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    maps: MapArgs,
+    #[command(flatten)]
+    structures: StructureArgs,
+    #[command(flatten)]
+    length: LengthArgs,
+    #[command(flatten)]
+    temperature: TemperatureArgs,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Length")]
+struct LengthArgs {
     /// Steps of each chain, cooling and burn-in included. A step is 2K attempted moves
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = count, allow_negative_numbers = true)]
     steps: usize,
@@ -62,76 +59,136 @@ pub struct LoopsArgs {
     /// Steps from one snapshot to the next [default: for about 250 snapshots]
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     every: Option<usize>,
-    #[command(flatten)]
-    temperature: TemperatureArgs,
-    #[command(flatten)]
-    run: RunArgs,
+}
+
+fn finite(text: &str) -> std::result::Result<f64, String> {
+    let number = text.trim().parse().ok();
+    number
+        .filter(|number: &f64| number.is_finite())
+        .ok_or("expected a number".into())
+}
+
+fn not_negative(text: &str) -> std::result::Result<f64, String> {
+    finite(text)
+        .ok()
+        .filter(|&number| number >= 0.0)
+        .ok_or("expected a number from 0".into())
 }
 
 pub fn run(args: &LoopsArgs) -> Result<ExitCode> {
     let started = Instant::now();
-    let plan = args.plan()?;
-    let contents = input::read(&args.input)?;
-    let file = parse_bedpe(&args.input, &contents, &args.region, args.weight_column)?;
-    let beads = args.beads.unwrap_or(default_beads(&args.region));
-    let anchors = Anchors::new(&file.loops, &args.region, beads)?;
-    let extruders = args.extruders.unwrap_or(anchors.default_extruders());
-    let parameters = anchors.parameters(extruders, args.fold, args.bind)?;
-    let model = Model::new(&parameters)?;
-    let bead_size = args.region.length() as f64 / beads as f64;
+    let plan = args.length.plan(&args.temperature, args.model.dynamics)?;
+    let structures = args.structures.structures.unwrap_or(0);
+    if let Some(chains) = args.run.chains.filter(|&chains| chains < structures) {
+        return Err(Error::Input(format!(
+            "each of the {structures} structures needs a chain of its own, and --chains is {chains}"
+        )));
+    }
+    let mut files = Files::default();
+    let (features, grid, anchors) = args.input.read(&mut files)?;
+    let parameters = args.model.parameters(&anchors, &grid, &mut files)?;
+    let deadline = args.run.max_time.and_then(|time| started.checked_add(time));
+    let study = Study {
+        model: Model::new(&parameters)?,
+        maps: args.maps.resolve(&grid, &mut files)?,
+        structures: args.structures.resolve(&parameters, deadline)?,
+        grid,
+        anchors,
+    };
     if !args.run.quiet {
-        tell(&file.account(&args.region));
-        tell(&format!(
-            "{beads} beads of {bead_size:.0} bp, {} anchors, {extruders} extruders",
-            anchors.count
-        ));
+        introduce(&study, &features, parameters.extruders);
     }
     let job = Job {
-        target: &model,
+        target: &study,
         planner: &|hardware| Plan {
-            chains: usual_chains(hardware),
+            chains: usual_chains(hardware, &parameters).max(structures.next_multiple_of(BLOCK)),
             ..plan.clone()
         },
         precision: None,
         started,
-        inputs: vec![Input::new(&args.input, &contents)],
-        settings: json!({
-            "command": "loops",
-            "region": args.region.to_string(),
-            "weight_column": file.weight_column,
-            "beads": beads,
-            "extruders": extruders,
-            "fold": args.fold,
-            "bind": args.bind,
-        }),
+        inputs: files.0,
+        settings: args.settings(&study, &features, &parameters),
         facts: json!({
-            "loops_in_file": file.rows,
-            "loops_in_region": file.loops.len(),
-            "motif_directions": file.has_directions(),
-            "anchors": anchors.count,
-            "bead_size": bead_size,
+            "input_kind": features.kind(),
+            "rows_in_file": features.rows,
+            "rows_in_region": features.count(),
+            "anchors": study.anchors.count,
+            "bead_size": study.grid.bead_size(),
             "folding_coefficient": parameters.folding,
             "binding_coefficient": parameters.binding,
         }),
     };
-    drop(contents);
     execute(&args.run, job)
 }
 
-fn usual_chains(hardware: Hardware) -> usize {
-    match hardware {
-        Hardware::Cpu => 256,
-        Hardware::SoftwareDriver => 64,
-        Hardware::Gpu => 8192,
+fn introduce(study: &Study, features: &Features, extruders: usize) {
+    let grid = &study.grid;
+    tell(&features.account(&grid.region));
+    tell(&format!(
+        "{} beads of {:.0} bp, {} anchors, {extruders} extruders",
+        grid.beads,
+        grid.bead_size(),
+        study.anchors.count
+    ));
+    if let Some(measured) = study.maps.as_ref().and_then(|maps| maps.measured.as_ref()) {
+        let ([start, end], bins, column) = (measured.bins[0], measured.bins.len(), measured.column);
+        let size = end - start;
+        tell(&format!(
+            "The measured map has {bins} bins of {size} bp; contacts from column {column}"
+        ));
+    }
+}
+
+/// A map of the final step is as precise as the chains are many.
+fn usual_chains(hardware: Hardware, parameters: &Parameters) -> usize {
+    match (hardware, parameters.dynamics) {
+        (Hardware::Cpu, Dynamics::Extrusion) => {
+            1 << (USUAL_EXTRUDERS / parameters.extruders)
+                .clamp(256, 1024)
+                .ilog2()
+        }
+        (Hardware::Cpu | Hardware::SoftwareDriver, _) => 64,
+        (Hardware::Gpu, _) => 8192,
     }
 }
 
 impl LoopsArgs {
-    /// The chains age, so the plan is as long on every device and never stops by itself.
-    fn plan(&self) -> Result<Plan> {
+    fn settings(&self, study: &Study, features: &Features, parameters: &Parameters) -> Value {
+        let resolved = json!({
+            "command": "loops",
+            "region": study.grid.region.to_string(),
+            "beads": study.grid.beads,
+            "weight_column": features.weight_column,
+            "direction_columns": features.direction_columns,
+            "min_weight": self.input.min_weight,
+            "smoothing": study.anchors.smoothing,
+            "extruders": parameters.extruders - parameters.second_family.extruders,
+            "resolution": study.maps.as_ref().map(|maps| maps.resolution),
+            "window_beads": study.maps.as_ref().map(|maps| maps.window),
+            "structures": study.structures,
+        });
+        let model = serde_json::to_value(&self.model).unwrap_or_default();
+        let parts = [model, resolved].map(|part| part.as_object().cloned());
+        Value::Object(parts.into_iter().flatten().flatten().collect())
+    }
+}
+
+impl LengthArgs {
+    /// Driven chains age, so the plan is as long on every device and never stops by itself.
+    fn plan(&self, temperature: &TemperatureArgs, dynamics: Dynamics) -> Result<Plan> {
+        let tempering = match (dynamics, temperature.temper) {
+            (Dynamics::Equilibrium, true) => Tempering::Always(STEPS_BETWEEN_SWAPS),
+            (Dynamics::Equilibrium, false) => Tempering::IfNeeded(STEPS_BETWEEN_SWAPS),
+            (Dynamics::Extrusion, false) => Tempering::Never,
+            (Dynamics::Extrusion, true) => {
+                let cause = "--temper keeps the Boltzmann law, which driven moves do not have. \
+                             It needs --dynamics equilibrium";
+                return Err(Error::Input(cause.into()));
+            }
+        };
         let steps = self.steps as u64;
         let cool_steps = self.cool_steps.unwrap_or(steps / 4);
-        let temperature = self.temperature.resolve(Some(USUAL_ANNEAL), cool_steps)?;
+        let temperature = temperature.resolve(Some(USUAL_ANNEAL), cool_steps)?;
         let (cooling, burn_in) = (
             temperature.cooling_steps(),
             self.burn_in.unwrap_or(steps / 4),
@@ -150,11 +207,9 @@ impl LoopsArgs {
             // Spare steps go to burn-in, so that the last snapshot is of the last step.
             burn_in_steps: burn_in + sampling % every,
             every,
-            ages: true,
-            ..Plan::new(
-                usual_chains(Hardware::Cpu),
-                Length::Fixed((sampling / every) as usize),
-            )
+            tempering,
+            ages: dynamics == Dynamics::Extrusion,
+            ..Plan::new(BLOCK, Length::Fixed((sampling / every) as usize))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Chromatin loop extrusion: extruders that slide and rebind on a chain of beads.
 //!
 //! ```text
-//! BEDPE + region -> Anchors -> Parameters -> Model -> chains on the CPU or a GPU
+//! files -> Anchors -> Parameters -> Model -> chains on the CPU or a GPU -> maps and structures
 //! ```
 //!
 //! The moves are those of LoopSage (Korsak and Plewczynski, Methods 2024), with hard exclusion.
@@ -9,10 +9,8 @@
 //! since every decision is defined in integers, all three give the same chains bit for bit.
 
 mod anchors;
-mod bedpe;
 mod census;
 mod chains;
-mod columns;
 mod device;
 mod extruder;
 mod jump;
@@ -20,17 +18,20 @@ mod lanes;
 mod model;
 mod parameters;
 mod potts;
+pub mod profiles;
+pub mod read;
 mod reference;
 mod region;
+mod results;
 mod synthetic;
 mod tables;
 mod tally;
 mod threshold;
 
-pub use anchors::{Anchors, default_beads};
-pub use bedpe::{Loop, LoopFile, parse_bedpe};
+pub use anchors::Anchors;
 pub use extruder::Extruder;
 pub use model::Model;
 pub use parameters::{Dynamics, Family, Parameters, Potts, pair_index};
-pub use region::Region;
+pub use region::{Grid, Region, base_pairs};
+pub use results::{Maps, Structures, Study};
 pub use synthetic::{compare_with_cpu, synthetic, workloads};

@@ -1,5 +1,6 @@
-//! A stretch of one chromosome, as people type it.
+//! A stretch of one chromosome, as people type it, and its beads.
 
+use super::parameters::check_beads;
 use crate::Error;
 use std::fmt;
 use std::str::FromStr;
@@ -22,6 +23,66 @@ impl Region {
 
     pub fn contains(&self, position: u64) -> bool {
         (self.start..self.end).contains(&position)
+    }
+
+    /// Whether both positions of that chromosome are in the region.
+    pub fn holds(&self, chromosome: &str, positions: [u64; 2]) -> bool {
+        positions.iter().all(|&at| self.contains(at))
+            && same_chromosome(chromosome, &self.chromosome)
+    }
+}
+
+/// A region cut into beads, whose lengths differ by at most one base pair.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grid {
+    pub region: Region,
+    pub beads: usize,
+}
+
+impl Grid {
+    /// By default there is one bead for every 2 kb, but from 50 to 10,000 beads.
+    pub fn new(region: &Region, beads: Option<usize>) -> crate::Result<Grid> {
+        let beads = beads.unwrap_or((region.length() / 2000).clamp(50, 10_000) as usize);
+        check_beads(beads)?;
+        if region.length() < beads as u64 {
+            return Err(Error::Input(format!(
+                "the region {region} has fewer base pairs than the {beads} beads"
+            )));
+        }
+        let region = region.clone();
+        Ok(Grid { region, beads })
+    }
+
+    /// In base pairs.
+    pub fn bead_size(&self) -> f64 {
+        self.region.length() as f64 / self.beads as f64
+    }
+
+    /// `position` is in the region.
+    pub fn bead_of(&self, position: u64) -> usize {
+        ((position - self.region.start) * self.beads as u64 / self.region.length()) as usize
+    }
+
+    /// The first base pair of a bead, or the region's end for the bead after the last.
+    pub fn start_of(&self, bead: usize) -> u64 {
+        self.region.start + (bead as u64 * self.region.length()).div_ceil(self.beads as u64)
+    }
+
+    pub fn interval_of(&self, bead: usize) -> [u64; 2] {
+        [self.start_of(bead), self.start_of(bead + 1)]
+    }
+
+    /// The beads that an interval covers, each with the share of it that is covered.
+    pub fn overlaps(&self, [start, end]: [u64; 2]) -> impl Iterator<Item = (usize, f64)> {
+        let (start, end) = (start.max(self.region.start), end.min(self.region.end));
+        let beads = (start < end).then(|| self.bead_of(start)..=self.bead_of(end - 1));
+        beads.into_iter().flatten().map(move |bead| {
+            let [from, to] = self.interval_of(bead);
+            (
+                bead,
+                (to.min(end) - from.max(start)) as f64 / (to - from) as f64,
+            )
+        })
     }
 }
 
@@ -55,6 +116,13 @@ fn scaled(text: &str, unit: f64) -> Option<u64> {
     whole.then_some(value.round() as u64)
 }
 
+/// A length as people type it: `10000`, `10kb` or `0.5M`.
+pub fn base_pairs(text: &str) -> Result<u64, String> {
+    let (number, unit) = number_and_unit(text.trim()).unwrap_or_default();
+    scaled(number.trim(), unit.unwrap_or(1.0))
+        .ok_or("expected a length, as in 10000 or 10kb".into())
+}
+
 /// Splits `26.25Mb` into its number and the base pairs in its unit, if it has one.
 fn number_and_unit(text: &str) -> Option<(&str, Option<f64>)> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
@@ -84,7 +152,7 @@ fn parse(text: &str) -> Option<Region> {
         None => (scaled(start, end_unit).filter(|&start| start / 10 < end)).or(position(start))?,
     };
     let chromosome = chromosome.trim().to_owned();
-    (!chromosome.is_empty()).then_some(Region {
+    (!chromosome.is_empty() && !chromosome.contains(char::is_whitespace)).then_some(Region {
         chromosome,
         start,
         end,

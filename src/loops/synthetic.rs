@@ -1,6 +1,7 @@
 //! Made-up loops for benchmarks, and for comparing a GPU's chains with the CPU's.
 
-use super::{Anchors, Loop, Model, Region};
+use super::read::{Features, Loop};
+use super::{Anchors, Grid, Model, Region};
 use crate::Result;
 use crate::bench::{Unit, Workload};
 use crate::ensemble::{Leg, Record};
@@ -28,7 +29,12 @@ pub fn synthetic(beads: usize, extruders: usize) -> Result<Model> {
             reverse: None,
         })
         .collect();
-    Model::new(&Anchors::new(&loops, &region, beads)?.parameters(extruders, 1.0, 1.0)?)
+    let features = Features {
+        loops,
+        ..Features::default()
+    };
+    let anchors = Anchors::new(&features, &Grid::new(&region, Some(beads))?);
+    Model::new(&anchors.parameters(extruders, 1.0, 1.0)?)
 }
 
 /// Runs the same chains on the GPU and on the CPU, at many temperatures. Every bit must agree.

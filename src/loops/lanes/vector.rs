@@ -11,12 +11,15 @@ use fearless_simd::{Simd, f32x16, i32x16, mask32x16, prelude::*, u32x16};
 pub unsafe fn gather<const SCALE: i32, S: Simd>(start: *const u8, index: i32x16<S>) -> i32x16<S> {
     let mut lanes = index.to_array();
     #[cfg(target_arch = "x86_64")]
-    if index.simd.level().as_avx512().is_some() && HW {
-        use std::arch::x86_64::_mm512_i32gather_epi32;
+    if index.simd.level().as_avx512().is_some() {
+        use std::arch::x86_64::{__m512i, _mm512_i32gather_epi32};
+        use std::mem::transmute;
         // SAFETY: the level proves the instruction, and the caller the places.
-        let read =
-            unsafe { _mm512_i32gather_epi32::<SCALE>(std::mem::transmute(lanes), start.cast()) };
-        return i32x16::load_array(index.simd, unsafe { std::mem::transmute(read) });
+        let read = unsafe {
+            let places = transmute::<[i32; 16], __m512i>(lanes);
+            transmute::<__m512i, [i32; 16]>(_mm512_i32gather_epi32::<SCALE>(places, start.cast()))
+        };
+        return i32x16::load_array(index.simd, read);
     }
     // One lane at a time is faster than AVX2's gather instruction.
     for lane in &mut lanes {
@@ -30,7 +33,6 @@ pub unsafe fn gather<const SCALE: i32, S: Simd>(start: *const u8, index: i32x16<
     }
     i32x16::load_array(index.simd, lanes)
 }
-const HW: bool = true;
 
 /// `table[index]` for each lane.
 ///

@@ -9,14 +9,15 @@ crate::tests![
     eight_beads_give_the_exact_length,
     both_back_ends_report_the_same_numbers: Adapter,
     the_real_region_is_read_and_ages: Shared,
+    shards_merge_into_the_maps_of_one_run,
     bad_input_stops_before_any_sampling,
     devices_pass_their_check: Adapter,
     bench_times_every_workload_on_every_device,
 ];
 
-const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/loops.bedpe");
+pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/loops.bedpe");
 
-fn loops(input: impl AsRef<Path>, flags: &str) -> Finished {
+pub fn loops(input: impl AsRef<Path>, flags: &str) -> Finished {
     let folder = tempfile::tempdir().unwrap();
     let mut command = manychain();
     command
@@ -29,7 +30,7 @@ fn loops(input: impl AsRef<Path>, flags: &str) -> Finished {
     outcome
 }
 
-fn json(outcome: &Finished) -> Value {
+pub fn json(outcome: &Finished) -> Value {
     assert_eq!(outcome.status, Some(0), "{outcome:?}");
     serde_json::from_str(&outcome.stdout).unwrap()
 }
@@ -57,17 +58,47 @@ fn both_back_ends_report_the_same_numbers() {
         .map(|backend| json(&loops(EXAMPLE, &format!("{flags} {backend}"))));
     assert_eq!([&on_cpu["backend"], &on_gpu["backend"]], ["cpu", "gpu"]);
     assert_eq!(on_cpu["quantities"], on_gpu["quantities"]);
+    assert_eq!(on_cpu["agreement"], on_gpu["agreement"]);
     assert_eq!(on_gpu["work"]["moves"], 48 * 1003 * 2 * 12);
 }
 
 fn the_real_region_is_read_and_ages() {
-    let flags =
-        "--region chr22:26250000-27250000 --beads 250 --steps 4000 --seed 3 --backend cpu --json";
+    let flags = "--region chr22:26250000-27250000 --beads 250 --steps 4000 --chains 256 --seed 3 --backend cpu --json";
     let outcome = loops(shared(CHIAPET), flags);
     for said in ["43 of 675 loops", "column 7", "78 anchors, 39 extruders"] {
         assert!(outcome.stderr.contains(said), "{outcome:?}");
     }
     assert_eq!(json(&outcome)["verdict"], "drifting");
+}
+
+/// Twelve beads settle, so the maps rest on the counts that the shards' checkpoints carry.
+fn shards_merge_into_the_maps_of_one_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |words: &str| {
+        let words = words.split(' ').map(|word| word.replace("INPUT", EXAMPLE));
+        json(&finished(
+            manychain().current_dir(&folder).args(words).arg("--json"),
+        ))
+    };
+    let command = "loops INPUT --region 1:1M-2M --beads 12 --bind 0.1 --steps 200000 --chains 96 --seed 4 \
+                   --structures 2 --trajectories 20 --backend cpu";
+    let whole = run(&format!("{command} -o whole"));
+    (0..2).for_each(|nth| drop(run(&format!("{command} --shard {nth}/2 -o part{nth}"))));
+    let merged = run("merge part0 part1 -o merged");
+    assert_eq!(
+        [&whole["maps"]["describe"], &merged["maps"]["describe"]],
+        ["all-snapshots"; 2]
+    );
+    for name in [
+        "contacts.bg2.gz",
+        "tracks.tsv",
+        "loops.bedpe",
+        "structures.cif",
+    ] {
+        let [whole, merged] = ["whole", "merged"]
+            .map(|run| std::fs::read(folder.path().join(run).join(name)).unwrap());
+        assert!(whole == merged, "{name}");
+    }
 }
 
 fn bad_input_stops_before_any_sampling() {
@@ -92,6 +123,40 @@ fn bad_input_stops_before_any_sampling() {
         ),
         (EXAMPLE, "--region 1:0-900M --beads 10", "raise --beads"),
         (EXAMPLE, "--region 1:1M-2M --fold nan", "--fold"),
+        (EXAMPLE, "--region 1:1M-2M --states 4", "--potts"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --temper",
+            "--dynamics equilibrium",
+        ),
+        (EXAMPLE, "--region 1:1M-2M --potts 1 --states 0", "--states"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --track-energy -3",
+            "once for each --track",
+        ),
+        (EXAMPLE, "--region 1:1M-2M --loading absent.bw", "absent.bw"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --dynamics equilibrium --one-way",
+            "cannot be reversed",
+        ),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --resolution 10",
+            "1 to 10000 bins",
+        ),
+        (EXAMPLE, "--region 1:1M-2M --window 0.9M", "from 1 to 249"),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --structures 99 --chains 64",
+            "a chain of its own",
+        ),
+        (
+            EXAMPLE,
+            "--region 1:1M-2M --structures 99999",
+            "at most 4000",
+        ),
         (
             EXAMPLE,
             "--region 1:1M-2M --steps 100 --burn-in 75",

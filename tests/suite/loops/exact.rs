@@ -120,23 +120,33 @@ fn driven_law(parameters: &Parameters, chains: &[Chain], energies: &[f64]) -> Ve
     }
 }
 
-pub fn exact_means(parameters: &Parameters) -> BTreeMap<&'static str, f64> {
+/// Every legal chain with its probability at temperature 1.
+pub fn exact_law(parameters: &Parameters) -> Vec<(Chain, f64)> {
     let chains = all_chains(parameters);
-    let values = Vec::from_iter(chains.iter().map(|chain| quantities(parameters, chain)));
-    let energies: Vec<f64> = values.iter().map(|values| values["energy"]).collect();
+    let energies = Vec::from_iter(
+        chains
+            .iter()
+            .map(|chain| quantities(parameters, chain)["energy"]),
+    );
     let law = match parameters.dynamics {
         Dynamics::Extrusion => driven_law(parameters, &chains, &energies),
         Dynamics::Equilibrium => energies.iter().map(|energy| (-energy).exp()).collect(),
     };
     let total: f64 = law.iter().sum();
-    let mean = |name| {
-        values
-            .iter()
-            .zip(&law)
-            .map(|(v, p)| v[name] * p / total)
-            .sum()
-    };
-    values[0].keys().map(|&name| (name, mean(name))).collect()
+    chains
+        .into_iter()
+        .zip(law.iter().map(|weight| weight / total))
+        .collect()
+}
+
+fn exact_means(parameters: &Parameters) -> BTreeMap<&'static str, f64> {
+    let mut means = BTreeMap::new();
+    for (chain, chance) in exact_law(parameters) {
+        for (name, value) in quantities(parameters, &chain) {
+            *means.entry(name).or_default() += chance * value;
+        }
+    }
+    means
 }
 
 fn ripple(count: usize, phase: f64) -> Vec<f64> {

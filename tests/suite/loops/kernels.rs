@@ -1,12 +1,13 @@
 //! The loop-extrusion kernels: against each other bit for bit, and against outside answers.
 
 use super::definition::{self, Chain};
+use super::input::{grid, select};
 use crate::harness::{gpu, shared};
 use fearless_simd::Level;
 use manychain::Error;
 use manychain::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
 use manychain::loops::{Anchors, Dynamics, Extruder, Family, Model, Parameters, Potts};
-use manychain::loops::{pair_index, parse_bedpe, synthetic};
+use manychain::loops::{pair_index, synthetic};
 use manychain::rng::Streams;
 use manychain::target::{Backend, Precision, Target};
 use serde_json::Value;
@@ -366,20 +367,23 @@ fn eight_beads_give_the_exact_length_on_the_gpu() {
     assert_exact_length(Backend::Gpu(gpu()));
 }
 
+pub fn real_anchors(beads: usize) -> Anchors {
+    let (region, contents) = (
+        "chr22:26250000-27250000",
+        std::fs::read(shared(CHIAPET)).unwrap(),
+    );
+    let features = select(&contents, region, &Default::default()).unwrap();
+    Anchors::new(&features, &grid(region, beads))
+}
+
 /// Holds mean lengths to LoopSage's ensemble, with our profiles and with its own. Energies
 /// compare only with its own, since it counts 80 anchors where midpoints give 78.
 fn assert_matches_loopsage(backend: Backend, count: usize) {
     let text = std::fs::read_to_string(shared("reference/loops/loopsage-ensemble.json")).unwrap();
     let peer: Value = serde_json::from_str(&text).unwrap();
     let number = |value: &Value| value.as_f64().unwrap();
-    let region = "chr22:26250000-27250000".parse().unwrap();
-    let path = shared(CHIAPET);
-    let file = parse_bedpe(&path, &std::fs::read(&path).unwrap(), &region, None).unwrap();
-    let anchors = Anchors::new(&file.loops, &region, 250).unwrap();
-    assert_eq!(
-        (file.loops.len(), anchors.count, anchors.default_extruders()),
-        (43, 78, 39)
-    );
+    let anchors = real_anchors(250);
+    assert_eq!((anchors.count, anchors.default_extruders()), (78, 39));
     let ours = anchors.parameters(39, 1.0, 1.0).unwrap();
     assert!((ours.folding - number(&peer["c_fold"])).abs() < 1e-12);
     let theirs = Parameters {
@@ -403,6 +407,7 @@ fn assert_matches_loopsage(backend: Backend, count: usize) {
             energies.sort_by(f64::total_cmp);
             let median = energies[count / 2];
             let seen = format!("length {length} ± {error} and energy {median}, against {row}");
+            eprintln!("{seen}");
             assert!(
                 (length - number(&row["mean_length"])).abs() < 4.0 * combined,
                 "{seen}"

@@ -1,17 +1,25 @@
 //! Loop extrusion.
 
 mod command;
+mod config;
 mod definition;
 mod exact;
 mod input;
 mod kernels;
+mod polymer;
+mod results;
+mod signals;
 
 pub fn tests() -> Vec<crate::harness::Test> {
     let modules = [
         command::tests(),
+        config::tests(),
         exact::tests(),
         input::tests(),
         kernels::tests(),
+        polymer::tests(),
+        results::tests(),
+        signals::tests(),
     ];
     modules.into_iter().flatten().collect()
 }
