@@ -67,20 +67,20 @@ pub struct Account {
     pub flips: u64,
 }
 
-pub struct Chains<E> {
+pub struct Chains {
     graph: Arc<Graph>,
     stiffness: f64,
-    engine: E,
+    engine: Box<dyn Engine>,
     streams: Streams,
     step: u64,
     accounts: Vec<Account>,
     overlaps: Overlaps,
 }
 
-impl<E: Engine> Chains<E> {
+impl Chains {
     pub fn start(
         model: &Model,
-        engine: E,
+        engine: Box<dyn Engine>,
         count: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
@@ -159,7 +159,7 @@ impl<E: Engine> Chains<E> {
     }
 }
 
-impl<E: Engine> Ensemble for Chains<E> {
+impl Ensemble for Chains {
     fn chains(&self) -> usize {
         self.accounts.len()
     }

@@ -117,11 +117,6 @@ impl Dice {
         if upper != chance >> 16 {
             return upper < chance >> 16;
         }
-        self.breaks_tie(chain, site, chance)
-    }
-
-    /// Whether a draw that begins as `chance` does is below it.
-    pub fn breaks_tie(self, chain: usize, site: usize, chance: u32) -> bool {
         let mut stream = (self.streams).chain(Purpose::Move, chain, self.position(2 * site + 1));
         stream.bits() >> 16 < chance & 0xffff
     }

@@ -6,7 +6,7 @@ use super::device::Device;
 use super::graph::{Graph, Width};
 use super::grid::Grid;
 use super::instance::Instance;
-use super::lanes::Lanes;
+use super::lanes;
 use super::range::Range;
 use super::reference::Reference;
 use super::tally::QUANTITIES;
@@ -105,7 +105,12 @@ impl Model {
     /// As [`Target::start`], on the slow and plain statement of the sweep that the kernels are
     /// held to.
     pub fn start_reference(&self, chains: usize, streams: Streams) -> Result<Box<dyn Ensemble>> {
-        Chains::start(self, Reference::new(self.graph.clone()), chains, streams)
+        Chains::start(
+            self,
+            Box::new(Reference::new(self.graph.clone())),
+            chains,
+            streams,
+        )
     }
 
     /// As [`Target::start`] on the CPU, with a chosen set of vector instructions.
@@ -115,7 +120,7 @@ impl Model {
         chains: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        Chains::start(self, Lanes::new(self.graph.clone(), level), chains, streams)
+        Chains::start(self, lanes::engine(&self.graph, level), chains, streams)
     }
 
     /// The value of each variable, in the input's order and terms.
@@ -153,9 +158,12 @@ impl Target for Model {
     ) -> Result<Box<dyn Ensemble>> {
         match backend {
             Backend::Cpu(_) => self.start_lanes(Level::new(), chains, streams),
-            Backend::Gpu(gpu) => {
-                Chains::start(self, Device::new(self.graph.clone(), gpu)?, chains, streams)
-            }
+            Backend::Gpu(gpu) => Chains::start(
+                self,
+                Box::new(Device::new(self.graph.clone(), gpu)?),
+                chains,
+                streams,
+            ),
         }
     }
 

@@ -4,7 +4,7 @@ use super::graph::Graph;
 use crate::ensemble::{BLOCK, State};
 use crate::rng::{Purpose, Streams};
 use crate::{Error, Result};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch, i64x8, prelude::*};
 use rayon::prelude::*;
 
 /// A `[word][chain]` table, with 32 sites in a word.
@@ -75,13 +75,14 @@ impl Packed {
 
     /// Each chain's energy, in units.
     pub fn energies(&self, graph: &Graph) -> Vec<i64> {
-        let block = |nth| dispatch!(Level::new(), _simd => self.block_energies(graph, nth * BLOCK));
+        let block =
+            |nth| dispatch!(Level::new(), simd => self.block_energies(simd, graph, nth * BLOCK));
         let blocks = (0..self.chains / BLOCK).into_par_iter();
         blocks.flat_map_iter(block).collect()
     }
 
     #[inline(always)]
-    fn block_energies(&self, graph: &Graph, first: usize) -> [i64; BLOCK] {
+    fn block_energies<S: Simd>(&self, simd: S, graph: &Graph, first: usize) -> [i64; BLOCK] {
         // For each site, one bit for each chain.
         let mut downs = vec![0u16; graph.sites()];
         for (row, downs) in self
@@ -95,22 +96,36 @@ impl Packed {
                 }
             }
         }
-        let mut energies = [0i64; BLOCK];
-        let mut add = |weight: i64, negated: u16| {
-            for (lane, energy) in energies.iter_mut().enumerate() {
-                let sign = (i64::from(negated) << (63 - lane)) >> 63;
-                *energy = energy.wrapping_add((weight ^ sign).wrapping_sub(sign));
-            }
-        };
+        // The sum of all terms as if every spin were up, and of those that each chain negates.
+        let (mut upright, mut negated) = (0, [i64x8::splat(simd, 0); 2]);
         for (site, &down) in downs.iter().enumerate() {
-            add(graph.fields[site], down);
-            for bond in graph.bonds(site) {
-                let other = graph.neighbours[bond] as usize;
-                if other < site {
-                    add(graph.couplings[bond], down ^ downs[other]);
+            let field = (graph.fields[site], down);
+            let earlier = graph
+                .bonds(site)
+                .filter(|&bond| (graph.neighbours[bond] as usize) < site);
+            let couplings = earlier.map(|bond| {
+                (
+                    graph.couplings[bond],
+                    down ^ downs[graph.neighbours[bond] as usize],
+                )
+            });
+            for (weight, chains) in couplings.chain([field]) {
+                upright += weight;
+                for (sum, byte) in negated.iter_mut().zip(chains.to_le_bytes()) {
+                    *sum += i64x8::load_array_ref(simd, &MASKS[usize::from(byte)]) & weight;
                 }
             }
         }
-        energies
+        std::array::from_fn(|lane| upright - 2 * negated[lane / 8][lane % 8])
     }
 }
+
+/// Each bit of each byte, spread over a word.
+static MASKS: [[i64; 8]; 256] = {
+    let (mut masks, mut nth) = ([[0; 8]; 256], 0);
+    while nth < 8 * 256 {
+        masks[nth / 8][nth % 8] = -((nth as i64 / 8) >> (nth % 8) & 1);
+        nth += 1;
+    }
+    masks
+};

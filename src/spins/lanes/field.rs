@@ -3,8 +3,8 @@
 //! A byte shuffle spreads one spin over each word of a vector, as a mask for the coupling. It takes
 //! the spin from within that word, so the rises come out as `[chain of the quad][quad]`.
 
-use super::Row;
 use super::bonds::Bonds;
+use super::site::{Row, Site};
 use crate::spins::chance::QUAD;
 use crate::spins::graph::Graph;
 use fearless_simd::{Simd, SimdIntElement, i16x32, i32x16, i64x8, prelude::*, u8x16, u8x64, u64x8};
@@ -40,7 +40,7 @@ impl<W: SimdIntElement> Fields<W> {
         let upright = (0..graph.sites()).map(|site| graph.upright_field(site));
         Fields {
             upright: upright.map(wrapped).collect(),
-            bonds: Bonds::new(graph, 0, |other, coupling| (other, wrapped(2 * coupling))),
+            bonds: Bonds::new(graph, |coupling| wrapped(2 * coupling)),
         }
     }
 

@@ -7,9 +7,10 @@
 //! decided in three short loops, each of which fits in a core's registers.
 
 use super::pull::{Pull, Repeated};
-use super::{BLOCKS, Change, DOWN, Kernel, LANES, QUADS, Row};
+use super::site::{Row, Site};
+use super::{BLOCKS, Change, Kernel, LANES, QUADS, Sweep};
 use crate::ensemble::BLOCK;
-use crate::spins::chance::{Dice, QUAD, Tariff};
+use crate::spins::chance::{QUAD, Tariff};
 use crate::spins::graph::Graph;
 use fearless_simd::{Simd, i8x64, i32x16, prelude::*, u8x64, u16x32, u32x16};
 
@@ -28,33 +29,18 @@ pub struct Narrow<P> {
     batches: Vec<u8>,
 }
 
-/// What is known of a site before its flips are decided.
-#[derive(Clone, Copy)]
-struct Visit {
-    downward: Row,
+/// What is known of each site of a batch.
+struct Visits {
+    downward: [Row; MOST_BATCH_SITES],
     /// The draws' first and second bytes, with [`SIGN`] flipped.
-    high: Row,
-    low: Row,
+    draws: [[Row; 2]; MOST_BATCH_SITES],
+    /// The lanes whose draws begin as their chances do.
+    ties: [Row; MOST_BATCH_SITES],
 }
 
-impl Visit {
-    const BLANK: Visit = Visit {
-        downward: Row::UP,
-        high: Row::UP,
-        low: Row::UP,
-    };
-}
-
-struct Tables {
-    tariffs: [Tariff; BLOCKS],
-    /// The first and second bytes of the chances of 16 rises in a row, with [`SIGN`] flipped.
+/// The first and second bytes of the chances of 16 rises in a row, with [`SIGN`] flipped.
+pub struct Tables {
     pages: Vec<[Row; 2]>,
-}
-
-pub struct Prepared<P: Pull> {
-    tables: Tables,
-    copy: P::Copy,
-    visits: [Visit; MOST_BATCH_SITES],
 }
 
 impl<P> Narrow<P> {
@@ -98,39 +84,38 @@ impl Tables {
                 break;
             }
         }
-        Tables { tariffs, pages }
+        Tables { pages }
     }
 
-    /// Flips the spins of a batch. Ties are left as they are, and marked in place of the draws'
-    /// first bytes. Returns whether there were any.
+    /// Flips the spins of a batch. Ties are only marked. Returns whether there were any.
     #[inline(always)]
-    fn decide<S: Simd, const PAGED: bool>(
+    fn decide<S: Simd, T: Site, const PAGED: bool>(
         &self,
         simd: S,
         reaches: &[Repeated],
-        visits: &mut [Visit],
-        rows: &mut [Row],
+        visits: &mut Visits,
+        spins: &mut [T],
         sums: &mut Sums<S>,
     ) -> bool {
         let mut tied = u8x64::splat(simd, 0);
-        for ((reach, visit), row) in reaches.iter().zip(visits).zip(rows) {
-            let (own, downward) = (row.load(simd), visit.downward.load(simd));
+        for (nth, (reach, site)) in (0..MOST_BATCH_SITES).zip(reaches.iter().zip(spins)) {
+            let (own, downward) = (site.load(simd), visits.downward[nth].load(simd));
             let upward = reach.splat(simd) - downward;
             let swap = (upward ^ downward) & own;
             let (holding, pushing) = (upward ^ swap, downward ^ swap);
 
             let [high_chance, low_chance] =
                 self.look_up::<S, PAGED>(simd, holding.saturating_sub(pushing));
-            let high: i8x64<S> = visit.high.load(simd).bitcast();
-            let low: i8x64<S> = visit.low.load(simd).bitcast();
+            let high: i8x64<S> = visits.draws[nth][0].load(simd).bitcast();
+            let low: i8x64<S> = visits.draws[nth][1].load(simd).bitcast();
             // No chance is so near 1 that this carry overflows.
             let flips = high.simd_lt(high_chance - low.simd_lt(low_chance).to_vector());
             let ties = high.simd_eq(high_chance) & low.simd_eq(low_chance);
             let (flips, ties) = (flips.to_vector().to_bytes(), ties.to_vector().to_bytes());
-            ties.store_array(&mut visit.high.0);
+            visits.ties[nth] = Row::new(ties);
             tied |= ties;
 
-            (own ^ flips).store_array(&mut row.0);
+            *site = T::new(own ^ flips);
             let gained: u16x32<S> = (holding & flips).bitcast();
             let lost: u16x32<S> = (pushing & flips).bitcast();
             sums.pairs += gained - lost;
@@ -138,26 +123,6 @@ impl Tables {
             sums.flips -= flips;
         }
         tied.simd_ne(0).any_true()
-    }
-
-    #[cold]
-    fn break_ties(
-        &self,
-        graph: &Graph,
-        dice: Dice,
-        first: usize,
-        site: usize,
-        ties: &Row,
-        rows: &mut [Row],
-        change: &mut Change,
-    ) {
-        for lane in (0..LANES).filter(|&lane| ties.0[lane] != 0) {
-            let rise = graph.rise(site, |site| rows[site].0[lane] == DOWN);
-            if dice.breaks_tie(first + lane, site, self.tariffs[lane / BLOCK].chance(rise)) {
-                rows[site].0[lane] ^= DOWN;
-                change.add_flip(lane, rise);
-            }
-        }
     }
 
     /// The first two bytes of each lane's chance.
@@ -184,86 +149,66 @@ impl Tables {
 }
 
 impl<P: Pull> Kernel for Narrow<P> {
-    type Prepared = Prepared<P>;
+    type Site = P::Site;
+    type Prices = Tables;
 
-    #[inline(always)]
-    fn prepare<S: Simd>(
-        &self,
-        simd: S,
-        graph: &Graph,
-        tariffs: [Tariff; BLOCKS],
-        rows: &[Row],
-    ) -> Prepared<P> {
-        let mut copy = self.pull.blank_copy();
-        self.pull.update(simd, &mut copy, 0..rows.len(), rows);
-        Prepared {
-            tables: Tables::new(graph, tariffs),
-            copy,
-            visits: [Visit::BLANK; MOST_BATCH_SITES],
-        }
+    fn prices(&self, graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
+        Tables::new(graph, tariffs)
     }
 
     #[inline(always)]
     fn sweep<S: Simd>(
         &self,
         simd: S,
-        graph: &Graph,
-        Prepared {
-            tables,
-            copy,
-            visits,
-        }: &mut Prepared<P>,
-        dice: Dice,
-        first: usize,
-        rows: &mut [Row],
+        sweep: Sweep,
+        tables: &Tables,
+        spins: &mut [P::Site],
     ) -> Change {
         let (mut totals, mut change) = (Totals::new(simd), Change::NONE);
-        let mut lengths = self.batches.iter();
-        for mut strip in graph.order.strips() {
-            let mut stream = dice.of_quads(simd, first, strip.start);
+        let visits = &mut Visits {
+            downward: [Row::UP; _],
+            draws: [[Row::UP; 2]; _],
+            ties: [Row::UP; _],
+        };
+        let mut lengths = self.batches.iter().map(|&length| usize::from(length));
+        for mut strip in sweep.graph.order.strips() {
+            let mut stream = sweep.dice.of_quads(simd, sweep.first_chain, strip.start);
             let mut sums = Sums::new(simd);
             while !strip.is_empty()
-                && let Some(&length) = lengths.next()
+                && let Some(length) = lengths.next()
             {
-                let batch = strip.start..strip.start + usize::from(length);
-                let visits = &mut visits[..batch.len()];
+                let batch = strip.start..strip.start + length;
                 strip.start = batch.end;
-                for visit in visits.iter_mut() {
-                    (stream.bits().to_bytes() ^ SIGN).store_array(&mut visit.high.0);
-                    (stream.bits().to_bytes() ^ SIGN).store_array(&mut visit.low.0);
+                for [high, low] in &mut visits.draws[..length] {
+                    *high = Row::new(stream.bits().to_bytes() ^ SIGN);
+                    *low = Row::new(stream.bits().to_bytes() ^ SIGN);
                 }
-                self.pull.weigh(
-                    simd,
-                    batch.clone(),
-                    rows,
-                    copy,
-                    visits.iter_mut().map(|visit| &mut visit.downward),
-                );
-                let (reaches, own) = (&self.reaches[batch.clone()], &mut rows[batch.clone()]);
+                self.pull
+                    .weigh(simd, batch.clone(), spins, &mut visits.downward);
+                let (reaches, own) = (&self.reaches[batch.clone()], &mut spins[batch.clone()]);
                 let tied = match tables.pages.len() {
-                    1 => tables.decide::<S, false>(simd, reaches, visits, own, &mut sums),
-                    _ => tables.decide::<S, true>(simd, reaches, visits, own, &mut sums),
+                    1 => tables.decide::<S, _, false>(simd, reaches, visits, own, &mut sums),
+                    _ => tables.decide::<S, _, true>(simd, reaches, visits, own, &mut sums),
                 };
                 if tied {
-                    for (site, visit) in batch.clone().zip(visits) {
-                        if visit.high.0 != Row::UP.0 {
-                            tables.break_ties(
-                                graph,
-                                dice,
-                                first,
-                                site,
-                                &visit.high,
-                                rows,
-                                &mut change,
-                            );
+                    for (nth, site) in batch.enumerate() {
+                        if visits.ties[nth].0 != Row::UP.0 {
+                            sweep.decide_exactly(site, visits.ties(nth), spins, &mut change);
                         }
                     }
                 }
-                self.pull.update(simd, copy, batch, rows);
             }
             totals.add(sums);
         }
         totals.add_to(change)
+    }
+}
+
+impl Visits {
+    /// Each tied lane of a site, and its draw.
+    fn ties(&self, nth: usize) -> impl Iterator<Item = (usize, [u8; 2])> {
+        let lanes = (0..LANES).filter(move |&lane| self.ties[nth].is_down(lane));
+        lanes.map(move |lane| (lane, self.draws[nth].map(|bytes| bytes.0[lane] ^ SIGN)))
     }
 }
 

@@ -5,9 +5,10 @@
 //! changes nothing.
 
 use super::field::{DIGIT_BITS, Digits, Fields, Word};
-use super::{BLOCKS, Change, DOWN, Kernel, LANES, QUADS, Row};
+use super::site::{Row, Site};
+use super::{BLOCKS, Change, Kernel, LANES, QUADS, Sweep};
 use crate::ensemble::BLOCK;
-use crate::spins::chance::{Dice, QUAD, Tariff};
+use crate::spins::chance::{QUAD, Tariff};
 use crate::spins::graph::Graph;
 use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u32x16};
 
@@ -19,7 +20,6 @@ pub struct Wide<W, const DIGITS: usize> {
 }
 
 pub struct Prices {
-    tariffs: [Tariff; BLOCKS],
     /// For each quad, its tariff's rough price and ceiling.
     prices: [f32; QUADS],
     ceilings: [f32; QUADS],
@@ -77,30 +77,22 @@ fn draws<S: Simd>(high: u32x16<S>, low: u32x16<S>) -> [u32x16<S>; QUAD] {
 }
 
 impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
-    type Prepared = Prices;
+    type Site = Row;
+    type Prices = Prices;
 
-    fn prepare<S: Simd>(&self, _: S, _: &Graph, tariffs: [Tariff; BLOCKS], _: &[Row]) -> Prices {
+    fn prices(&self, _: &Graph, tariffs: [Tariff; BLOCKS]) -> Prices {
         let of_quad = |quad: usize| tariffs[quad * QUAD / BLOCK];
         Prices {
-            tariffs,
             prices: std::array::from_fn(|quad| of_quad(quad).rough_price),
             ceilings: std::array::from_fn(|quad| of_quad(quad).rough_ceiling()),
         }
     }
 
     #[inline(always)]
-    fn sweep<S: Simd>(
-        &self,
-        simd: S,
-        graph: &Graph,
-        prices: &mut Prices,
-        dice: Dice,
-        first: usize,
-        rows: &mut [Row],
-    ) -> Change {
+    fn sweep<S: Simd>(&self, simd: S, sweep: Sweep, prices: &Prices, rows: &mut [Row]) -> Change {
         let (mut change, zero) = (Change::NONE, i32x16::splat(simd, 0));
-        for strip in graph.order.strips() {
-            let mut stream = dice.of_quads(simd, first, strip.start);
+        for strip in sweep.graph.order.strips() {
+            let mut stream = sweep.dice.of_quads(simd, sweep.first_chain, strip.start);
             let (mut sums, mut counts) = ([[zero; DIGITS]; QUAD], zero.to_bytes());
             for site in strip {
                 let rises = W::rises(simd, &self.fields, site, rows);
@@ -127,14 +119,9 @@ impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
                         high.to_bytes().to_array(),
                         low.to_bytes().to_array(),
                     ];
-                    for lane in (0..LANES).filter(|&lane| doubts[lane] != 0) {
-                        let rise = graph.rise(site, |site| rows[site].0[lane] == DOWN);
-                        let chance = prices.tariffs[lane / BLOCK].chance(rise);
-                        if dice.flips(first + lane, site, [high[lane], low[lane]], chance) {
-                            rows[site].0[lane] ^= DOWN;
-                            change.add_flip(lane, rise);
-                        }
-                    }
+                    let lanes = (0..LANES).filter(|&lane| doubts[lane] != 0);
+                    let open = lanes.map(|lane| (lane, [high[lane], low[lane]]));
+                    sweep.decide_exactly(site, open, rows, &mut change);
                 }
             }
             let counts: u32x16<S> = counts.bitcast();

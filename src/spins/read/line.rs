@@ -73,7 +73,8 @@ impl<'a> Line<'a> {
             line.fill(content.split_whitespace());
         }
         let marks_comment = |word| matches!(word, "c" | "C");
-        let mut words = content.split([' ', '\t', ',', ';']);
+        let mut words =
+            content.split(|letter: char| letter.is_whitespace() || ",;".contains(letter));
         let is_comment = words.next().is_some_and(marks_comment) || content.starts_with('%');
         (line.count > 0 && !is_comment).then_some(line)
     }

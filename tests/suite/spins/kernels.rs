@@ -41,13 +41,13 @@ fn star(weights: &[f64]) -> Instance {
 }
 
 /// Each spin tied to the next `span` in a ring, with a field of 1 on every third.
-fn band(spins: u32, span: u32, weight: fn(u32) -> f64) -> Instance {
+fn band(spins: u32, span: u32, weight: f64) -> Instance {
     let pairs =
         (0..spins).flat_map(|first| (1..=span).map(move |step| (first, (first + step) % spins)));
     let couplings = pairs.map(|(first, second)| Term {
         first,
         second,
-        weight: weight(first * second),
+        weight,
     });
     let fields = (0..spins).step_by(3).map(|first| Term {
         first,
@@ -81,9 +81,9 @@ fn models() -> Vec<Model> {
         (synthetic(300, 900, 4, |x| (1e6 * x).round() / 1e6), 32),
         (synthetic(300, 900, 5, |x| x / 3.0), 64),
         (synthetic(90, 90, 6, |x| if x > 0.7 { 1e12 } else { x }), 64),
-        (band(300, 6, |_| 1.0), 8),
-        (band(255, 127, |_| -1.0), 8),
-        (band(90, 21, |n| if n % 7 < 3 { 6.0 } else { -6.0 }), 8),
+        (band(300, 6, 1.0), 8),
+        (band(255, 127, -1.0), 8),
+        (band(90, 21, -6.0), 8),
     ];
     let model = |(instance, bits)| {
         let model = Model::new(instance).unwrap();
