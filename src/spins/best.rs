@@ -1,6 +1,6 @@
 //! The best states of a run, rescored from the input, and how the replicas fared.
 
-use super::graph::Width;
+use super::graph::{Graph, Width};
 use super::instance::Goal;
 use super::model::Model;
 use super::packed::Packed;
@@ -22,6 +22,12 @@ const MOST_BINS: usize = 64;
 /// A search has converged if so many independent replicas agree on the best energy.
 const CONVINCING_HITS: usize = 4;
 
+/// States descend by paths until their sites and bonds come to this many. That takes about a second.
+const DEEPENED_SIZE: usize = 4 << 20;
+
+/// Enough for some ten passes, and a bound where many paths cross one hub.
+const LOOKS_AT_A_BOND: usize = 300;
+
 pub struct Bests<'a> {
     model: &'a Model,
     /// The lowest energy of each independent replica, in units and in ascending order.
@@ -31,10 +37,10 @@ pub struct Bests<'a> {
 }
 
 /// The best that one replica found. A ladder counts as one replica.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Find {
     energy: i64,
-    /// One bit for each variable, set if it is down.
+    /// One bit for each site, set if it is down.
     bits: Vec<u8>,
 }
 
@@ -45,17 +51,17 @@ struct Scored {
 }
 
 impl Find {
-    fn new(model: &Model, table: &Packed, chain: usize, mut energy: i64) -> Find {
-        let graph = &*model.graph;
-        let mut down: Vec<bool> = (0..graph.sites())
-            .map(|site| table.is_down(site, chain))
-            .collect();
-        // Weights that fit in a byte hide no small terms behind large ones.
-        if graph.width != Width::Bits8 {
-            let mut descent = Descent::new(graph, down);
-            descent.by_pairs();
-            (down, energy) = (descent.down, energy + descent.change);
+    fn of_chain(graph: &Graph, table: &Packed, chain: usize, energy: i64) -> Find {
+        let down = (0..graph.sites()).map(|site| table.is_down(site, chain));
+        if !hides_small_terms(graph) {
+            return Find::new(graph, &Vec::from_iter(down), energy);
         }
+        let mut descent = Descent::new(graph, down.collect());
+        descent.by_pairs();
+        Find::new(graph, &descent.down, energy + descent.change)
+    }
+
+    fn new(graph: &Graph, down: &[bool], energy: i64) -> Find {
         // States that differ only by a mirror image, or in variables that no term names, are one.
         let matters = |site: usize| graph.fields[site] != 0 || !graph.bonds(site).is_empty();
         let variables = &graph.order.variables;
@@ -69,6 +75,31 @@ impl Find {
         }
         Find { energy, bits }
     }
+
+    fn is_down(&self, site: usize) -> bool {
+        self.bits[site / 8] >> (site % 8) & 1 == 1
+    }
+}
+
+/// Weights that fit in a byte hide no small terms behind large ones.
+fn hides_small_terms(graph: &Graph) -> bool {
+    graph.width != Width::Bits8
+}
+
+/// Takes the first few different finds further, by the costlier descent.
+fn deepen(graph: &Graph, finds: &mut [Find]) {
+    let size = graph.sites() + graph.couplings.len();
+    let different = finds.chunk_by_mut(|a, b| a == b).take(DEEPENED_SIZE / size);
+    Vec::from_iter(different).into_par_iter().for_each(|alike| {
+        let down = (0..graph.sites()).map(|site| alike[0].is_down(site));
+        let mut descent = Descent::new(graph, down.collect());
+        descent.by_paths(LOOKS_AT_A_BOND * size);
+        alike.fill(Find::new(
+            graph,
+            &descent.down,
+            alike[0].energy + descent.change,
+        ));
+    });
 }
 
 impl<'a> Bests<'a> {
@@ -81,12 +112,16 @@ impl<'a> Bests<'a> {
             finds.par_extend((0..ladders).into_par_iter().map(|ladder| {
                 let rungs = (ladder..state.chains).step_by(ladders);
                 let chain = rungs.min_by_key(|&chain| energies[chain]).unwrap_or(ladder);
-                Find::new(model, &table, chain, energies[chain])
+                Find::of_chain(&model.graph, &table, chain, energies[chain])
             }));
         }
         finds.sort_unstable();
+        if hides_small_terms(&model.graph) {
+            deepen(&model.graph, &mut finds);
+            finds.sort_unstable();
+        }
         let score = |alike: &[Find]| {
-            let values = model.values(|site| alike[0].bits[site / 8] >> (site % 8) & 1 == 1);
+            let values = model.values(|site| alike[0].is_down(site));
             Scored {
                 objective: model.instance.objective(&model.grid, &values),
                 values,

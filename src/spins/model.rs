@@ -140,13 +140,13 @@ impl Target for Model {
 
     fn step_cost(&self) -> f64 {
         let (per_site, per_bond) = match self.graph.width {
-            Width::Bits8 => (0.07, 0.005),
-            Width::Bits16 => (0.3, 0.01),
-            Width::Bits32 => (0.3, 0.02),
-            Width::Bits64 => (0.4, 0.04),
+            Width::Bits8 => (0.2, 0.008),
+            Width::Bits16 => (0.7, 0.02),
+            Width::Bits32 => (1.0, 0.035),
+            Width::Bits64 => (1.2, 0.07),
         };
         let (sites, bonds) = (self.graph.sites(), self.graph.couplings.len());
-        let fetch = if sites > CACHED_SITES { 0.05 } else { 0.0 };
+        let fetch = if sites > CACHED_SITES { 0.1 } else { 0.0 };
         2.0 + sites as f64 * per_site + bonds as f64 * (per_bond + fetch)
     }
 

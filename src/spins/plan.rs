@@ -8,11 +8,14 @@ use crate::target::Target;
 use crate::{Error, Result};
 
 /// The nanoseconds of one CPU core that a default anneal may take, unless it is very large.
-const ANNEALING_BUDGET: f64 = 16e9;
+const ANNEALING_BUDGET: f64 = 30e9;
+
+/// A small problem takes further replicas, while they fit in this.
+const SMALL_BUDGET: f64 = 2e9;
 
 /// The same for burn-in, and for the longest that sampling goes on by itself.
-const BURN_IN_BUDGET: f64 = 3e9;
-const SAMPLING_BUDGET: f64 = 100e9;
+const BURN_IN_BUDGET: f64 = 8e9;
+const SAMPLING_BUDGET: f64 = 200e9;
 
 /// However large the problem, a default phase takes this many sweeps.
 const LEAST_SWEEPS: u64 = 250;
@@ -96,9 +99,9 @@ impl Model {
         // On a large problem, slower cooling is worth more than further replicas.
         let affords =
             |&chains: &usize| self.affordable(ANNEALING_BUDGET, chains) >= wanted.min(20_000);
-        let chains = [512, 256]
-            .into_iter()
-            .find(affords)
+        let is_small = |&chains: &usize| self.affordable(SMALL_BUDGET, chains) >= wanted;
+        let chains = ([4096, 2048, 1024].into_iter().find(is_small))
+            .or([512, 256].into_iter().find(affords))
             .unwrap_or(self.fewest_chains());
         let sweeps = sweeps.unwrap_or(self.affordable(ANNEALING_BUDGET, chains).min(wanted));
         Plan {

@@ -2,12 +2,16 @@
 //!
 //! Under a large penalty, single flips freeze long before the small terms are felt: to move the
 //! one 1 of a one-hot group, or to turn two spins that are tied together, takes two flips at once.
-//! Descent by pairs sees those terms at any ratio of sizes.
+//! Descent by pairs sees those terms at any ratio of sizes. To exchange two rows of a permutation
+//! takes four flips, and descent by paths finds those.
 
 use super::graph::Graph;
 
 /// A descent ends after this many passes, even if it is still falling.
 const MOST_PASSES: usize = 100;
+
+/// The most flips in a path.
+const PATH_FLIPS: usize = 8;
 
 pub struct Descent<'a> {
     graph: &'a Graph,
@@ -65,7 +69,44 @@ impl<'a> Descent<'a> {
         });
     }
 
-    fn repeat(&mut self, visit: impl Fn(&mut Self, usize)) {
+    /// From each site, takes the cheapest flip next to those so far, even uphill, and then keeps
+    /// the best beginning of that path, after Kernighan and Lin. It ends once it has looked at
+    /// `allowance` bonds.
+    pub fn by_paths(&mut self, mut allowance: usize) {
+        let (graph, mut path) = (self.graph, Vec::new());
+        let mut on_path = vec![false; graph.sites()];
+        self.repeat(|descent, start| {
+            let (mut lowest, mut next) = ((descent.change, 0), Some(start));
+            while let Some(site) = next.take()
+                && allowance > 0
+            {
+                descent.flip(site);
+                path.push(site);
+                on_path[site] = true;
+                lowest = lowest.min((descent.change, path.len()));
+                if path.len() < PATH_FLIPS {
+                    let mut cheapest = i64::MAX;
+                    for &flipped in &path {
+                        let others = &graph.neighbours[graph.bonds(flipped)];
+                        allowance = allowance.saturating_sub(others.len());
+                        for other in others.iter().map(|&other| other as usize) {
+                            if descent.rise(other) < cheapest && !on_path[other] {
+                                (cheapest, next) = (descent.rise(other), Some(other));
+                            }
+                        }
+                    }
+                }
+            }
+            for (nth, site) in path.drain(..).enumerate() {
+                on_path[site] = false;
+                if nth >= lowest.1 {
+                    descent.flip(site);
+                }
+            }
+        });
+    }
+
+    fn repeat(&mut self, mut visit: impl FnMut(&mut Self, usize)) {
         for _ in 0..MOST_PASSES {
             let before = self.change;
             (0..self.graph.sites()).for_each(|site| visit(self, site));

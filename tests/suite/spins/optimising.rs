@@ -8,6 +8,7 @@ crate::tests![
     ground_states_match_enumeration,
     spin_and_binary_forms_give_the_same_run,
     large_penalties_leave_small_terms_whole,
+    a_tour_is_found_under_a_huge_penalty,
     results_are_in_the_files_own_terms,
     the_examples_are_solved,
     a_hurried_search_is_not_called_converged,
@@ -99,6 +100,35 @@ fn large_penalties_leave_small_terms_whole() {
         "{:?}",
         beyond.finished
     );
+}
+
+/// Variable 11·town + turn is 1 if the town is visited at that turn. The towns lie on a circle, so
+/// the shortest of the 1.8 million tours goes round it.
+fn a_tour_is_found_under_a_huge_penalty() {
+    const TOWNS: usize = 11;
+    const PENALTY: f64 = 1e8;
+    let distance = |steps: usize| {
+        (1000.0 * (std::f64::consts::PI * steps as f64 / TOWNS as f64).sin()).round()
+    };
+    let mut text = "# vartype=BINARY\n".to_owned();
+    for first in 0..TOWNS * TOWNS {
+        for second in first..TOWNS * TOWNS {
+            let (towns, turns) = (
+                second / TOWNS - first / TOWNS,
+                (second % TOWNS).abs_diff(first % TOWNS),
+            );
+            let weight = match (towns, turns) {
+                (0, 0) => -2.0 * PENALTY,
+                (0, _) | (_, 0) => 2.0 * PENALTY,
+                _ if turns == 1 || turns == TOWNS - 1 => distance(towns),
+                _ => continue,
+            };
+            text += &format!("{first} {second} {weight}\n");
+        }
+    }
+    let summary = spins(Some(&text), "--seed 3").summary();
+    let shortest = TOWNS as f64 * (distance(1) - 2.0 * PENALTY);
+    assert_eq!(summary["best"]["objective"], shortest);
 }
 
 fn results_are_in_the_files_own_terms() {
