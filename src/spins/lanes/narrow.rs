@@ -24,7 +24,7 @@ const MOST_BATCH_SITES: usize = 16;
 
 pub struct Narrow<P> {
     pull: P,
-    reaches: Vec<Repeated>,
+    reaches: Vec<Reach>,
     /// The length of each batch.
     batches: Vec<u8>,
 }
@@ -38,14 +38,32 @@ struct Visits {
     ties: [Row; MOST_BATCH_SITES],
 }
 
-/// The first and second bytes of the chances of 16 rises in a row, with [`SIGN`] flipped.
+/// The first and second bytes of 16 chances, with [`SIGN`] flipped.
+type Page = [Row; 2];
+
+/// A rise is odd if its site's reach is, so each parity has its own table of every second rise.
 pub struct Tables {
-    pages: Vec<[Row; 2]>,
+    /// `[page][parity]`. Entry i is for the rise 2i − parity.
+    pages: Vec<[Page; 2]>,
+}
+
+/// The sum of the sizes of a site's weights.
+struct Reach {
+    whole: Repeated,
+    /// Rounded up.
+    half: Repeated,
+    is_odd: bool,
 }
 
 impl<P> Narrow<P> {
     pub fn new(graph: &Graph, pull: P) -> Narrow<P> {
-        let reaches = (0..graph.sites()).map(|site| Repeated::new(graph.reach(site)));
+        let reaches = (0..graph.sites())
+            .map(|site| graph.reach(site))
+            .map(|reach| Reach {
+                whole: Repeated::new(reach),
+                half: Repeated::new((reach + 1) / 2),
+                is_odd: reach % 2 == 1,
+            });
         let mut batches = Vec::new();
         for strip in graph.order.strips() {
             let mut start = strip.start;
@@ -69,18 +87,22 @@ impl<P> Narrow<P> {
 
 impl Tables {
     fn new(graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
-        let mut pages = Vec::new();
-        for start in (0..=graph.widest).step_by(PAGE) {
+        let page = |first_rise: i64| {
             let mut page = [Row::UP; 2];
             for lane in 0..LANES {
-                let chance = tariffs[lane / BLOCK].chance(start + (lane % PAGE) as i64);
+                let chance = tariffs[lane / BLOCK].chance(first_rise + 2 * (lane % PAGE) as i64);
                 [page[0].0[lane], page[1].0[lane], _, _] =
                     chance.to_be_bytes().map(|byte| byte ^ SIGN);
             }
-            pages.push(page);
+            page
+        };
+        let mut pages = Vec::new();
+        for start in (0..=graph.widest + 1).step_by(2 * PAGE) {
+            let both = [page(start), page(start - 1)];
+            pages.push(both);
             // The last entry stands for all larger rises.
             let ends = |row: &Row| row.0.chunks(PAGE).all(|table| table[PAGE - 1] == SIGN);
-            if page.iter().all(ends) {
+            if both.as_flattened().iter().all(ends) {
                 break;
             }
         }
@@ -92,7 +114,7 @@ impl Tables {
     fn decide<S: Simd, T: Site, const PAGED: bool>(
         &self,
         simd: S,
-        reaches: &[Repeated],
+        reaches: &[Reach],
         visits: &mut Visits,
         spins: &mut [T],
         sums: &mut Sums<S>,
@@ -100,12 +122,12 @@ impl Tables {
         let mut tied = u8x64::splat(simd, 0);
         for (nth, (reach, site)) in (0..MOST_BATCH_SITES).zip(reaches.iter().zip(spins)) {
             let (own, downward) = (site.load(simd), visits.downward[nth].load(simd));
-            let upward = reach.splat(simd) - downward;
+            let upward = reach.whole.splat(simd) - downward;
             let swap = (upward ^ downward) & own;
             let (holding, pushing) = (upward ^ swap, downward ^ swap);
 
-            let [high_chance, low_chance] =
-                self.look_up::<S, PAGED>(simd, holding.saturating_sub(pushing));
+            let entries = reach.half.splat(simd).saturating_sub(pushing);
+            let [high_chance, low_chance] = self.look_up::<S, PAGED>(simd, reach.is_odd, entries);
             let high: i8x64<S> = visits.draws[nth][0].load(simd).bitcast();
             let low: i8x64<S> = visits.draws[nth][1].load(simd).bitcast();
             // No chance is so near 1 that this carry overflows.
@@ -127,21 +149,26 @@ impl Tables {
 
     /// The first two bytes of each lane's chance.
     #[inline(always)]
-    fn look_up<S: Simd, const PAGED: bool>(&self, simd: S, rises: u8x64<S>) -> [i8x64<S>; 2] {
-        let (last, [high, low]) = (u8x64::splat(simd, PAGE as u8 - 1), &self.pages[0]);
-        let (mut found, mut beyond) = (
-            [
-                high.load(simd).swizzle_dyn_within_blocks(rises.min(last)),
-                low.load(simd).swizzle_dyn_within_blocks(rises.min(last)),
-            ],
-            rises,
-        );
+    fn look_up<S: Simd, const PAGED: bool>(
+        &self,
+        simd: S,
+        is_odd: bool,
+        mut entries: u8x64<S>,
+    ) -> [i8x64<S>; 2] {
+        let (last, parity) = (u8x64::splat(simd, PAGE as u8 - 1), usize::from(is_odd));
+        let [high, low] = &self.pages[0][parity];
+        let mut found = [
+            high.load(simd).swizzle_dyn_within_blocks(entries.min(last)),
+            low.load(simd).swizzle_dyn_within_blocks(entries.min(last)),
+        ];
         for page in if PAGED { &self.pages[1..] } else { &[] } {
-            let within = beyond.simd_le(last);
-            beyond = beyond.saturating_sub(PAGE as u8);
-            for (found, table) in found.iter_mut().zip(page) {
-                let entries = table.load(simd).swizzle_dyn_within_blocks(beyond.min(last));
-                *found = within.select(*found, entries);
+            let within = entries.simd_le(last);
+            entries = entries.saturating_sub(PAGE as u8);
+            for (found, table) in found.iter_mut().zip(&page[parity]) {
+                let further = table
+                    .load(simd)
+                    .swizzle_dyn_within_blocks(entries.min(last));
+                *found = within.select(*found, further);
             }
         }
         [found[0].bitcast(), found[1].bitcast()]
