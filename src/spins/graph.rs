@@ -8,6 +8,9 @@ use super::instance::{Goal, Instance, Vartype};
 use super::order::Order;
 use std::ops::Range;
 
+/// A group of a larger problem no longer fits in a core's own cache.
+const CACHED_SITES: usize = 1 << 15;
+
 pub struct Graph {
     pub order: Order,
     /// h, for each site.
@@ -170,6 +173,10 @@ impl Graph {
         self.fields.len()
     }
 
+    pub fn is_large(&self) -> bool {
+        self.sites() > CACHED_SITES
+    }
+
     #[inline(always)]
     pub fn bonds(&self, site: usize) -> Range<usize> {
         self.starts[site] as usize..self.starts[site + 1] as usize
@@ -177,10 +184,8 @@ impl Graph {
 
     /// h + Σ J·s: a flip of the site's own spin s changes the energy by −2s times this.
     pub fn local_field(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
-        let pull = |bond: usize| match is_down(self.neighbours[bond] as usize) {
-            true => -self.couplings[bond],
-            false => self.couplings[bond],
-        };
+        let spin = |bond: usize| 1 - 2 * i64::from(is_down(self.neighbours[bond] as usize));
+        let pull = |bond: usize| self.couplings[bond] * spin(bond);
         self.fields[site] + self.bonds(site).map(pull).sum::<i64>()
     }
 

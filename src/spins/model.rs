@@ -19,9 +19,6 @@ use crate::target::{Backend, Kind, Layout, Target, Variable};
 use fearless_simd::Level;
 use std::sync::Arc;
 
-/// The rows of a larger problem no longer fit in a core's own cache.
-const CACHED_SITES: usize = 1 << 15;
-
 pub struct Model {
     pub(super) instance: Instance,
     pub(super) grid: Grid,
@@ -146,7 +143,7 @@ impl Target for Model {
             Width::Bits64 => (1.2, 0.07),
         };
         let (sites, bonds) = (self.graph.sites(), self.graph.couplings.len());
-        let fetch = if sites > CACHED_SITES { 0.1 } else { 0.0 };
+        let fetch = if self.graph.is_large() { 0.1 } else { 0.0 };
         2.0 + sites as f64 * per_site + bonds as f64 * (per_bond + fetch)
     }
 

@@ -11,6 +11,7 @@ use crate::ensemble::BLOCK;
 use crate::spins::chance::{QUAD, Tariff};
 use crate::spins::graph::Graph;
 use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u32x16};
+use std::ops::Range;
 
 /// A draw whose middle is nearer than this to the estimate is in doubt.
 const MARGIN: f32 = 1.25;
@@ -67,6 +68,15 @@ impl Prices {
     }
 }
 
+/// Brings a strip's neighbours into the cache. So short a loop has many loads under way at once.
+fn fetch(graph: &Graph, strip: &Range<usize>, rows: &[Row]) {
+    let bonds = graph.starts[strip.start] as usize..graph.starts[strip.end] as usize;
+    let bytes = graph.neighbours[bonds]
+        .iter()
+        .map(|&other| rows[other as usize].0[0]);
+    std::hint::black_box(bytes.fold(0, u8::wrapping_add));
+}
+
 /// The upper 16 bits of each draw, from their first and second bytes.
 #[inline(always)]
 fn draws<S: Simd>(high: u32x16<S>, low: u32x16<S>) -> [u32x16<S>; QUAD] {
@@ -92,6 +102,9 @@ impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
     fn sweep<S: Simd>(&self, simd: S, sweep: Sweep, prices: &Prices, rows: &mut [Row]) -> Change {
         let (mut change, zero) = (Change::NONE, i32x16::splat(simd, 0));
         for strip in sweep.graph.order.strips() {
+            if sweep.graph.is_large() {
+                fetch(sweep.graph, &strip, rows);
+            }
             let mut stream = sweep.dice.of_quads(simd, sweep.first_chain, strip.start);
             let (mut sums, mut counts) = ([[zero; DIGITS]; QUAD], zero.to_bytes());
             for site in strip {
