@@ -1,20 +1,101 @@
 //! Many-chain MCMC: thousands of annealed Metropolis and HMC chains in lockstep, on any GPU
-//! that wgpu reaches and on CPU vector lanes.
+//! that wgpu reaches and on CPU vector lanes. Every answer has its Monte Carlo error and a verdict.
 //!
-//! A [`target::Target`] builds an [`ensemble::Ensemble`] of chains on a device. The host drives
-//! it, and reduces its snapshots to a summary. `docs/architecture.md` has the whole picture.
+//! # Run a Stan model
+//!
+//! Seven heads in ten tosses, with a flat prior, give a posterior mean of 8/12.
+//!
+//! ```
+//! use manychain::{Options, Verdict};
+//!
+//! let program = "
+//!     data { int tosses; int heads; }
+//!     parameters { real<lower=0, upper=1> chance; }
+//!     model { heads ~ binomial(tosses, chance); }";
+//! let data = r#"{"tosses": 10, "heads": 7}"#;
+//! let mut run = manychain::sample_stan(program, Some(data), &Options::new(1))?;
+//!
+//! assert_eq!(run.summary.verdict, Verdict::Converged);
+//! let chance = run.summary.quantity("chance").unwrap();
+//! assert!((chance.mean.unwrap() - 8.0 / 12.0).abs() < 4.5 * chance.mcse.unwrap());
+//!
+//! // The draws are in `run.traces`. A run folder has them for ArviZ, beside the report.
+//! # let scratch = tempfile::tempdir().unwrap();
+//! # let place = scratch.path().join("coin");
+//! let folder = manychain::save(&mut run, place)?;
+//! assert!(folder.join("report.html").exists());
+//! # Ok::<(), manychain::Error>(())
+//! ```
+//!
+//! # Bring your own target
+//!
+//! A [`Walk`] is an energy and a move for one chain. The library runs many, and adds cooling,
+//! tempering, the rule for stopping and the diagnostics. This particle hops along a ring of 12
+//! sites with two deep wells. Only a ladder of temperatures gives each well its true share.
+//!
+//! ```
+//! use manychain::{Kind, Length, Options, Plan, Random, Tempering, Variable, Verdict, Walk};
+//!
+//! struct Ring;
+//!
+//! impl Walk for Ring {
+//!     fn variables(&self) -> Vec<Variable> {
+//!         vec![Variable::scalar("site", Kind::Integer)]
+//!     }
+//!
+//!     fn start(&self, random: &mut Random, state: &mut [f64]) {
+//!         state[0] = random.below(12).into();
+//!     }
+//!
+//!     fn energy(&self, state: &[f64]) -> f64 {
+//!         match state[0] as u32 {
+//!             0 => -21.0,
+//!             6 => -20.0,
+//!             _ => 0.0,
+//!         }
+//!     }
+//!
+//!     fn propose(&self, random: &mut Random, state: &mut [f64]) {
+//!         let hop = f64::from(random.below(3)) - 1.0;
+//!         state[0] = (state[0] + hop).rem_euclid(12.0);
+//!     }
+//! }
+//!
+//! let plan = Plan {
+//!     tempering: Tempering::Always(4),
+//!     burn_in_steps: 2000,
+//!     every: 20,
+//!     ..Plan::new(64, Length::Until { target_ess: 4000.0, min: 128, max: 8192 })
+//! };
+//! let run = manychain::sample_walk(Ring, &plan, &Options::new(1))?;
+//!
+//! assert_eq!(run.summary.verdict, Verdict::Converged);
+//! let site = run.summary.quantity("site").unwrap();
+//! let exact = 6.0 / (1.0 + 1f64.exp());
+//! assert!((site.mean.unwrap() - exact).abs() < 4.5 * site.mcse.unwrap());
+//! # Ok::<(), manychain::Error>(())
+//! ```
+//!
+//! A target with vector kernels or a shader of its own implements [`target::Target`], which builds
+//! an [`ensemble::Ensemble`] of chains on a device, and goes to [`run::run`].
+//! `docs/architecture.md` has the whole picture.
 
+mod api;
 pub mod bench;
 pub mod cli;
 pub mod density;
 pub mod ensemble;
 pub mod error;
+pub mod export;
 pub mod foreign;
 pub mod gpu;
 pub mod loops;
 pub mod polymer;
 pub mod posterior;
 pub mod products;
+#[cfg(feature = "python")]
+mod python;
+pub mod report;
 pub mod rng;
 pub mod run;
 pub mod simd;
@@ -24,4 +105,8 @@ pub mod stats;
 pub mod store;
 pub mod target;
 
+pub use api::{Random, Walk, sample_stan, sample_walk, save};
 pub use error::{Error, Result};
+pub use run::{Length, Options, Plan, Run, Tempering};
+pub use stats::Verdict;
+pub use target::{Kind, Variable};

@@ -3,20 +3,18 @@
 use super::args::RunArgs;
 use super::errand::Task;
 use super::progress::Terminal;
-use super::{summary, tell};
+use super::{Call, summary, tell};
 use crate::run::{self, Observer, Options, Planner, Run};
 use crate::store::{self, Destination, Input, Keeper, Provenance, StoredRun};
 use crate::target::{Precision, Target};
-use crate::{Error, Result};
+use crate::{Result, api, report};
 use serde_json::Value;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 const INTERRUPTED: u8 = 130;
-
-/// The size of a main thread's stack: workers evaluate the target's own, nested, expressions.
-const STACK_BYTES: usize = 8 << 20;
 
 /// What a command wants sampled.
 pub struct Job<'a> {
@@ -55,11 +53,7 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
         // A drawn seed has 32 bits, to be easy to type and exact in every JSON reader.
         ..Options::new(args.seed.unwrap_or_else(|| rand::random::<u32>().into()))
     };
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(args.threads.unwrap_or(0))
-        .stack_size(STACK_BYTES)
-        .build()
-        .map_err(|error| Error::Device(format!("the threads could not start: {error}")))?;
+    let pool = api::pool(args.threads)?;
     let fields = |value: &Value| value.as_object().cloned().unwrap_or_default();
     let provenance = Provenance {
         invocation: args.errand.as_ref().map(|errand| errand.invocation.clone()),
@@ -68,15 +62,29 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
         facts: fields(&job.facts),
     };
 
-    let terminal = Terminal::new(args.quiet)?;
-    let keeper = Keeper::new(&destination, provenance, args.checkpoint_every, &terminal);
-    let (summary, written) = pool.install(|| {
+    let caller = Call::current();
+    let observer: Arc<dyn Observer + Send> = match &caller {
+        Some(call) => call.clone(),
+        None => Arc::new(Terminal::new(args.quiet)?),
+    };
+    let keeper = Keeper::new(&destination, provenance, args.checkpoint_every, &*observer);
+    let (summary, written) = pool.install(|| -> Result<_> {
         let mut run = carry_out(&job, start, &options, &keeper)?;
         let written = keeper.keep(&mut run);
         Ok((run.summary, written))
     })?;
-    let interrupted = terminal.interrupted();
-    drop(terminal);
+    let page = (written.as_ref()).map(|folder| pool.install(|| report::draw(folder, &[])));
+    let interrupted = observer.interrupted();
+    drop(observer);
+    if let Ok(Err(error)) = page {
+        tell(&format!(
+            "warning: The run is stored, but it has no report: {error}"
+        ));
+    }
+    if let Some(call) = caller {
+        call.stored(written?);
+        return Ok(ExitCode::SUCCESS);
+    }
 
     // The results are shown even if they could not be stored.
     let printed = summary::show(&summary, written.as_deref().ok(), args.json);

@@ -5,25 +5,31 @@
 
 mod args;
 mod bench;
+mod completions;
 mod config;
 mod devices;
+mod embedded;
 mod errand;
 mod execute;
+mod export;
+mod help;
 mod input;
 mod log_density;
 mod loops;
 mod model;
-mod number;
 mod progress;
+mod report;
 mod resume;
 mod sample;
 mod spins;
 mod summary;
-mod table;
 
 pub use args::{Anneal, RunArgs, TemperatureArgs, count, positive};
+pub use embedded::{Call, News};
 pub use execute::{Job, execute};
+pub use progress::label as progress_label;
 
+use crate::report::{number, table};
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
@@ -34,32 +40,35 @@ const SAMPLING_COMMANDS: [&str; 3] = ["sample", "loops", "spins"];
 
 /// Many-chain MCMC on any GPU and on CPU vector lanes
 #[derive(Parser)]
-#[command(name = "manychain", version, args_override_self = true)]
+#[command(name = "manychain", version, args_override_self = true, after_help = help::PROGRAM)]
 enum Command {
+    #[command(after_help = help::SAMPLE)]
     Sample(Box<sample::SampleArgs>),
+    #[command(after_help = help::LOOPS)]
     Loops(Box<loops::LoopsArgs>),
+    #[command(after_help = help::SPINS)]
     Spins(Box<spins::SpinsArgs>),
     Summary(summary::SummaryArgs),
+    Report(report::ReportArgs),
+    Export(export::ExportArgs),
     Resume(resume::ResumeArgs),
     Merge(resume::MergeArgs),
+    #[command(after_help = help::LOG_DENSITY)]
     LogDensity(log_density::LogDensityArgs),
+    #[command(after_help = help::DEVICES)]
     Devices(devices::DevicesArgs),
     Bench(bench::BenchArgs),
+    Completions(completions::CompletionsArgs),
 }
 
 /// Runs the command that the process was given, and returns its exit status.
 pub fn main() -> ExitCode {
-    let words = config::expanded(&Command::command(), std::env::args_os().collect());
-    let outcome = words.and_then(|mut words| {
-        let samples = SAMPLING_COMMANDS
-            .iter()
-            .any(|&command| words.get(1).is_some_and(|word| word == command));
-        if let Some(errand) = errand::Errand::of(&words).filter(|_| samples) {
-            errand.add_to(&mut words);
-        }
-        dispatch(words)
-    });
-    outcome.unwrap_or_else(|error| {
+    run(std::env::args_os().collect())
+}
+
+/// Runs a command line, which starts with the program's name.
+pub fn run(words: Vec<OsString>) -> ExitCode {
+    attempt(words).unwrap_or_else(|error| {
         let message = error.to_string();
         // A rendered compiler message has its own heading.
         let headed = message.starts_with("error");
@@ -71,17 +80,35 @@ pub fn main() -> ExitCode {
     })
 }
 
+fn attempt(words: Vec<OsString>) -> Result<ExitCode> {
+    let mut words = config::expanded(&Command::command(), words)?;
+    let samples = SAMPLING_COMMANDS
+        .iter()
+        .any(|&command| words.get(1).is_some_and(|word| word == command));
+    if let Some(errand) = errand::Errand::of(&words).filter(|_| samples) {
+        errand.add_to(&mut words);
+    }
+    dispatch(words)
+}
+
 fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
-    match Command::parse_from(words) {
+    let command = Command::try_parse_from(words).map_err(|error| match Call::current() {
+        Some(_) => Error::Input(error.to_string()),
+        None => error.exit(),
+    });
+    match command? {
         Command::Sample(args) => sample::run(&args),
         Command::Loops(args) => loops::run(&args),
         Command::Spins(args) => spins::run(&args),
         Command::Summary(args) => summary::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Export(args) => export::run(&args),
         Command::Resume(args) => resume::resume(&args),
         Command::Merge(args) => resume::merge(&args),
         Command::LogDensity(args) => log_density::run(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Completions(args) => completions::run(&args),
     }
 }
 
@@ -99,5 +126,8 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Writes a line to standard error. If that fails there is nowhere left to say so.
 pub fn tell(message: &str) {
-    let _ = writeln!(io::stderr(), "{message}");
+    match Call::current() {
+        Some(call) => call.tell(message),
+        None => drop(writeln!(io::stderr(), "{message}")),
+    }
 }

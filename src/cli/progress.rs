@@ -42,21 +42,9 @@ impl Terminal {
 
 impl Observer for Terminal {
     fn progress(&self, progress: &Progress) {
-        let phase = match progress.phase {
-            Phase::Cooling => "cooling",
-            Phase::Tuning => "tuning",
-            Phase::Tempering => "tempering",
-            Phase::BurnIn => "burn-in",
-            Phase::Sampling => "sampling",
-            Phase::Summarising => "summarising",
-        };
         self.bar
             .update(|state| state.set_pos((progress.done * RESOLUTION as f64) as u64));
-        self.bar.set_message(format!(
-            "{phase:<11} T {:<6} acceptance {:.2}",
-            super::number::significant(progress.temperature, 3),
-            progress.acceptance
-        ));
+        self.bar.set_message(label(progress));
     }
 
     fn note(&self, message: &str) {
@@ -68,4 +56,21 @@ impl Observer for Terminal {
     fn interrupted(&self) -> bool {
         self.signalled.load(Ordering::Relaxed)
     }
+}
+
+/// What stands before the bar.
+pub fn label(progress: &Progress) -> String {
+    let phase = match progress.phase {
+        Phase::Cooling => "cooling",
+        Phase::Tuning => "tuning",
+        Phase::Tempering => "tempering",
+        Phase::BurnIn => "burn-in",
+        Phase::Sampling => "sampling",
+        Phase::Summarising => "summarising",
+    };
+    format!(
+        "{phase:<11} T {:<6} acceptance {:.2}",
+        super::number::significant(progress.temperature, 3),
+        progress.acceptance
+    )
 }

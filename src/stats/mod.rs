@@ -13,6 +13,7 @@ mod profile;
 mod sort;
 mod verdict;
 
+pub use autocovariance::lagged_product;
 pub use mixing::{are_separated, energy_mixing};
 pub use moments::{Estimate, Moments};
 pub use profile::{Profile, Profiler, Scratch, TraceShape};

@@ -5,7 +5,7 @@
 
 use super::open::{Saved, matching_checkpoint, read_summary};
 use super::summary::sha256;
-use super::{CHECKPOINT_FILE, DRAWS_FILE, SUMMARY_FILE, zarr};
+use super::{CHECKPOINT_FILE, DRAWS_FILE, REPORT_FILE, SUMMARY_FILE, zarr};
 use crate::run::Run;
 use std::fs::{self, File};
 use std::io;
@@ -87,7 +87,7 @@ pub fn move_into(folder: &Path, new: &Path, files: &[String]) -> io::Result<()> 
     // Names come from the folder itself, so that an edited summary cannot reach outside it.
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
-        let is_stale = old_files.iter().any(|old| name == old.as_str());
+        let is_stale = name == REPORT_FILE || old_files.iter().any(|old| name == old.as_str());
         if is_stale || (name == CHECKPOINT_FILE && !has_checkpoint) {
             fs::remove_file(folder.join(name))?;
         }

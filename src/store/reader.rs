@@ -1,12 +1,12 @@
 //! Reads the arrays of a run folder's Zarr store.
 
-use super::DRAWS_FILE;
 use super::open::check_version;
 use super::traces::{DEFAULT_BUDGET, Traces};
 use super::zarr::{HEADER, Header};
-use crate::target::Variable;
+use super::{DRAWS_FILE, Selection};
+use crate::target::scalar_count;
 use crate::{Error, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use zarrs::array::{Array, ElementOwned, data_type};
 use zarrs::filesystem::FilesystemStore;
@@ -14,7 +14,7 @@ use zarrs::group::Group;
 
 type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!(
         "{}: this is missing or damaged: {cause}",
         path.display()
@@ -38,79 +38,89 @@ pub(super) fn read_header(folder: &Path) -> Result<Header> {
 
 /// The stored draws of a run.
 pub fn read_traces(folder: &Path) -> Result<Traces> {
-    let header = read_header(folder)?;
-    let (layout, chains) = (&header.layout, header.chains);
-    if chains == 0 || header.thin == 0 {
-        return Err(damaged(&folder.join(DRAWS_FILE), "it has no chains"));
-    }
-    let draws = header.snapshots.div_ceil(header.thin);
-    let read = |group: &str, variables: &[Variable]| {
-        let mut tables = Vec::new();
-        for variable in variables {
-            let name = header.renamed.get(&variable.name).unwrap_or(&variable.name);
-            let path = format!("{group}/{name}");
-            let (shape, values) = read_array(folder, &path)?;
-            if shape != [&[chains, draws], &variable.shape[..]].concat() {
-                return Err(damaged(
-                    &folder.join(DRAWS_FILE).join(path),
-                    "its shape has changed",
-                ));
-            }
-            let size = variable.size();
-            tables.extend((0..size).map(|element| {
-                let value =
-                    |at: usize| values[(at % chains * draws + at / chains) * size + element];
-                Vec::from_iter((0..draws * chains).map(value))
-            }));
-        }
-        Ok(tables)
-    };
-    let quantities = read("posterior", &layout.quantities)?;
-    let derived = read("posterior", &layout.derived)?;
-    let statistics = read("sample_stats", &layout.statistics)?;
-    let mut traces = Traces::new(layout, header.precision, chains, DEFAULT_BUDGET);
-    (traces.quantities, traces.derived, traces.statistics) = (quantities, derived, statistics);
+    let selection = Selection::open(folder)?;
+    let header = &selection.header;
+    let layout = &header.layout;
+    let measured = scalar_count(&layout.quantities);
+    let all = Vec::from_iter(0..measured + scalar_count(&layout.derived));
+    let mut traces = Traces::new(layout, header.precision, header.chains, DEFAULT_BUDGET);
+    traces.quantities = selection.scalars(&all)?;
+    traces.derived = traces.quantities.split_off(measured);
+    traces.statistics = selection.statistics()?;
     (traces.snapshots, traces.thin) = (header.snapshots, header.thin);
     Ok(traces)
 }
 
 /// The shape and the row-major values of an array, such as `history/step`.
 pub fn read_array(folder: &Path, path: &str) -> Result<(Vec<usize>, Vec<f64>)> {
-    let root = folder.join(DRAWS_FILE);
-    let read = || -> Outcome<_> {
-        let array = Array::open(Arc::new(FilesystemStore::new(&root)?), &format!("/{path}"))?;
-        let values = match array.data_type() {
-            kind if *kind == data_type::bool() => widened::<bool>(&array, f64::from),
-            kind if *kind == data_type::int8() => widened::<i8>(&array, f64::from),
-            kind if *kind == data_type::int64() => widened(&array, |x: i64| x as f64),
-            kind if *kind == data_type::float16() => widened(&array, half::f16::to_f64),
-            kind if *kind == data_type::float32() => widened::<f32>(&array, f64::from),
-            _ => widened::<f64>(&array, |x| x),
-        };
-        Ok((
-            array
-                .shape()
-                .iter()
-                .map(|&extent| extent as usize)
-                .collect(),
-            values?,
-        ))
-    };
-    read().map_err(|cause| damaged(&root.join(path), cause))
+    let array = StoredArray::open(folder, path)?;
+    let mut values = Vec::new();
+    array.visit(usize::MAX, |_, row| values.extend_from_slice(row))?;
+    Ok((array.shape, values))
 }
 
-/// Chunks are read one by one, because Zarr would put its fill value in place of a missing one.
-fn widened<T: ElementOwned>(
-    array: &Array<FilesystemStore>,
-    widen: fn(T) -> f64,
-) -> Outcome<Vec<f64>> {
-    let size = array.shape().iter().product::<u64>() as usize;
-    let (mut values, mut chunk) = (Vec::new(), vec![0; array.dimensionality()]);
-    while values.len() < size {
-        let elements: Option<Vec<T>> = array.retrieve_chunk_if_exists(&chunk)?;
-        values.extend(elements.ok_or("a chunk is missing")?.into_iter().map(widen));
-        chunk[0] += 1;
+/// An array that is read a chunk at a time, since it may be large.
+pub struct StoredArray {
+    pub shape: Vec<usize>,
+    array: Array<FilesystemStore>,
+    place: PathBuf,
+}
+
+impl StoredArray {
+    pub fn open(folder: &Path, path: &str) -> Result<StoredArray> {
+        let root = folder.join(DRAWS_FILE);
+        let open = || -> Outcome<_> {
+            let store = Arc::new(FilesystemStore::new(&root)?);
+            Ok(Array::open(store, &format!("/{path}"))?)
+        };
+        let place = root.join(path);
+        let array = open().map_err(|cause| damaged(&place, cause))?;
+        let shape = Vec::from_iter(array.shape().iter().map(|&extent| extent as usize));
+        match shape.is_empty() {
+            true => Err(damaged(&place, "it has no dimensions")),
+            false => Ok(StoredArray {
+                shape,
+                array,
+                place,
+            }),
+        }
     }
-    values.truncate(size);
-    Ok(values)
+
+    /// Shows the first rows, which are the slices along the first dimension, with their numbers.
+    pub fn visit(&self, most_rows: usize, mut each: impl FnMut(usize, &[f64])) -> Result<()> {
+        let (rows, width) = (
+            self.shape[0].min(most_rows),
+            self.shape[1..].iter().product(),
+        );
+        let (mut row, mut chunk) = (0, vec![0; self.shape.len()]);
+        while row < rows && width > 0 {
+            let values = self
+                .chunk(&chunk)
+                .map_err(|cause| damaged(&self.place, cause))?;
+            for values in values.chunks_exact(width).take(rows - row) {
+                each(row, values);
+                row += 1;
+            }
+            chunk[0] += 1;
+        }
+        Ok(())
+    }
+
+    fn chunk(&self, at: &[u64]) -> Outcome<Vec<f64>> {
+        match self.array.data_type() {
+            kind if *kind == data_type::bool() => self.widened::<bool>(at, f64::from),
+            kind if *kind == data_type::int8() => self.widened::<i8>(at, f64::from),
+            kind if *kind == data_type::int64() => self.widened(at, |x: i64| x as f64),
+            kind if *kind == data_type::float16() => self.widened(at, half::f16::to_f64),
+            kind if *kind == data_type::float32() => self.widened::<f32>(at, f64::from),
+            _ => self.widened::<f64>(at, |x| x),
+        }
+    }
+
+    /// Asked for a range, Zarr would put its fill value in place of a missing chunk.
+    fn widened<T: ElementOwned>(&self, at: &[u64], widen: impl Fn(T) -> f64) -> Outcome<Vec<f64>> {
+        let elements: Option<Vec<T>> = self.array.retrieve_chunk_if_exists(at)?;
+        let elements = elements.ok_or("a chunk is missing")?;
+        Ok(elements.into_iter().map(widen).collect())
+    }
 }

@@ -27,6 +27,16 @@ type Node = (String, NodeMetadata);
 /// The attribute of the root that holds a [`Header`].
 pub const HEADER: &str = "manychain";
 
+const LIKELIHOOD: &str = "log_likelihood";
+
+/// The group of a quantity or a derived variable. ArviZ looks for Stan's `log_lik` in its own.
+pub fn group_of(variable: &Variable) -> &'static str {
+    match variable.name.as_str() {
+        "log_lik" => LIKELIHOOD,
+        _ => "posterior",
+    }
+}
+
 /// What it takes to read the draws back.
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -75,7 +85,12 @@ pub fn write(
         .chain(split(&layout.derived, &traces.derived));
     let statistics = split(&layout.statistics, &traces.statistics);
     let mut renamed = BTreeMap::new();
-    let mut nodes = writer.group("posterior", posterior.collect(), &mut renamed)?;
+    let (pointwise, posterior): (Vec<_>, Vec<_>) =
+        posterior.partition(|(variable, _)| group_of(variable) == LIKELIHOOD);
+    let mut nodes = writer.group("posterior", posterior, &mut renamed)?;
+    if !pointwise.is_empty() {
+        nodes.extend(writer.group(LIKELIHOOD, pointwise, &mut renamed)?);
+    }
     nodes.extend(writer.group("sample_stats", statistics.collect(), &mut renamed)?);
     for array in arrays {
         if !nodes.iter().any(|(path, _)| *path == array.group) {

@@ -2,7 +2,7 @@
 
 Usage: python tests/python/check_arviz.py RUN...
 
-Needs `arviz` (1.0 or later) and `zarr`. Exits with status 1 if any run disagrees.
+Needs `arviz` and `zarr`. Exits with status 1 if any run disagrees.
 """
 
 import json
@@ -35,7 +35,7 @@ def locate(name: str, summary: Json) -> tuple[str, tuple[int, ...]]:
     return summary["stored"]["renamed"].get(variable, variable), index
 
 
-def shape_faults(posterior: Any, summary: Json) -> Iterator[str]:
+def shape_faults(posterior: dict[str, Any], summary: Json) -> Iterator[str]:
     """The last element of each variable tells its shape. An empty one has no elements."""
     stored = summary["stored"]
     last = dict(locate(quantity["name"], summary) for quantity in summary["quantities"])
@@ -45,7 +45,7 @@ def shape_faults(posterior: Any, summary: Json) -> Iterator[str]:
             yield f"{name} has shape {posterior[name].shape}, not {expected}"
         if posterior[name].dims[:2] != ("chain", "draw"):
             yield f"{name} has dimensions {posterior[name].dims}"
-    for name, array in posterior.data_vars.items():
+    for name, array in posterior.items():
         if name not in last and array.size > 0:
             yield f"{name} is missing from the summary"
 
@@ -76,10 +76,12 @@ def faults(run: Path) -> Iterator[str]:
     data = az.from_zarr(str(run / "draws.zarr"))
     if data.sample_stats.sizes["chain"] != summary["stored"]["chains"]:
         yield "sample_stats has the wrong number of chains"
-    yield from shape_faults(data.posterior, summary)
+    groups = [data[name] for name in ("posterior", "log_likelihood") if name in data]
+    variables = {name: array for group in groups for name, array in group.data_vars.items()}
+    yield from shape_faults(variables, summary)
     if summary["snapshots"] == 0:
         return
-    arrays = {name: array.values for name, array in data.posterior.data_vars.items()}
+    arrays = {name: array.values for name, array in variables.items()}
     for quantity in summary["quantities"]:
         name, index = locate(quantity["name"], summary)
         draws = arrays[name][(..., *index)].astype(np.float64)
@@ -88,8 +90,9 @@ def faults(run: Path) -> Iterator[str]:
         # ArviZ divides by the zero variance of a constant.
         warnings.simplefilter("ignore", RuntimeWarning)
         rows = len(az.summary(data))
-    if rows != len(summary["quantities"]):
-        yield f"az.summary has {rows} rows, not {len(summary['quantities'])}"
+    expected = sum(locate(each["name"], summary)[0] != "log_lik" for each in summary["quantities"])
+    if rows != expected:
+        yield f"az.summary has {rows} rows, not {expected}"
 
 
 def main(runs: list[str]) -> int:

@@ -3,22 +3,26 @@
 //! A test names what it needs. Where that is absent the test is reported as ignored, unless
 //! `MANYCHAIN_REQUIRE_ALL` is set: then it fails.
 
+mod export;
 mod gpu;
 mod harness;
 mod host;
 mod loops;
 mod posterior;
+mod report;
 mod runs;
 mod spins;
 mod stan;
 
 fn main() {
     let modules = [
+        export::tests(),
         gpu::tests(),
         host::tests(),
         loops::tests(),
         posterior::tests(),
         runs::tests(),
+        report::tests(),
         spins::tests(),
         stan::tests(),
     ];

@@ -4,7 +4,7 @@ use super::number::{significant, within};
 use crate::ensemble::Problem;
 use crate::foreign::Diagnosis;
 use crate::stats::Verdict;
-use crate::store::{Quantity, Summary};
+use crate::store::{Quantity, REPORT_FILE, Summary};
 use crate::target::Precision;
 use std::path::Path;
 
@@ -54,19 +54,25 @@ fn quantile(value: Option<f64>, quantity: &Quantity) -> Option<String> {
     Some(within(value?, quantity.sd.map(|sd| sd / 10.0)))
 }
 
+pub(super) fn columns_of(summary: &Summary) -> &'static [Column] {
+    match summary.ages || summary.verdict == Verdict::Drifting {
+        _ if summary.snapshots == 1 => FINAL_COLUMNS,
+        true => DRIFTING_COLUMNS,
+        false => STEADY_COLUMNS,
+    }
+}
+
 pub fn render(summary: &Summary, folder: Option<&Path>, most_rows: usize) -> String {
     let mut lines = facts(summary);
     lines.extend(folder.map(|folder| format!("Run folder: {}", folder.display())));
+    let page = folder.map(|folder| folder.join(REPORT_FILE));
+    lines.extend(
+        (page.filter(|page| page.exists())).map(|page| format!("Report: {}", page.display())),
+    );
     if summary.snapshots > 0 && !summary.quantities.is_empty() {
         let shown = rows_to_show(&summary.quantities, most_rows);
-        let moving = summary.ages || summary.verdict == Verdict::Drifting;
-        let columns = match moving {
-            _ if summary.snapshots == 1 => FINAL_COLUMNS,
-            true => DRIFTING_COLUMNS,
-            false => STEADY_COLUMNS,
-        };
         lines.push(String::new());
-        lines.extend(table(&shown, columns));
+        lines.extend(table(&shown, columns_of(summary)));
         if shown.len() < summary.quantities.len() {
             lines.push(format!(
                 "{} of {} quantities, the worst included. `manychain summary {} --all` and \
@@ -124,7 +130,7 @@ fn with_verdict(
     lines.join("\n") + "\n"
 }
 
-fn facts(summary: &Summary) -> Vec<String> {
+pub(super) fn facts(summary: &Summary) -> Vec<String> {
     let Summary { chains, stored, .. } = summary;
     let groups = match summary.groups < *chains {
         true => format!(" in {} groups", summary.groups),
@@ -172,31 +178,37 @@ fn facts(summary: &Summary) -> Vec<String> {
     lines
 }
 
-/// Half of the rows go to the worst quantities. The rest go to scalars, which are what people
-/// most often look for, and then to the first elements of arrays. The order stays as it was.
-fn rows_to_show(quantities: &[Quantity], most_rows: usize) -> Vec<&Quantity> {
-    let trouble = |index: usize| {
-        let quantity = &quantities[index];
-        // On this scale an R-hat of 1.01 is as bad as a drift of 5 standard errors.
-        let disagreement = quantity.rhat.map_or(f64::INFINITY, |r| 500.0 * (r - 1.0));
-        let drift = quantity.drift_t.map_or(0.0, f64::abs);
-        if quantity.constant {
-            -1.0
-        } else {
-            disagreement.max(drift)
-        }
-    };
-    let mut order: Vec<usize> = (0..quantities.len()).collect();
-    if order.len() > most_rows {
-        order.sort_by(|&a, &b| trouble(b).total_cmp(&trouble(a)));
-        order[most_rows / 2..].sort_by_key(|&index| (quantities[index].name.contains('['), index));
-        order.truncate(most_rows);
-        order.sort_unstable();
+/// How far a quantity is from having converged.
+pub(super) fn trouble(quantity: &Quantity) -> f64 {
+    // On this scale an R-hat of 1.01 is as bad as a drift of 5 standard errors.
+    let disagreement = quantity.rhat.map_or(f64::INFINITY, |r| 500.0 * (r - 1.0));
+    let drift = quantity.drift_t.map_or(0.0, f64::abs);
+    if quantity.constant {
+        -1.0
+    } else {
+        disagreement.max(drift)
     }
-    order.into_iter().map(|index| &quantities[index]).collect()
 }
 
-fn table(quantities: &[&Quantity], columns: &[Column]) -> Vec<String> {
+/// Half of the places go to the worst quantities. The rest go to scalars, which are what people
+/// most often look for, and then to the first elements of arrays. The order stays as it was.
+pub(super) fn choose(quantities: &[Quantity], mut among: Vec<usize>, most: usize) -> Vec<usize> {
+    if among.len() > most {
+        among.sort_by(|&a, &b| trouble(&quantities[b]).total_cmp(&trouble(&quantities[a])));
+        among[most / 2..].sort_by_key(|&index| (quantities[index].name.contains('['), index));
+        among.truncate(most);
+        among.sort_unstable();
+    }
+    among
+}
+
+fn rows_to_show(quantities: &[Quantity], most_rows: usize) -> Vec<&Quantity> {
+    let chosen = choose(quantities, (0..quantities.len()).collect(), most_rows);
+    chosen.into_iter().map(|index| &quantities[index]).collect()
+}
+
+/// The heading, then a row for each quantity. A constant's row is short.
+pub(super) fn cells(quantities: &[&Quantity], columns: &[Column]) -> Vec<Vec<String>> {
     let heading = ["name"].into_iter().chain(columns.iter().map(|c| c.0));
     let mut rows = vec![heading.map(String::from).collect::<Vec<String>>()];
     for quantity in quantities {
@@ -208,6 +220,11 @@ fn table(quantities: &[&Quantity], columns: &[Column]) -> Vec<String> {
         }
         rows.push(row);
     }
+    rows
+}
+
+fn table(quantities: &[&Quantity], columns: &[Column]) -> Vec<String> {
+    let rows = cells(quantities, columns);
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         cells.map(|cell| cell.chars().count()).max().unwrap_or(0)

@@ -1,0 +1,65 @@
+//! The short ways into the library. The crate's front page has an example of each.
+
+mod walk;
+
+pub use walk::{Random, Walk};
+
+use crate::posterior::{Posterior, Settings, USUAL_TARGET_ESS};
+use crate::run::{self, BackendChoice, Options, Plan, Planner, Run, Unobserved};
+use crate::stan::{self, Source};
+use crate::store::Destination;
+use crate::target::{Precision, Target};
+use crate::{Error, Result, report};
+use std::path::{Path, PathBuf};
+
+/// The size of a main thread's stack: workers evaluate the target's own, nested, expressions.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Samples the posterior of a Stan program by HMC, until it has converged. `data` is in CmdStan's
+/// JSON format. For other settings, give a [`Posterior`] to [`run::run`].
+///
+/// A fault in the program or the data is an [`Error::Input`] with the compiler's message.
+pub fn sample_stan(program: &str, data: Option<&str>, options: &Options) -> Result<Run> {
+    let source = |name: &str, text: &str| Source {
+        name: name.to_owned(),
+        text: text.to_owned(),
+    };
+    let data = data.map(|text| source("data", text));
+    let model = stan::compile(source("program", program), data)?;
+    let posterior = Posterior::new(model, Settings::default())?;
+    let planner = |hardware| posterior.plan(hardware, USUAL_TARGET_ESS);
+    sample(&posterior, &planner, options)
+}
+
+/// Samples a law of your own by Metropolis, on the CPU, with the cooling, tempering and length
+/// that the plan asks for.
+pub fn sample_walk(walk: impl Walk, plan: &Plan, options: &Options) -> Result<Run> {
+    let options = Options {
+        backend: BackendChoice::Cpu,
+        device: None,
+        precision: Some(Precision::F64),
+        ..options.clone()
+    };
+    sample(&walk::Walker::new(walk)?, &|_| plan.clone(), &options)
+}
+
+/// Writes a run folder with its report, and returns where. The folder must be new or empty.
+pub fn save(run: &mut Run, folder: impl AsRef<Path>) -> Result<PathBuf> {
+    let folder = Destination::chosen(folder.as_ref(), false)?.write(run)?;
+    report::draw(&folder, &[])?;
+    Ok(folder)
+}
+
+fn sample(target: &dyn Target, planner: Planner, options: &Options) -> Result<Run> {
+    pool(Some(rayon::current_num_threads()))?
+        .install(|| run::run(target, planner, options, &Unobserved))
+}
+
+/// Threads that can run any target. By default there is one for each core.
+pub(crate) fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads.unwrap_or(0))
+        .stack_size(STACK_BYTES)
+        .build()
+        .map_err(|error| Error::Device(format!("the threads could not start: {error}")))
+}
