@@ -182,6 +182,16 @@ impl Builder {
         }
     }
 
+    /// An entry of a new table of data. It is a constant if all entries are the same.
+    pub(super) fn look_up(&mut self, table: Vec<f64>, position: Value) -> Value {
+        let (first, extent) = (table.first().copied().unwrap_or(0.0), table.len());
+        if table.iter().all(|&entry| entry == first) {
+            return self.constant(first);
+        }
+        let array = self.array(Array::new(Role::Data(table.into()), &[extent]));
+        self.load(array, &[position])
+    }
+
     /// Loads an element that no block deeper than `depth` writes.
     pub(super) fn load_unchanged_since(&mut self, place: Place, depth: usize) -> Value {
         let op = Op::Load(place);

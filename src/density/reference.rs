@@ -13,6 +13,9 @@ pub const MOST_ELEMENTS: usize = 1 << 28;
 /// The most loop trips in one run. It stops a loop that never ends.
 pub const MOST_TRIPS: u64 = 1 << 31;
 
+/// A trip of a `while` loop counts as this many, since it is far more likely to be endless.
+pub const WHILE_WEIGHT: u64 = 64;
+
 /// Why a program stopped or cannot be compiled, and where.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -208,7 +211,11 @@ impl<'p> Machine<'p> {
             Trips::Count(count) => (trip as f64) < self.number(count),
             Trips::While(flag) => self.locals[flag.0 as usize][0] != 0.0,
         } {
-            run.trips += 1;
+            run.trips += if let Trips::While(_) = trips {
+                WHILE_WEIGHT
+            } else {
+                1
+            };
             if run.trips > MOST_TRIPS {
                 return Err(self.program.failure(counter, Cause::Endless));
             }

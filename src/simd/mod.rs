@@ -29,6 +29,9 @@ pub trait Real: SimdFloatElement + Pod + Send + Sync + Into<f64> {
     /// Rounds to this precision.
     fn of(x: f64) -> Self;
 
+    /// The lanes in f64. The second half is zero if they are already.
+    fn widened<S: Simd>(vector: Self::Vector<S>) -> [f64x8<S>; 2];
+
     #[inline(always)]
     fn splat<S: Simd>(simd: S, x: f64) -> Self::Vector<S> {
         Self::Vector::splat(simd, Self::of(x))
@@ -57,6 +60,11 @@ impl Real for f32 {
     fn of(x: f64) -> f32 {
         x as f32
     }
+
+    #[inline(always)]
+    fn widened<S: Simd>(vector: f32x16<S>) -> [f64x8<S>; 2] {
+        vector.widen().into()
+    }
 }
 
 impl Real for f64 {
@@ -68,6 +76,11 @@ impl Real for f64 {
     #[inline(always)]
     fn of(x: f64) -> f64 {
         x
+    }
+
+    #[inline(always)]
+    fn widened<S: Simd>(vector: f64x8<S>) -> [f64x8<S>; 2] {
+        [vector, f64x8::splat(vector.simd, 0.0)]
     }
 }
 

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import stanli  # type: ignore[import-untyped]
+import stanli
 from numpy.typing import NDArray
 
 POINTS = 4
@@ -172,24 +172,28 @@ def data_file(database: Path, name: str, scratch: Path) -> Path | None:
     return None
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary")
-    parser.add_argument("database", type=Path)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--gpu", action="store_true", help="check the WGSL executor too")
-    parser.add_argument("--only", default="", help="a pattern for the posteriors' names")
-    arguments = parser.parse_args()
+    parser.add_argument("--only", default="", type=re.compile, help="a pattern for the names")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments(__doc__)
     results = []
-    for path in sorted((arguments.database / "posteriors").glob("*.json")):
-        if not re.search(arguments.only, path.stem):
+    for path in sorted((arguments.folder / "posteriors").glob("*.json")):
+        if not arguments.only.search(path.stem):
             continue
         posterior = json.loads(path.read_text())
         with tempfile.TemporaryDirectory() as scratch:
-            data = data_file(arguments.database, posterior["data_name"], Path(scratch))
+            data = data_file(arguments.folder, posterior["data_name"], Path(scratch))
             if data is None:
                 print(f"{path.stem:62} has no data here")
                 continue
-            source = arguments.database / "models" / "stan" / f"{posterior['model_name']}.stan"
+            source = arguments.folder / "models" / "stan" / f"{posterior['model_name']}.stan"
             program = Path(scratch) / source.name
             program.write_text(tighten_solvers(source.read_text()))
             results.append(compare(arguments.binary, program, data, arguments.gpu))

@@ -6,12 +6,13 @@
 
 use super::instruction::*;
 use crate::density::memory::{Affine, Tables};
-use crate::density::passes::Variation;
+use crate::density::passes::{Lockstep, Variation};
 use crate::density::primitive::{Binary, Unary};
 use crate::density::program::*;
 use crate::density::walk::visit;
 use std::collections::HashMap;
 
+mod strips;
 mod sums;
 
 /// The most operations that wait to be emitted as one. All their operands stay in memory.
@@ -48,14 +49,17 @@ struct Emitter<'p> {
     /// For each open block, the uses of its values from inside the current statement. A loop
     /// may come round again, so they only count once the statement is over.
     inner_uses: Vec<Vec<Value>>,
+    most_trips: &'p Per<Value, usize>,
+    strip: Option<strips::Strip>,
 }
 
 pub(super) fn emit(
-    program: &Program,
+    lockstep: &Lockstep,
     inputs: usize,
     outputs: usize,
     tables: &mut Tables,
 ) -> Routine {
+    let program = &lockstep.program;
     let mut uses = program.per_value(0);
     visit(&program.body, &mut |statement| {
         (program.operands(statement).into_iter()).for_each(|value| uses[value] += 1);
@@ -70,6 +74,7 @@ pub(super) fn emit(
             outputs,
             rows: inputs + outputs,
             counters: 1,
+            tiles: 0,
         },
         inputs,
         starts: program.per_array(0),
@@ -82,6 +87,8 @@ pub(super) fn emit(
         free_rows: Vec::new(),
         spent_rows: Vec::new(),
         inner_uses: Vec::new(),
+        most_trips: &lockstep.most_trips,
+        strip: None,
     };
     emitter.block(&program.body);
     emitter.routine
@@ -121,6 +128,7 @@ impl Emitter<'_> {
                 self.starts[*array] = self.routine.rows;
                 self.routine.rows += self.program.array(*array).size();
             }
+            Statement::Add(place, value) if self.add_across_trips(place, *value) => {}
             Statement::Store(place, value) | Statement::Add(place, value) => {
                 let row = self.element(place);
                 let onto = matches!(statement, Statement::Add(..)).then_some(row);
@@ -165,12 +173,16 @@ impl Emitter<'_> {
         self.counters[value] = counter;
         let enter = self.push(Instruction::JumpIfZero(0, 0));
         let start = self.next();
-        self.block(body);
-        self.push(Instruction::Repeat {
-            counter,
-            limit,
-            start,
-        });
+        if self.suits_strips(value, body) {
+            self.in_strips(value, limit, body);
+        } else {
+            self.block(body);
+            self.push(Instruction::Repeat {
+                counter,
+                limit,
+                start,
+            });
+        }
         self.routine.instructions[enter] = Instruction::Enter {
             counter,
             limit,
@@ -182,7 +194,7 @@ impl Emitter<'_> {
     fn define(&mut self, value: Value, user: Option<&Statement>) {
         self.depths[value] = self.inner_uses.len() - 1;
         match self.program.op(value) {
-            Op::Load(place) if self.varies[value] => {
+            Op::Load(place) if self.varies[value] && !self.is_picked(place) => {
                 self.locations[value] = Location::Borrowed(self.element(place), place.array);
                 if self.program.is_mutable(place.array) {
                     self.borrowers.push(value);
@@ -190,7 +202,12 @@ impl Emitter<'_> {
             }
             Op::Load(place) if self.steers[value] => {
                 let address = self.tables.address(self.program, place, true);
-                let (offset, counter) = (self.offset(&address), self.new_counter());
+                let offset = self.offset(&address);
+                if let Some(strip) = self.strip.as_mut().filter(|_| offset.step != 0) {
+                    strip.indices.insert(value, offset);
+                    return;
+                }
+                let counter = self.new_counter();
                 self.counters[value] = counter;
                 self.push(Instruction::LookUp(counter, offset));
             }
@@ -221,7 +238,9 @@ impl Emitter<'_> {
             return self.sum(to, value, onto);
         }
         vec![match *self.program.op(value) {
-            Op::Unary(Unary::Neg, _) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..) => {
+            Op::Load(_)
+            | Op::Unary(Unary::Neg, _)
+            | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..) => {
                 return self.sum(to, value, None);
             }
             Op::Binary(Binary::Div, x, y) if self.is_scalar(x) => {
@@ -313,20 +332,29 @@ impl Emitter<'_> {
     }
 
     fn element(&mut self, place: &Place) -> Row {
+        self.offset(&self.address(place))
+    }
+
+    fn address(&self, place: &Place) -> Affine {
         let start = match self.program.array(place.array).role {
             Role::Input(start) => start,
             Role::Output(start) => self.inputs + start,
             _ => self.starts[place.array],
         };
-        self.offset(&self.program.address(place, start))
+        self.program.address(place, start)
     }
 
     /// An offset has one counter, so a sum of several is worked out first.
     fn offset(&mut self, sum: &Affine) -> Offset {
-        let mut terms = sum.terms.iter().map(|(&value, &weight)| Offset {
-            base: 0,
+        let trip = self.strip.as_ref().map(|strip| strip.counter);
+        let step = trip
+            .and_then(|trip| sum.terms.get(&trip))
+            .map_or(0, |&step| step as i32);
+        let others = sum.terms.iter().filter(|&(&value, _)| Some(value) != trip);
+        let mut terms = others.map(|(&value, &weight)| Offset {
             stride: weight as i32,
             counter: self.counters[value],
+            ..Offset::fixed(0)
         });
         let mut offset = terms.next().unwrap_or(Offset::fixed(0));
         let rest: Vec<Offset> = terms.collect();
@@ -343,7 +371,7 @@ impl Emitter<'_> {
             self.push(Instruction::Count(total, plain, scaled));
             (offset.stride, offset.counter) = (1, total);
         }
-        offset.base = sum.base as i32;
+        (offset.base, offset.step) = (sum.base as i32, step);
         offset
     }
 
@@ -360,8 +388,16 @@ impl Emitter<'_> {
 
     fn new_row(&mut self) -> Row {
         self.free_rows.pop().unwrap_or_else(|| {
-            self.routine.rows += 1;
-            Offset::fixed(self.routine.rows - 1)
+            let count = self
+                .strip
+                .as_mut()
+                .map_or(&mut self.routine.rows, |strip| &mut strip.tiles);
+            *count += 1;
+            let row = Offset::fixed(*count - 1);
+            Offset {
+                is_tile: self.strip.is_some(),
+                ..row
+            }
         })
     }
 

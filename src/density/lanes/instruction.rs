@@ -1,6 +1,16 @@
 //! The instructions of the CPU executor.
+//!
+//! Each runs over a series of lines. Usually those are one row, and so all chains. In a loop whose
+//! trips do not depend on each other, they are instead a *strip* of trips, for one line of chains.
+//! Decoding then costs little however few the chains are, and sums stay in registers.
 
 use crate::density::primitive::{Binary, Unary};
+
+/// The trips in a strip. Each value of the loop takes a *tile* of this many lines.
+pub(super) const STRIP: usize = 64;
+
+/// The most operands of one instruction that are each of the same kind.
+pub(super) const MOST_TERMS: usize = 4;
 
 /// One compiled program.
 pub(super) struct Routine {
@@ -9,17 +19,22 @@ pub(super) struct Routine {
     /// Rows of the workspace that it uses, input and output included.
     pub rows: usize,
     pub counters: usize,
+    pub tiles: usize,
 }
 
 /// A register for a whole number that all chains share. Register 0 is always zero.
 pub(super) type Counter = u32;
 
-/// base + stride · counter
+/// base + stride · counter + step · trip
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Offset {
     pub base: i32,
     pub stride: i32,
     pub counter: Counter,
+    /// Zero outside strips.
+    pub step: i32,
+    /// Whether `base` numbers a tile.
+    pub is_tile: bool,
 }
 
 impl Offset {
@@ -28,6 +43,8 @@ impl Offset {
             base: base as i32,
             stride: 0,
             counter: 0,
+            step: 0,
+            is_tile: false,
         }
     }
 }
@@ -42,17 +59,31 @@ pub(super) struct Scalar {
     pub sign: f32,
 }
 
-/// The first row of each is where the result goes.
+/// In a strip, the row `start + weight · index`, with an index from the table of whole numbers.
 #[derive(Clone, Copy, Debug)]
+pub(super) struct Picked {
+    pub start: Row,
+    pub weight: i32,
+    pub index: Offset,
+}
+
+/// The first row of each is where the result goes.
+#[derive(Clone, Debug)]
 pub(super) enum Instruction {
     Splat(Row, Scalar),
     SplatCounter(Row, Counter),
     /// x·a + b
     Affine(Row, Row, Scalar, Scalar),
-    /// y + x·a. This and the next two make sums, regressions and their gradients.
-    AddScaled1(Row, Row, [(Row, Scalar); 1]),
-    AddScaled2(Row, Row, [(Row, Scalar); 2]),
-    AddScaled3(Row, Row, [(Row, Scalar); 3]),
+    /// y + Σ x·a. It makes sums, regressions and their gradients.
+    AddScaled(Row, Row, Vec<(Row, Scalar)>),
+    /// In a strip: the sum of some picked rows, and perhaps one more.
+    Gather(Row, Option<Row>, Vec<Picked>),
+    /// In a strip: adds the last row to each picked one.
+    Scatter(Vec<Picked>, Row),
+    /// In a strip: adds Σ x·a over the trips to each row, where x is the last.
+    Reduce(Vec<(Row, Scalar)>, Row),
+    /// In a strip: adds Σ x·y over the trips.
+    Dot(Row, Row, Row),
     /// x·y
     Product(Row, Row, Row),
     /// z + x·y
@@ -84,4 +115,6 @@ pub(super) enum Instruction {
         start: u32,
     },
     JumpIfZero(Counter, u32),
+    /// A loop of this many trips, in strips.
+    Strips(Counter, Vec<Instruction>),
 }

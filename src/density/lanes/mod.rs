@@ -1,8 +1,10 @@
 //! The CPU executor. It interprets one instruction at a time over a whole block of chains, so
 //! the cost of decoding is shared between their lanes.
 
+mod arithmetic;
 mod emit;
 mod instruction;
+mod operands;
 mod run;
 
 use super::memory::Tables;
@@ -31,6 +33,7 @@ pub struct Workspace {
     width: usize,
     inputs: usize,
     lines: Vec<Line>,
+    tiles: Vec<Line>,
     counters: Vec<i32>,
     /// Each chain's target after a run. It is −∞ where a requirement failed.
     pub targets: Vec<f64>,
@@ -42,9 +45,7 @@ impl<T: Real> Code<T> {
         let mut tables = Tables::default();
         let methods = (programs.iter())
             .map(|&(lockstep, outputs)| match lockstep.obstacle() {
-                None => {
-                    Method::Together(emit::emit(&lockstep.program, inputs, outputs, &mut tables))
-                }
+                None => Method::Together(emit::emit(lockstep, inputs, outputs, &mut tables)),
                 Some(_) => Method::Apart(Box::new(lockstep.clone()), outputs),
             })
             .collect();
@@ -68,15 +69,19 @@ impl<T: Real> Code<T> {
     /// Room for `chains` chains, a multiple of the lanes in a line.
     pub fn workspace(&self, chains: usize) -> Workspace {
         let width = chains / T::LANES;
-        let counters = self.methods.iter().map(|method| match method {
-            Method::Together(routine) => routine.counters,
-            Method::Apart(..) => 0,
-        });
+        let most = |need: fn(&Routine) -> usize| {
+            let needs = self.methods.iter().map(|method| match method {
+                Method::Together(routine) => need(routine),
+                Method::Apart(..) => 0,
+            });
+            needs.max().unwrap_or(0)
+        };
         Workspace {
             width,
             inputs: self.inputs,
             lines: vec![Line::ZERO; self.rows() * width],
-            counters: vec![0; counters.max().unwrap_or(0)],
+            tiles: vec![Line::ZERO; most(|routine| routine.tiles) * instruction::STRIP],
+            counters: vec![0; most(|routine| routine.counters)],
             targets: vec![0.0; chains],
         }
     }

@@ -4,6 +4,7 @@
 //! fixed values is a constant, a loop counter, an element of data, or an index that is affine in
 //! those. So the lockstep executors do no other arithmetic on data.
 
+mod compress;
 mod facts;
 mod fuse;
 mod gradient;
@@ -53,7 +54,7 @@ impl Observer for usize {
 }
 
 impl Lockstep {
-    /// Checks all that depends on data alone, folds it, and fuses loops.
+    /// Checks all that depends on data alone, folds it, and fuses and shortens loops.
     pub fn new(source: &Program) -> Result<Lockstep, Failure> {
         let plain = tidy(source);
         let mut masked = plain.clone();
@@ -79,7 +80,11 @@ impl Lockstep {
         };
         // Fusing can bring data-only terms together, and unrolling can expose more to fuse.
         let fused = tidy(&fuse::fuse(tidy(&program)));
-        Lockstep::finish(&fuse::fuse(fused), constant)
+        let long = Lockstep::finish(&fuse::fuse(fused), constant)?;
+        match compress::compress(&long.program) {
+            Some(short) => Lockstep::finish(&short, long.constant),
+            None => Ok(long),
+        }
     }
 
     fn apart(program: Program, obstacle: Failure) -> Lockstep {

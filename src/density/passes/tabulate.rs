@@ -256,14 +256,9 @@ impl<'p> Tabulator<'p> {
     /// The entry of a table for the current trip.
     fn look_up(&mut self, table: Vec<f64>) -> Value {
         let out = &mut self.rewriter.out;
-        let first = table.first().copied().unwrap_or(0.0);
         match self.position {
-            Some(position) if table.iter().any(|&entry| entry != first) => {
-                let extent = table.len();
-                let array = out.array(Array::new(Role::Data(table.into()), &[extent]));
-                out.load(array, &[position])
-            }
-            _ => out.constant(first),
+            Some(position) => out.look_up(table, position),
+            None => out.constant(table.first().copied().unwrap_or(0.0)),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What each site of a density program stands for, so that a failure can be explained.
 
 use crate::density::Site;
-use crate::density::reference::{Cause, Failure, MOST_TRIPS};
+use crate::density::reference::{Cause, Failure, MOST_TRIPS, WHILE_WEIGHT};
 use crate::stan::diagnostic::{Diagnostic, Span, show_number};
 use std::collections::HashMap;
 
@@ -53,7 +53,10 @@ impl Sites {
                 .collect()
             }
             Cause::Extents(extents) => format!("an array cannot have the sizes {extents:?}"),
-            Cause::Endless => format!("the loops have not ended after {MOST_TRIPS} trips"),
+            Cause::Endless => format!(
+                "the loops have not ended after {MOST_TRIPS} trips, or {} of a `while` loop",
+                MOST_TRIPS / WHILE_WEIGHT
+            ),
             Cause::OutOfBounds => "an index falls outside its variable".to_owned(),
             Cause::NotLockstep => "takes steps that depend on the parameters".to_owned(),
         };

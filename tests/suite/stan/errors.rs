@@ -105,6 +105,10 @@ fn what_passes_a_limit_is_refused() {
             "levels deep",
         ),
         (format!("model {}", "{".repeat(100_000)), "levels deep"),
+        (
+            "transformed data { while (1) { } }".to_owned(),
+            "have not ended",
+        ),
         (" ".repeat(2 << 20), "at most 1048576 bytes"),
         (
             "parameters { matrix[100000, 100000] m; }".to_owned(),
@@ -154,7 +158,7 @@ pub fn damaged(text: &str, random: &mut impl Rng) -> String {
 fn damaged_programs_never_panic() {
     let rounds = std::env::var("MANYCHAIN_FUZZ").map_or(250, |text| text.parse().unwrap());
     let (mut random, mut outcomes) = (Xoshiro256PlusPlus::seed_from_u64(1), [0; 2]);
-    // A damaged `while` may run to the limit on trips, which takes a minute.
+    // A damaged `while` may run to the limit on trips, which takes seconds.
     for (_, program, _) in programs::programs().filter(|one| !one.1.contains("while")) {
         for _ in 0..rounds {
             let text = damaged(program, &mut random);

@@ -4,7 +4,7 @@ use crate::harness::{finished, manychain};
 use serde_json::Value;
 
 crate::tests![
-    a_million_observations: Patience,
+    a_million_observations,
     a_million_observations_with_no_sufficient_statistic: Patience,
     five_million_trials,
     counts_near_ten_million,

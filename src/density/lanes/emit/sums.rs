@@ -7,6 +7,7 @@ use super::*;
 struct Terms {
     /// A row that is added as it is, and so can start the sum for free.
     plain: Option<Row>,
+    picked: Vec<Picked>,
     scaled: Vec<(Row, Scalar)>,
     products: Vec<(Row, Row, bool)>,
     shifts: Vec<Scalar>,
@@ -22,7 +23,7 @@ impl Emitter<'_> {
             )
         };
         let op = self.program.op(value);
-        let is_term = is_sum(op) || matches!(op, Op::Binary(Binary::Mul, ..));
+        let is_term = is_sum(op) || matches!(op, Op::Load(_) | Op::Binary(Binary::Mul, ..));
         match user {
             Statement::Store(..) => true,
             Statement::Add(..) | Statement::Target(_) => is_term,
@@ -44,6 +45,9 @@ impl Emitter<'_> {
             Op::Binary(Binary::Mul, x, y) if self.is_delayed(value) && self.is_scalar(y) => {
                 (self.row(x), self.scalar(y, 1.0))
             }
+            Op::Binary(Binary::Mul, x, y) if self.is_delayed(value) && self.is_scalar(x) => {
+                (self.row(y), self.scalar(x, 1.0))
+            }
             _ => (self.row(value), self.constant(1.0)),
         }
     }
@@ -57,6 +61,13 @@ impl Emitter<'_> {
         self.collect(&mut terms, value, 1.0);
         let partial = self.temporary_row();
         let mut instructions = Vec::new();
+        for group in terms.picked.chunks(MOST_TERMS) {
+            instructions.push(Instruction::Gather(
+                partial,
+                terms.plain.replace(partial),
+                group.to_vec(),
+            ));
+        }
         let mut sum = match terms.plain {
             Some(row) => row,
             None => {
@@ -65,12 +76,8 @@ impl Emitter<'_> {
             }
         };
         let mut next = || std::mem::replace(&mut sum, partial);
-        for group in terms.scaled.chunks(3) {
-            instructions.push(match *group {
-                [a, b, c] => Instruction::AddScaled3(partial, next(), [a, b, c]),
-                [a, b] => Instruction::AddScaled2(partial, next(), [a, b]),
-                _ => Instruction::AddScaled1(partial, next(), [group[0]]),
-            });
+        for group in terms.scaled.chunks(MOST_TERMS) {
+            instructions.push(Instruction::AddScaled(partial, next(), group.to_vec()));
         }
         for (x, y, subtracted) in terms.products {
             instructions.push(match subtracted {
@@ -91,9 +98,8 @@ impl Emitter<'_> {
             Some(
                 Instruction::Splat(result, ..)
                 | Instruction::Affine(result, ..)
-                | Instruction::AddScaled1(result, ..)
-                | Instruction::AddScaled2(result, ..)
-                | Instruction::AddScaled3(result, ..)
+                | Instruction::AddScaled(result, ..)
+                | Instruction::Gather(result, ..)
                 | Instruction::Product(result, ..)
                 | Instruction::AddProduct(result, ..)
                 | Instruction::SubtractProduct(result, ..),
@@ -124,6 +130,7 @@ impl Emitter<'_> {
         let delayed = self.is_delayed(value);
         match *self.program.op(value) {
             _ if self.is_scalar(value) => terms.shifts.push(self.scalar(value, sign)),
+            Op::Load(ref place) if delayed && sign > 0.0 => terms.picked.push(self.picked(place)),
             Op::Unary(Unary::Neg, x) if delayed => self.collect(terms, x, -sign),
             Op::Binary(op @ (Binary::Add | Binary::Sub), x, y) if delayed => {
                 self.collect(terms, x, sign);
