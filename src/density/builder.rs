@@ -68,6 +68,14 @@ impl Builder {
         self.program.constant(value)
     }
 
+    /// What a value is the square root of, if it is written as one.
+    pub fn radicand(&self, value: Value) -> Option<Value> {
+        match *self.program.op(value) {
+            Op::Unary(Unary::Sqrt, x) => Some(x),
+            _ => None,
+        }
+    }
+
     pub fn unary(&mut self, op: Unary, x: Value) -> Value {
         match self.as_constant(x) {
             Some(x) => self.constant(op.apply(x)),

@@ -75,30 +75,41 @@ pub struct Tables {
     pub reals: Vec<f64>,
     pub wholes: Vec<i32>,
     /// By the address of the array's numbers, which the entry keeps alive, and by its use.
-    starts: HashMap<(usize, bool), Entry>,
+    starts: HashMap<(usize, Use), Entry>,
 }
 
 type Entry = (usize, Arc<[f64]>);
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Use {
+    Whole,
+    Real,
+    Negated,
+}
+
 impl Tables {
     /// The offset of an element of data in `wholes` if it `steers`, else in `reals`.
     pub(super) fn address(&mut self, program: &Program, place: &Place, steers: bool) -> Affine {
+        self.address_for(program, place, if steers { Use::Whole } else { Use::Real })
+    }
+
+    pub(super) fn address_for(&mut self, program: &Program, place: &Place, way: Use) -> Affine {
         let Role::Data(numbers) = &program.array(place.array).role else {
             unreachable!("every fixed array is data by now");
         };
-        let entry = self.starts.entry((numbers.as_ptr() as usize, steers));
+        let entry = self.starts.entry((numbers.as_ptr() as usize, way));
         let (start, _) = entry.or_insert_with(|| {
-            let start = if steers {
+            match way {
+                Use::Whole => self.wholes.extend(numbers.iter().map(|&x| x as i32)),
+                Use::Real => self.reals.extend_from_slice(numbers),
+                Use::Negated => self.reals.extend(numbers.iter().map(|&x| -x)),
+            }
+            let end = if way == Use::Whole {
                 self.wholes.len()
             } else {
                 self.reals.len()
             };
-            if steers {
-                self.wholes.extend(numbers.iter().map(|&x| x as i32));
-            } else {
-                self.reals.extend_from_slice(numbers);
-            }
-            (start, numbers.clone())
+            (end - numbers.len(), numbers.clone())
         });
         program.address(place, *start)
     }

@@ -58,8 +58,13 @@ pub fn exp<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
     // At these limits the exponent field below is all zeros or all ones: 0 or infinity.
     let lowest = T::splat(simd, -T::EXPONENT_BIAS * LN_2);
     let highest = T::splat(simd, (T::EXPONENT_BIAS + 1.0) * LN_2);
-    let x = x.simd_lt(lowest).select(lowest, x);
-    let x = x.simd_gt(highest).select(highest, x);
+    // On these two, the least or greatest of a number and then a NaN is the NaN.
+    let x = if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+        highest.min(lowest.max(x))
+    } else {
+        x.simd_gt(highest)
+            .select(highest, x.simd_lt(lowest).select(lowest, x))
+    };
     // Adding this rounds x / ln 2 to a whole n, and leaves n + bias in the lowest bits.
     let rounder = T::splat(
         simd,

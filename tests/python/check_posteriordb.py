@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 
 POINTS = 4
 # Points are drawn within this distance of zero. Later ones serve where the model rejects.
-RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8  + [2.0] * 40
+RADII = [1.0] * 8 + [0.3] * 8 + [0.03] * 8 + [2.0] * 40
 # The last resort is a point near zero with one coordinate this far out.
 FAR = 6.0
 EXECUTORS = {

@@ -1,6 +1,6 @@
 """Samples each posterior that has reference draws, with default settings, and compares.
 
-usage: check_reference_posteriors.py MANYCHAIN POSTERIOR_DATABASE SUMMARIES [--only REGEX] [-- FLAG...]
+usage: check_reference_posteriors.py MANYCHAIN DATABASE SUMMARIES [--only REGEX] [-- FLAG...]
 
 SUMMARIES holds one NAME.json for each posterior, with the `mean`, `sd` and `mcse_mean` of each of
 its `parameters`. A run matches if its verdict is `converged`, every mean is within 4.5 combined

@@ -55,6 +55,7 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                 let trip = T::splat(simd, self.counter(counter).get().into());
                 set!(self, to, |;| trip);
             }
+            Instruction::Scale(to, x, a) => set!(self, to, |x; a| x * a),
             Instruction::Affine(to, x, a, b) => set!(self, to, |x; a, b| x.mul_add(a, b)),
             Instruction::AddScaled(to, sum, ref terms) => self.add_scaled(to, sum, terms),
             Instruction::Product(to, x, y) => set!(self, to, |x, y;| x * y),
@@ -100,10 +101,7 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
     #[inline(always)]
     fn add_to_target(&self, x: Row, factor: Scalar, targets: &mut [f64]) {
         let (simd, x, factors) = (self.simd, self.lines(x), self.numbers(factor));
-        let (zero, sign) = (
-            f64x8::splat(simd, 0.0),
-            f64x8::splat(simd, factor.sign.into()),
-        );
+        let zero = f64x8::splat(simd, 0.0);
         let mut totals = [zero; 2];
         for at in 0..self.count {
             let ([low, high], factor) = (
@@ -122,9 +120,7 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                     .iter_mut()
                     .zip(totals)
                 {
-                    total
-                        .mul_add(sign, f64x8::from_slice(simd, sums))
-                        .store_slice(sums);
+                    (total + f64x8::from_slice(simd, sums)).store_slice(sums);
                 }
                 totals = [zero; 2];
             }
@@ -139,10 +135,10 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                 $(let ($x, $a) = (self.lines($x.0), self.scalars($x.1));)*
                 // A regression's coefficients stay in registers while its rows go by.
                 if STRIPED $(&& $x.stands_still())* {
-                    $(let $x = T::load(simd, $x.at(0).get()) * $a.sign;)*
+                    $(let $x = T::load(simd, $x.at(0).get());)*
                     for at in 0..self.count {
                         let total = T::load(simd, sum.at(at).get());
-                        $(let total = $x.mul_add($a.unsigned(at), total);)*
+                        $(let total = $x.mul_add($a.at(at), total);)*
                         to.at(at).set(T::line(simd, total));
                     }
                 } else {
@@ -195,21 +191,24 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                         $(let ($to, mut $total) = ((self.lines($to.0).at(0), self.scalars($to.1)), zero);)*
                         for at in 0..self.count {
                             let x = T::load(simd, x.at(at).get());
-                            $($total = x.mul_add($to.1.unsigned(at), $total);)*
+                            $($total = x.mul_add($to.1.at(at), $total);)*
                         }
-                        $($to.0.set(T::line(simd, $total.mul_add($to.1.sign, T::load(simd, $to.0.get()))));)*
+                        $($to.0.set(T::line(simd, $total + T::load(simd, $to.0.get())));)*
                     }};
                 }
                 by_length!(sums, work);
             }
-            Instruction::Dot(to, x, y) => {
+            Instruction::Dot(to, x, y, a) => {
                 let (to, x, y, mut total) =
                     (self.lines(to).at(0), self.lines(x), self.lines(y), zero);
                 for at in 0..self.count {
                     total =
                         T::load(simd, x.at(at).get()).mul_add(T::load(simd, y.at(at).get()), total);
                 }
-                to.set(T::line(simd, T::load(simd, to.get()) + total));
+                to.set(T::line(
+                    simd,
+                    total.mul_add(self.scalars(a).at(0), T::load(simd, to.get())),
+                ));
             }
             _ => unreachable!("a strip has no control flow"),
         }

@@ -5,7 +5,7 @@
 //! is used, and straight into its destination.
 
 use super::instruction::*;
-use crate::density::memory::{Affine, Tables};
+use crate::density::memory::{Affine, Tables, Use};
 use crate::density::passes::{Lockstep, Variation};
 use crate::density::primitive::{Binary, Unary};
 use crate::density::program::*;
@@ -137,7 +137,7 @@ impl Emitter<'_> {
                 self.routine.instructions.extend(instructions);
             }
             Statement::Target(term) => {
-                let (row, factor) = self.scaled_row(*term);
+                let (row, factor) = self.scaled_row(*term, 1.0);
                 self.push(Instruction::Target(row, factor));
             }
             Statement::Require { condition, .. } => {
@@ -312,9 +312,9 @@ impl Emitter<'_> {
         match self.program.op(value) {
             Op::Constant(bits) => self.constant(f64::from_bits(*bits) * f64::from(sign)),
             Op::Load(place) => {
-                let address = self.tables.address(self.program, place, false);
-                let offset = self.offset(&address);
-                Scalar { offset, sign }
+                let way = if sign < 0.0 { Use::Negated } else { Use::Real };
+                let address = self.tables.address_for(self.program, place, way);
+                self.offset(&address)
             }
             _ => unreachable!("all other arithmetic on data is folded by now"),
         }
@@ -325,10 +325,7 @@ impl Emitter<'_> {
             self.tables.reals.push(number);
             self.tables.reals.len() - 1
         });
-        Scalar {
-            offset: Offset::fixed(at),
-            sign: 1.0,
-        }
+        Offset::fixed(at)
     }
 
     fn element(&mut self, place: &Place) -> Row {

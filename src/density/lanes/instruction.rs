@@ -52,12 +52,8 @@ impl Offset {
 /// A row of the workspace.
 pub(super) type Row = Offset;
 
-/// An entry of the table of reals, the same for all chains, times a sign.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Scalar {
-    pub offset: Offset,
-    pub sign: f32,
-}
+/// An entry of the table of reals, the same for all chains.
+pub(super) type Scalar = Offset;
 
 /// In a strip, the row `start + weight · index`, with an index from the table of whole numbers.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +68,8 @@ pub(super) struct Picked {
 pub(super) enum Instruction {
     Splat(Row, Scalar),
     SplatCounter(Row, Counter),
+    /// x·a
+    Scale(Row, Row, Scalar),
     /// x·a + b
     Affine(Row, Row, Scalar, Scalar),
     /// y + Σ x·a. It makes sums, regressions and their gradients.
@@ -82,8 +80,8 @@ pub(super) enum Instruction {
     Scatter(Vec<Picked>, Row),
     /// In a strip: adds Σ x·a over the trips to each row, where x is the last.
     Reduce(Vec<(Row, Scalar)>, Row),
-    /// In a strip: adds Σ x·y over the trips.
-    Dot(Row, Row, Row),
+    /// In a strip: adds a · Σ x·y over the trips.
+    Dot(Row, Row, Row, Scalar),
     /// x·y
     Product(Row, Row, Row),
     /// z + x·y

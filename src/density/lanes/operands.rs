@@ -80,12 +80,11 @@ pub(super) struct Scalars<'a, T: Real, S: Simd, const STRIPED: bool> {
     simd: S,
     series: Series<'a, T>,
     first: T,
-    pub sign: Vector<T, S>,
 }
 
 impl<T: Real, S: Simd, const STRIPED: bool> Scalars<'_, T, S, STRIPED> {
     #[inline(always)]
-    pub fn unsigned(&self, nth: usize) -> Vector<T, S> {
+    pub fn at(&self, nth: usize) -> Vector<T, S> {
         Vector::<T, S>::splat(
             self.simd,
             if STRIPED {
@@ -94,11 +93,6 @@ impl<T: Real, S: Simd, const STRIPED: bool> Scalars<'_, T, S, STRIPED> {
                 self.first
             },
         )
-    }
-
-    #[inline(always)]
-    pub fn at(&self, nth: usize) -> Vector<T, S> {
-        self.unsigned(nth) * self.sign
     }
 }
 
@@ -167,19 +161,17 @@ impl<'a, T: Real, S: Simd, const STRIPED: bool> View<'a, T, S, STRIPED> {
 
     #[inline(always)]
     pub fn scalars(&self, scalar: Scalar) -> Scalars<'a, T, S, STRIPED> {
-        let series = self.entries(self.memory.reals, scalar.offset);
+        let series = self.numbers(scalar);
         Scalars {
             simd: self.simd,
             first: *series.at(0),
             series,
-            sign: T::splat(self.simd, scalar.sign.into()),
         }
     }
 
-    /// The scalars without their sign.
     #[inline(always)]
     pub fn numbers(&self, scalar: Scalar) -> Series<'a, T> {
-        self.entries(self.memory.reals, scalar.offset)
+        self.entries(self.memory.reals, scalar)
     }
 
     #[inline(always)]

@@ -26,6 +26,9 @@ use prune::{Keep, prune};
 use simplify::simplify;
 use tabulate::tabulate;
 
+/// From this many trips, an outermost loop is not unrolled, and the CPU runs a loop in strips.
+pub(super) const LONG_LOOP: usize = 16;
+
 /// A program that the lockstep executors can run. One that has an [obstacle](Lockstep::obstacle)
 /// runs on the CPU only, one chain after another.
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
 //! Forwards stores to loads, unrolls short loops, and splits the target into terms so that each
 //! is added in the outermost loop that it depends on.
 
-use super::Variation;
 use super::rewrite::Rewriter;
+use super::{LONG_LOOP, Variation};
 use crate::density::primitive::{Binary, Unary};
 use crate::density::program::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -67,7 +67,10 @@ impl<'p> Simplifier<'p> {
                 trips: Trips::Count(count),
                 body,
             } => match self.as_constant(*count).map(|count| count as usize) {
-                Some(count) if is_short(count, self.size(body)) => {
+                Some(count)
+                    if is_short(count, self.size(body))
+                        && (count < LONG_LOOP || self.rewriter.out.depth() > 0) =>
+                {
                     for trip in 0..count {
                         let trip = self.rewriter.out.constant(trip as f64);
                         self.rewriter.values[*counter] = Some(trip);

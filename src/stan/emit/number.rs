@@ -79,6 +79,11 @@ impl<'c> Num<'c> {
         self.code.builder.borrow().as_constant(self.value)
     }
 
+    pub fn radicand(self) -> Option<Num<'c>> {
+        let value = self.code.builder.borrow().radicand(self.value)?;
+        Some(Num { value, ..self })
+    }
+
     pub fn pow(self, exponent: impl Operand<'c>) -> Num<'c> {
         self.binary(Binary::Pow, exponent)
     }
@@ -196,7 +201,8 @@ impl<'c> Num<'c> {
     pub fn times_log(self, y: Num<'c>) -> Num<'c> {
         match self.constant() {
             Some(0.0) => self,
-            _ => self * self.is_zero().and(y.is_zero()).select(1.0, y).log(),
+            // In this order, the test folds away for data that has no zero.
+            _ => self * y.is_zero().select(self.is_zero(), 0.0).select(1.0, y).log(),
         }
     }
 

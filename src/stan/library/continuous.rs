@@ -51,7 +51,12 @@ fn symmetric(table: &mut Table) {
         .draw(|code, []| normal(code));
     table
         .law("normal", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
-            standard_normal(standardised(y, mu, sigma)) - sigma.log()
+            // A model that is written with a variance needs no root for its gradient.
+            let square = match sigma.radicand() {
+                Some(variance) => (y - mu).square() * (1.0 / variance),
+                None => standardised(y, mu, sigma).square(),
+            };
+            -0.5 * square - LOG_ROOT_TAU - sigma.log()
         })
         .tails(|[y, mu, sigma]| tails::normal(standardised(y, mu, sigma)))
         .draw(|code, [mu, sigma]| mu + sigma * normal(code))
@@ -173,7 +178,7 @@ fn bounded(table: &mut Table) {
         high - low
     }
     fn beta<'c>(y: Num<'c>, a: Num<'c>, b: Num<'c>) -> Num<'c> {
-        let log_rest = (-b.equals(1.0).and(y.equals(1.0)).select(0.0, y)).log1p();
+        let log_rest = (-y.equals(1.0).select(b.equals(1.0), 0.0).select(0.0, y)).log1p();
         (a - 1.0).times_log(y) + (b - 1.0) * log_rest - log_beta(a, b)
     }
     let ends = [VARIATE, ("lower bound", Finite), ("upper bound", Finite)];

@@ -98,8 +98,9 @@ const PREDICTORS: [&str; 4] = [
     "(e[g[n]] + m[h[n], 1] + m[g[n], 2] * x[n] - e[h[n]])",
     "(X[n] * e + #)",
 ];
-const STATEMENTS: [&str; 17] = [
+const STATEMENTS: [&str; 18] = [
     "target += #;",
+    "x[n] ~ normal($, sqrt(1 + square(#)));",
     "target += x[n] * #;",
     "x[n] ~ normal($, exp(b));",
     "x[n] ~ normal($, exp(e[h[n]]));",

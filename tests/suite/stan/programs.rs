@@ -8,6 +8,7 @@ crate::tests![
     programs_match_in_shaders: Adapter,
     initial_values_give_back_their_point,
     a_rejected_point_has_no_density,
+    a_nan_is_not_lost,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
 ];
@@ -117,6 +118,31 @@ fn a_rejected_point_has_no_density() {
             .map(|one| one.log_density.is_finite())
             .collect();
         assert_eq!(finite, [true, false, false, false, false], "{executor:?}");
+    }
+}
+
+fn a_nan_is_not_lost() {
+    for function in [
+        "exp",
+        "expm1",
+        "inv_logit",
+        "log1p_exp",
+        "log",
+        "log1p",
+        "lgamma",
+        "Phi",
+    ] {
+        let compiled = compile(
+            &format!("parameters {{ real x; }} model {{ target += {function}(1 - sqrt(x)); }}"),
+            "",
+        );
+        for executor in CPU {
+            let found = executor.run(&compiled, &[vec![-1.0]]).unwrap();
+            assert!(
+                !found[0].log_density.is_finite(),
+                "{function}, {executor:?}"
+            );
+        }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::*;
 
-crate::tests![neither_shader_nor_scratch_grows_with_the_rows];
+crate::tests![
+    neither_shader_nor_scratch_grows_with_the_rows,
+    sufficient_statistics_replace_the_rows
+];
 
 fn with_rows(rows: usize, model: &str) -> Compiled {
     let program = format!(
@@ -38,5 +41,22 @@ fn neither_shader_nor_scratch_grows_with_the_rows() {
             few == many && many.1 < 200,
             "{few:?} became {many:?} in {model}"
         );
+    }
+}
+
+fn sufficient_statistics_replace_the_rows() {
+    let statements = [
+        "y ~ normal(a + X * b, s);",
+        "y ~ normal(r[g] + x * b[1], sqrt(exp(r[g])));",
+        "exp(y) ~ gamma(s, exp(a));",
+        "hit ~ bernoulli_logit(r[g] + X[ : , 3] * a);",
+        "real total = normal_id_glm_lpdf(y | X, a, b, s); target += total;",
+    ];
+    for statement in statements {
+        let numbers = with_rows(9000, &format!("model {{ {statement} }}"))
+            .shader()
+            .reals
+            .len();
+        assert!(numbers < 500, "{numbers} numbers are left of {statement}");
     }
 }

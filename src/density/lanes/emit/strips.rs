@@ -1,10 +1,8 @@
 //! Emits a loop so that each instruction runs over a strip of trips before the next one starts.
 
 use super::*;
+use crate::density::passes::LONG_LOOP;
 use std::collections::BTreeSet;
-
-/// A shorter loop runs trip by trip.
-const FEWEST_TRIPS: usize = 16;
 
 /// The loop that is being emitted.
 pub(super) struct Strip {
@@ -59,7 +57,7 @@ impl Emitter<'_> {
             usize::from(steps) + picks <= 1
                 && !ways.entry(place.array).or_insert(fitting).is_empty()
         };
-        self.most_trips[counter] >= FEWEST_TRIPS && body.iter().all(&mut suits)
+        self.most_trips[counter] >= LONG_LOOP && body.iter().all(&mut suits)
     }
 
     pub(super) fn in_strips(&mut self, counter: Value, limit: Counter, body: &Block) {
@@ -120,17 +118,23 @@ impl Emitter<'_> {
         {
             return false;
         }
-        let instruction = match *self.program.op(value) {
+        let (size, sign) = self.without_negations(value, 1.0);
+        let instruction = match *self.program.op(size) {
             _ if self.is_picked(place) => {
                 Instruction::Scatter(vec![self.picked(place)], self.row(value))
             }
             Op::Binary(Binary::Mul, x, y)
-                if self.is_delayed(value) && self.varies[x] && self.varies[y] =>
+                if self.is_delayed(size) && self.varies[x] && self.varies[y] =>
             {
-                Instruction::Dot(self.element(place), self.row(x), self.row(y))
+                Instruction::Dot(
+                    self.element(place),
+                    self.row(x),
+                    self.row(y),
+                    self.constant(sign.into()),
+                )
             }
             _ => {
-                let (x, factor) = self.scaled_row(value);
+                let (x, factor) = self.scaled_row(value, 1.0);
                 Instruction::Reduce(vec![(self.element(place), factor)], x)
             }
         };

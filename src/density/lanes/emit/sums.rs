@@ -33,22 +33,27 @@ impl Emitter<'_> {
     }
 
     pub(super) fn copy(&mut self, to: Row, from: Row) -> Instruction {
-        Instruction::Affine(to, from, self.constant(1.0), self.constant(-0.0))
+        Instruction::Scale(to, from, self.constant(1.0))
     }
 
-    /// Uses a value once, as a row times a scalar.
-    pub(super) fn scaled_row(&mut self, value: Value) -> (Row, Scalar) {
+    /// Uses a value once, with a sign, as a row times a scalar.
+    pub(super) fn scaled_row(&mut self, value: Value, sign: f32) -> (Row, Scalar) {
+        let (value, sign) = self.without_negations(value, sign);
         match *self.program.op(value) {
-            Op::Unary(Unary::Neg, x) if self.is_delayed(value) => {
-                (self.row(x), self.constant(-1.0))
+            Op::Binary(Binary::Mul, x, y)
+                if self.is_delayed(value) && (self.is_scalar(x) || self.is_scalar(y)) =>
+            {
+                let (x, y) = if self.is_scalar(x) { (y, x) } else { (x, y) };
+                (self.row(x), self.scalar(y, sign))
             }
-            Op::Binary(Binary::Mul, x, y) if self.is_delayed(value) && self.is_scalar(y) => {
-                (self.row(x), self.scalar(y, 1.0))
-            }
-            Op::Binary(Binary::Mul, x, y) if self.is_delayed(value) && self.is_scalar(x) => {
-                (self.row(y), self.scalar(x, 1.0))
-            }
-            _ => (self.row(value), self.constant(1.0)),
+            _ => (self.row(value), self.constant(sign.into())),
+        }
+    }
+
+    pub(super) fn without_negations(&self, value: Value, sign: f32) -> (Value, f32) {
+        match *self.program.op(value) {
+            Op::Unary(Unary::Neg, x) if self.is_delayed(value) => self.without_negations(x, -sign),
+            _ => (value, sign),
         }
     }
 
@@ -97,6 +102,7 @@ impl Emitter<'_> {
             None => instructions.push(self.copy(to, sum)),
             Some(
                 Instruction::Splat(result, ..)
+                | Instruction::Scale(result, ..)
                 | Instruction::Affine(result, ..)
                 | Instruction::AddScaled(result, ..)
                 | Instruction::Gather(result, ..)
@@ -112,8 +118,10 @@ impl Emitter<'_> {
     /// Starts a sum that has no plain row, and takes the terms that it used.
     fn first_term(&mut self, to: Row, terms: &mut Terms) -> Instruction {
         if let Some((x, factor)) = terms.scaled.pop() {
-            let shift = terms.shifts.pop().unwrap_or_else(|| self.constant(-0.0));
-            Instruction::Affine(to, x, factor, shift)
+            match terms.shifts.pop() {
+                Some(shift) => Instruction::Affine(to, x, factor, shift),
+                None => Instruction::Scale(to, x, factor),
+            }
         } else if let Some(at) = terms
             .products
             .iter()

@@ -31,22 +31,21 @@ pub struct Squares<'r> {
 impl<'r> Squares<'r> {
     /// `None` unless the term is such a sum, and gets shorter.
     pub fn of(rows: &'r Rows<'r>, term: &Term) -> Option<Squares<'r>> {
-        let (inner, outer): (Vec<Value>, Vec<Value>) =
-            term.factors.iter().partition(|&&x| rows.is_inside(x));
-        let form = match inner[..] {
-            [square]
-                if let Op::Binary(Binary::Mul, x, y) = *rows.program.op(square)
-                    && x == y =>
-            {
-                x
-            }
-            _ => return None,
+        let root = |factor: Value| match *rows.program.op(factor) {
+            Op::Binary(Binary::Mul, x, y) if x == y && rows.is_inside(x) => Some(x),
+            _ => None,
         };
+        let mut outer = term.factors.clone();
+        let form = root(outer.remove(outer.iter().position(|&x| root(x).is_some())?))?;
         let mut columns = BTreeMap::<_, Vec<Term>>::new();
         for mut part in rows.terms(form, true) {
             part.factors.sort_unstable();
             // The column of data alone comes last, and so ends up as the residual's length.
-            let is_shared = !part.factors.iter().any(|&x| rows.is_inside(x));
+            let is_shared = !part
+                .factors
+                .iter()
+                .chain(&outer)
+                .any(|&x| rows.is_inside(x));
             let order = (
                 is_shared,
                 std::cmp::Reverse(part.factors.len()),
@@ -59,7 +58,7 @@ impl<'r> Squares<'r> {
             .into_iter()
             .map(|((.., factors), parts)| (factors, parts)))
         .unzip();
-        let groups = Groups::new(rows, &columns.concat());
+        let groups = Groups::new(rows, &[columns.concat(), outer.clone()].concat());
         if groups.needed.iter().any(|&value| rows.is_stored(value)) {
             return None;
         }
