@@ -94,9 +94,13 @@ fn compare<const K: usize>() {
     let (mut compiled, mut written) = (f64::INFINITY, f64::INFINITY);
     for _ in 0..300 {
         compiled = compiled.min(seconds(|| code.run(level, 0, &mut workspace)));
-        written = written.min(seconds(
-            || dispatch!(level, simd => by_hand(simd, &rows, &input, &mut output)),
-        ));
+        let plain = seconds(
+            || dispatch!(level, simd => by_hand::<_, K, 1>(simd, &rows, &input, &mut output)),
+        );
+        let blocked = seconds(
+            || dispatch!(level, simd => by_hand::<_, K, 60>(simd, &rows, &input, &mut output)),
+        );
+        written = written.min(plain).min(blocked);
     }
     let mut pairs = lanes::<f32>(workspace.input_and_output(K + 1).1)
         .iter()

@@ -1,7 +1,8 @@
 //! The program form of a log density, its gradient, and the executors that run it.
 //!
 //! ```text
-//! Builder -> Program -> reference, with a tape            one point, f64, any program
+//! Builder -> Program -> reference                         one point, f64, any program
+//!                    -> gang, with a tape                 a few chains, f64, any density
 //!                    -> passes -> Lockstep -> lanes       blocks of chains, f32 or f64
 //!                                          -> wgsl        an invocation for each chain, f32
 //! ```
@@ -9,6 +10,7 @@
 mod algebra;
 pub mod builder;
 mod derivative;
+mod gang;
 pub mod lanes;
 mod memory;
 pub mod model;
@@ -17,7 +19,7 @@ pub mod primitive;
 pub mod program;
 pub mod reference;
 pub mod special;
-mod tape;
+
 mod walk;
 pub mod wgsl;
 

@@ -129,6 +129,7 @@ impl Unary {
 }
 
 impl Binary {
+    #[inline(always)]
     pub fn apply(self, x: f64, y: f64) -> f64 {
         match self {
             Binary::Add => x + y,
@@ -143,6 +144,7 @@ impl Binary {
     }
 
     /// The derivatives in `x` and in `y`, where the value is `result`.
+    #[inline(always)]
     pub fn slopes(self, x: f64, y: f64, result: f64) -> [f64; 2] {
         match self {
             Binary::Add => [1.0, 1.0],

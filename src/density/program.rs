@@ -142,13 +142,14 @@ impl Array {
     }
 
     /// Where an element lies from the array's start, or `None` if it is outside.
+    #[inline(always)]
     pub(super) fn offset(&self, index: impl Iterator<Item = f64>) -> Option<usize> {
         let mut offset = 0;
         for ((at, &extent), stride) in index.zip(&self.extents).zip(&self.strides) {
-            if !(at >= 0.0 && at < extent as f64) {
+            if !(at >= 0.0 && at < extent as i64 as f64) {
                 return None;
             }
-            offset += at as usize * stride;
+            offset += at as i32 as usize * stride;
         }
         Some(offset)
     }

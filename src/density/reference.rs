@@ -16,6 +16,14 @@ pub const MOST_TRIPS: u64 = 1 << 31;
 /// A trip of a `while` loop counts as this many, since it is far more likely to be endless.
 pub const WHILE_WEIGHT: u64 = 64;
 
+pub(super) fn trip_weight(trips: Trips) -> u64 {
+    if let Trips::While(_) = trips {
+        WHILE_WEIGHT
+    } else {
+        1
+    }
+}
+
 /// Why a program stopped or cannot be compiled, and where.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -42,8 +50,8 @@ pub(super) trait Observer {
     fn value(&mut self, _value: Value, _number: f64) {}
     fn declare(&mut self, _array: ArrayId, _shape: &Array) {}
     fn read(&mut self, _array: ArrayId, _offset: usize) {}
-    fn read_input(&mut self, _offset: usize) {}
-    fn write(&mut self, _array: ArrayId, _offset: usize, _value: Value, _adding: bool) {}
+
+    fn write(&mut self, _array: ArrayId, _offset: usize) {}
     fn read_outside(&mut self, _load: Value) {}
     fn target(&mut self, _term: Value, _number: f64) {}
     fn enter_loop(&mut self, _counter: Value) {}
@@ -211,11 +219,7 @@ impl<'p> Machine<'p> {
             Trips::Count(count) => (trip as f64) < self.number(count),
             Trips::While(flag) => self.locals[flag.0 as usize][0] != 0.0,
         } {
-            run.trips += if let Trips::While(_) = trips {
-                WHILE_WEIGHT
-            } else {
-                1
-            };
+            run.trips += trip_weight(trips);
             if run.trips > MOST_TRIPS {
                 return Err(self.program.failure(counter, Cause::Endless));
             }
@@ -237,10 +241,7 @@ impl<'p> Machine<'p> {
                 };
                 match &self.arrays[place.array.0 as usize].role {
                     Role::Data(values) => values[offset],
-                    Role::Input(start) => {
-                        run.observer.read_input(start + offset);
-                        run.input[start + offset]
-                    }
+                    Role::Input(start) => run.input[start + offset],
                     Role::Output(start) => run.output[start + offset],
                     Role::Local => {
                         run.observer.read(place.array, offset);
@@ -296,7 +297,7 @@ impl<'p> Machine<'p> {
                 if adding {
                     run.observer.read(place.array, offset);
                 }
-                run.observer.write(place.array, offset, value, adding);
+                run.observer.write(place.array, offset);
                 &mut self.locals[place.array.0 as usize][offset]
             }
             Role::Data(_) | Role::Input(_) => unreachable!("the array is read-only"),

@@ -99,8 +99,8 @@ impl Compiled {
     pub fn reference(&self, point: &[f64]) -> Evaluation {
         let both = self.program(Routine::DensityAndGradient);
         let mut gradient = vec![0.0; self.dimension()];
-        let target = both.evaluator()(point, &mut gradient);
-        if target.is_err() {
+        let target = both.evaluate(point, &mut gradient);
+        if target.is_none() {
             gradient.fill(f64::NAN);
         }
         Evaluation {

@@ -22,7 +22,7 @@ pub struct Code<T> {
 
 enum Method {
     Together(Routine),
-    /// Chain by chain, with the length of the output.
+    /// In gangs, with the length of the output.
     Apart(Box<Lockstep>, usize),
 }
 

@@ -6,6 +6,7 @@ use super::{Code, Method, Workspace};
 use crate::density::Lockstep;
 use crate::simd::{Line, Real, lanes_mut};
 use fearless_simd::{Level, Simd, dispatch};
+use std::array::from_fn;
 use std::cell::Cell;
 
 impl<T: Real> Code<T> {
@@ -31,24 +32,36 @@ impl<T: Real> Code<T> {
     }
 }
 
-/// Runs the chains one after another on the reference executor. One that is rejected gets NaN
-/// for its output.
+/// Runs the chains in gangs, and those of a gang that gives up one by one. A chain that is
+/// rejected gets NaN for its output.
 fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
+    const GANG: usize = 8;
     let (chains, inputs) = (workspace.chains(), workspace.inputs);
     let (given, results) = lanes_mut::<T>(&mut workspace.lines).split_at_mut(inputs * chains);
-    let (mut evaluator, mut output) = (program.evaluator(), vec![0.0; outputs]);
-    for (chain, target) in workspace.targets.iter_mut().enumerate() {
-        let input: Vec<f64> = (0..inputs)
-            .map(|row| given[row * chains + chain].into())
-            .collect();
-        let found =
-            (input.iter().all(|x| x.is_finite())).then(|| evaluator(&input, &mut output).ok());
-        *target = found.flatten().unwrap_or_else(|| {
-            output.fill(f64::NAN);
-            f64::NEG_INFINITY
+    let (mut gang, mut output) = (program.gang::<GANG>(), vec![[0.0; GANG]; outputs]);
+    for (nth, targets) in workspace
+        .targets
+        .as_chunks_mut::<GANG>()
+        .0
+        .iter_mut()
+        .enumerate()
+    {
+        let rows = given
+            .chunks(chains)
+            .map(|row| from_fn(|lane| row[nth * GANG + lane].into()));
+        let input: Vec<[f64; GANG]> = rows.collect();
+        *targets = gang.run(&input, &mut output).unwrap_or_else(|| {
+            let (mut one, mut own) = (program.gang(), vec![[0.0]; outputs]);
+            from_fn(|lane| {
+                let point: Vec<[f64; 1]> = input.iter().map(|row| [row[lane]]).collect();
+                let target = one.run(&point, &mut own);
+                (output.iter_mut().zip(&own))
+                    .for_each(|(row, &[x])| row[lane] = target.map_or(f64::NAN, |_| x));
+                target.map_or(f64::NEG_INFINITY, |[target]| target)
+            })
         });
-        for (row, &x) in output.iter().enumerate() {
-            results[row * chains + chain] = T::of(x);
+        for (row, numbers) in results.chunks_mut(chains).zip(&output) {
+            row[nth * GANG..][..GANG].copy_from_slice(&numbers.map(T::of));
         }
     }
 }

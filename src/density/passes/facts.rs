@@ -102,7 +102,7 @@ impl<Guest: Observer> Observer for Watchers<'_, Guest> {
         usage.reads_unset |= !std::mem::replace(&mut usage.touched[offset], true);
     }
 
-    fn write(&mut self, array: ArrayId, offset: usize, _: Value, _: bool) {
+    fn write(&mut self, array: ArrayId, offset: usize) {
         let usage = &mut self.0.arrays[array];
         usage.overwritten |= std::mem::replace(&mut usage.touched[offset], true);
     }

@@ -17,10 +17,10 @@ mod variation;
 
 pub(super) use variation::Variation;
 
+use super::gang::Gang;
 use super::primitive::{Binary, Unary};
 use super::program::{Block, Op, Per, Program, Statement, Value};
 use super::reference::{Cause, Failure, Machine, Observer};
-use super::tape::Tape;
 use facts::Facts;
 use prune::{Keep, prune};
 use simplify::simplify;
@@ -30,7 +30,7 @@ use tabulate::tabulate;
 pub(super) const LONG_LOOP: usize = 16;
 
 /// A program that the lockstep executors can run. One that has an [obstacle](Lockstep::obstacle)
-/// runs on the CPU only, one chain after another.
+/// runs on the CPU only, in gangs of a few chains.
 #[derive(Clone, Debug)]
 pub struct Lockstep {
     pub(super) program: Program,
@@ -143,15 +143,22 @@ impl Lockstep {
         }
     }
 
-    /// Runs points on the reference executor: it fills the output, and returns the target.
-    pub fn evaluator(&self) -> impl FnMut(&[f64], &mut [f64]) -> Result<f64, Failure> {
-        let mut machine = Machine::new(&self.program, 0);
-        let taped = self.apart.as_ref().is_some_and(|apart| apart.taped);
-        let mut tape = taped.then(|| Tape::new(&self.program));
-        move |input, output| match &mut tape {
-            Some(tape) => tape.run(&mut machine, input, output),
-            None => machine.run(input, output),
+    /// Runs one point in f64: it fills the output, and returns the target unless that is rejected.
+    pub fn evaluate(&self, input: &[f64], output: &mut [f64]) -> Option<f64> {
+        match self.apart {
+            Some(_) => (self
+                .gang()
+                .run(input.as_chunks::<1>().0, output.as_chunks_mut().0))
+            .map(|[target]| target),
+            None => Machine::new(&self.program, 0).run(input, output).ok(),
         }
+    }
+
+    pub(super) fn gang<const N: usize>(&self) -> Gang<'_, N> {
+        Gang::new(
+            &self.program,
+            self.apart.as_ref().is_some_and(|apart| apart.taped),
+        )
     }
 
     pub fn program(&self) -> &Program {
@@ -159,10 +166,10 @@ impl Lockstep {
     }
 
     /// Roughly how many operations on a lane one run takes. One that calls `exp` or `log` counts
-    /// as six, and one of a chain that runs apart as a hundred.
+    /// as six, and one of a chain that runs apart as forty.
     pub fn operations(&self) -> f64 {
         match &self.apart {
-            Some(apart) => 100.0 * apart.steps as f64,
+            Some(apart) => 40.0 * apart.steps as f64,
             None => self.operations_in(&self.program.body),
         }
     }

@@ -7,7 +7,8 @@ use std::fmt::Write;
 crate::tests![
     every_function_has_a_case,
     values_and_gradients_on_the_cpu,
-    values_and_gradients_in_shaders: Adapter,
+    scalar_functions_in_shaders: Adapter,
+    values_and_gradients_in_shaders: Adapter + Patience,
     random_draws_have_the_right_means,
     the_page_lists_the_table,
 ];
@@ -54,17 +55,24 @@ fn every_function_has_a_case() {
 }
 
 fn values_and_gradients_on_the_cpu() {
-    check(&CPU);
+    check(&CPU, "");
+}
+
+/// These use every primitive. The rest take a software driver more than a minute to compile.
+fn scalar_functions_in_shaders() {
+    check(&[Executor::Shader], "Scalars");
 }
 
 fn values_and_gradients_in_shaders() {
-    check(&[Executor::Shader]);
+    check(&[Executor::Shader], "");
 }
 
 /// One program holds a batch of cases, and each point gives one of them the weight 1.
-fn check(executors: &[Executor]) {
+fn check(executors: &[Executor], section: &str) {
     let (inputs, mut faults) = (point(), String::new());
-    for (title, cases) in sections().filter(|(title, _)| *title != RANDOM) {
+    for (title, cases) in
+        sections().filter(|(title, _)| *title != RANDOM && title.starts_with(section))
+    {
         for batch in cases.chunks(16) {
             let terms: String = (batch.iter().zip(1..))
                 .map(|(case, k)| format!("target += weight[{k}] * digest({});\n", case.expression))

@@ -8,6 +8,7 @@ crate::tests![
     a_million_observations_with_no_sufficient_statistic: Patience,
     five_million_trials,
     counts_near_ten_million,
+    overdispersed_counts_near_a_hundred_million,
     a_narrow_spread_far_from_zero,
     a_jitter_below_single_precision,
 ];
@@ -71,6 +72,14 @@ fn counts_near_ten_million() {
     let program = "parameters { real u; } transformed parameters { real x = exp(u); }
         model { {9998000, 10003000, 9999000} ~ poisson(x); }";
     check(program, 1e7, 3e7f64.sqrt() / 3.0);
+}
+
+/// With a flat prior on its logit, φ / (μ + φ) is Beta(3φ, Σ y), so μ / φ has a beta prime law.
+fn overdispersed_counts_near_a_hundred_million() {
+    let program = "parameters { real u; } transformed parameters { real x = exp(u); }
+        model { {290000000, 300000000, 310000000} ~ neg_binomial_2(x, 500); }";
+    let mean = 500.0 * 9e8 / 1499.0;
+    check(program, mean, mean / 1498f64.sqrt());
 }
 
 fn a_narrow_spread_far_from_zero() {

@@ -9,6 +9,7 @@ crate::tests![
     initial_values_give_back_their_point,
     a_rejected_point_has_no_density,
     a_nan_is_not_lost,
+    chains_on_different_paths_do_not_disturb_each_other,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
 ];
@@ -118,6 +119,39 @@ fn a_rejected_point_has_no_density() {
             .map(|one| one.log_density.is_finite())
             .collect();
         assert_eq!(finite, [true, false, false, false, false], "{executor:?}");
+    }
+}
+
+fn chains_on_different_paths_do_not_disturb_each_other() {
+    let solver = "functions { vector f(real t, vector y, real k) { return [y[2], -k * sin(y[1])]'; } }
+        parameters { vector[4] x; }
+        model {
+          if (x[4] < -0.5) reject(\"no\");
+          real left = 3 + 4 * x[1];
+          while (left > 0.5) { left *= 0.7; target += x[2] > 0 ? log(x[2]) * left : x[3]; }
+          target += ode_rk45_tol(f, x[2 : 3], 0, {1.0, 2.5}, 1e-11, 1e-11, 9999, exp(3 * x[1]))[2, 1];
+        }";
+    for program in [solver, programs().last().unwrap().1] {
+        let compiled = compile(program, "");
+        let points: Vec<Vec<f64>> = (0..16)
+            .map(|k| (1..5).map(|i| f64::from(k * i + i * i).sin()).collect())
+            .collect();
+        for (point, found) in points.iter().zip(
+            Executor::Lanes(Precision::F64)
+                .run(&compiled, &points)
+                .unwrap(),
+        ) {
+            assert_eq!(found.log_density, compiled.reference(point).log_density);
+            if plain_density(&compiled.model, point).is_finite() {
+                let slopes = numerical_gradient(&compiled.model, point, 4);
+                assert!(
+                    distance(&found.gradient, &slopes) < 1e-6 * (1.0 + norm(&slopes)),
+                    "{found:?} {slopes:?}"
+                );
+            } else {
+                assert_eq!(found.log_density, f64::NEG_INFINITY);
+            }
+        }
     }
 }
 
