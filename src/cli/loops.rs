@@ -2,28 +2,21 @@
 
 mod model;
 mod outputs;
+mod plan;
 
-use super::{Anneal, Job, RunArgs, TemperatureArgs, count, execute, tell};
+use super::{Job, RunArgs, TemperatureArgs, execute, tell};
 use crate::ensemble::BLOCK;
 use crate::loops::read::Features;
-use crate::loops::{Dynamics, Model, Parameters, Study};
-use crate::run::{Hardware, Length, Plan, Tempering};
+use crate::loops::{Model, Parameters, Study};
+use crate::run::Plan;
 use crate::{Error, Result};
 use clap::Args;
 use model::{Files, InputArgs, ModelArgs};
 use outputs::{MapArgs, StructureArgs};
+use plan::{LengthArgs, usual_chains};
 use serde_json::{Value, json};
 use std::process::ExitCode;
 use std::time::Instant;
-
-const USUAL_ANNEAL: Anneal = Anneal {
-    hot: 3.0,
-    cold: 1.0,
-};
-const STEPS_BETWEEN_SWAPS: u64 = 5;
-const USUAL_SNAPSHOTS: u64 = 250;
-/// On a CPU, the default ensemble holds about this many extruders.
-const USUAL_EXTRUDERS: usize = 1 << 16;
 
 /// Simulate chromatin loop extrusion on a region, from measured loops or peaks
 #[derive(Args, Debug)]
@@ -44,23 +37,6 @@ pub struct LoopsArgs {
     run: RunArgs,
 }
 
-#[derive(Args, Debug)]
-#[command(next_help_heading = "Length")]
-struct LengthArgs {
-    /// Steps of each chain, cooling and burn-in included. A step is 2K attempted moves
-    #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = count, allow_negative_numbers = true)]
-    steps: usize,
-    /// Steps of cooling [default: a quarter of all]
-    #[arg(long, value_name = "N", conflicts_with = "temperature")]
-    cool_steps: Option<u64>,
-    /// Steps from the end of cooling to the start of sampling [default: a quarter of all]
-    #[arg(long, value_name = "N")]
-    burn_in: Option<u64>,
-    /// Steps from one snapshot to the next [default: for about 250 snapshots]
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
-    every: Option<usize>,
-}
-
 fn finite(text: &str) -> std::result::Result<f64, String> {
     let number = text.trim().parse().ok();
     number
@@ -77,7 +53,6 @@ fn not_negative(text: &str) -> std::result::Result<f64, String> {
 
 pub fn run(args: &LoopsArgs) -> Result<ExitCode> {
     let started = Instant::now();
-    let plan = args.length.plan(&args.temperature, args.model.dynamics)?;
     let structures = args.structures.structures.unwrap_or(0);
     if let Some(chains) = args.run.chains.filter(|&chains| chains < structures) {
         return Err(Error::Input(format!(
@@ -95,13 +70,15 @@ pub fn run(args: &LoopsArgs) -> Result<ExitCode> {
         grid,
         anchors,
     };
+    let plan = args.plan(&parameters, &study.model)?;
     if !args.run.quiet {
         introduce(&study, &features, parameters.extruders);
     }
     let job = Job {
         target: &study,
         planner: &|hardware| Plan {
-            chains: usual_chains(hardware, &parameters).max(structures.next_multiple_of(BLOCK)),
+            chains: usual_chains(hardware, &plan, parameters.extruders)
+                .max(structures.next_multiple_of(BLOCK)),
             ..plan.clone()
         },
         precision: None,
@@ -139,19 +116,6 @@ fn introduce(study: &Study, features: &Features, extruders: usize) {
     }
 }
 
-/// A map of the final step is as precise as the chains are many.
-fn usual_chains(hardware: Hardware, parameters: &Parameters) -> usize {
-    match (hardware, parameters.dynamics) {
-        (Hardware::Cpu, Dynamics::Extrusion) => {
-            1 << (USUAL_EXTRUDERS / parameters.extruders)
-                .clamp(256, 1024)
-                .ilog2()
-        }
-        (Hardware::Cpu | Hardware::SoftwareDriver, _) => 64,
-        (Hardware::Gpu, _) => 8192,
-    }
-}
-
 impl LoopsArgs {
     fn settings(&self, study: &Study, features: &Features, parameters: &Parameters) -> Value {
         let resolved = json!({
@@ -170,46 +134,5 @@ impl LoopsArgs {
         let model = serde_json::to_value(&self.model).unwrap_or_default();
         let parts = [model, resolved].map(|part| part.as_object().cloned());
         Value::Object(parts.into_iter().flatten().flatten().collect())
-    }
-}
-
-impl LengthArgs {
-    /// Driven chains age, so the plan is as long on every device and never stops by itself.
-    fn plan(&self, temperature: &TemperatureArgs, dynamics: Dynamics) -> Result<Plan> {
-        let tempering = match (dynamics, temperature.temper) {
-            (Dynamics::Equilibrium, true) => Tempering::Always(STEPS_BETWEEN_SWAPS),
-            (Dynamics::Equilibrium, false) => Tempering::IfNeeded(STEPS_BETWEEN_SWAPS),
-            (Dynamics::Extrusion, false) => Tempering::Never,
-            (Dynamics::Extrusion, true) => {
-                let cause = "--temper keeps the Boltzmann law, which driven moves do not have. \
-                             It needs --dynamics equilibrium";
-                return Err(Error::Input(cause.into()));
-            }
-        };
-        let steps = self.steps as u64;
-        let cool_steps = self.cool_steps.unwrap_or(steps / 4);
-        let temperature = temperature.resolve(Some(USUAL_ANNEAL), cool_steps)?;
-        let (cooling, burn_in) = (
-            temperature.cooling_steps(),
-            self.burn_in.unwrap_or(steps / 4),
-        );
-        let sampling = steps.saturating_sub(cooling).saturating_sub(burn_in);
-        let every = (self.every).map_or((sampling / USUAL_SNAPSHOTS).max(1), |every| every as u64);
-        if sampling < every {
-            return Err(Error::Input(format!(
-                "--steps {steps} counts the whole run. After {cooling} steps of cooling and \
-                 {burn_in} of burn-in, {sampling} are left, and one snapshot needs {every}. \
-                 Raise --steps"
-            )));
-        }
-        Ok(Plan {
-            temperature,
-            // Spare steps go to burn-in, so that the last snapshot is of the last step.
-            burn_in_steps: burn_in + sampling % every,
-            every,
-            tempering,
-            ages: dynamics == Dynamics::Extrusion,
-            ..Plan::new(BLOCK, Length::Fixed((sampling / every) as usize))
-        })
     }
 }

@@ -34,6 +34,16 @@ impl Model {
         })
     }
 
+    /// The most that a loop's energy depends on where its legs are, at a given length.
+    pub fn deepest_well(&self) -> f64 {
+        let tables = &*self.tables;
+        let terms = [&tables.left, &tables.right]
+            .into_iter()
+            .chain(&tables.pairs);
+        let depth = |term: &Vec<u32>| f64::from(term.iter().copied().fold(0, u32::max));
+        terms.map(depth).sum::<f64>() * tables.unit
+    }
+
     /// As [`Target::start`], on the slow and plain statement of the moves that the kernels are
     /// held to.
     pub fn start_reference(&self, chains: usize, streams: Streams) -> Result<Box<dyn Ensemble>> {

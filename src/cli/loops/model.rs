@@ -41,7 +41,7 @@ pub struct InputArgs {
 pub struct ModelArgs {
     /// The moves
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub dynamics: Dynamics,
+    dynamics: Dynamics,
     /// Extruders [default: one for two anchors, and at most one for five beads]
     #[arg(long, value_name = "K", value_parser = count, allow_negative_numbers = true)]
     extruders: Option<usize>,

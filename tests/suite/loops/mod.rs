@@ -3,6 +3,7 @@
 mod command;
 mod config;
 mod definition;
+mod equilibrium;
 mod exact;
 mod input;
 mod kernels;
@@ -14,6 +15,7 @@ pub fn tests() -> Vec<crate::harness::Test> {
     let modules = [
         command::tests(),
         config::tests(),
+        equilibrium::tests(),
         exact::tests(),
         input::tests(),
         kernels::tests(),
