@@ -8,7 +8,8 @@ BEDPE holds the GM12878 CTCF ChIA-PET loops of hg19 chr22 (GEO GSM1872886). Both
 same moves at temperature 1, for the same number of steps. Times are CPU seconds: for manychain
 those of the whole process, less those of a run of one step, which reads the same input (neither
 side makes a contact map); for LoopSage those of its compiled kernel. The sides take turns, and each
-keeps its best round. The exit status is 1 if they disagree or a ratio misses its target.
+keeps its best round. The exit status is 1 if they disagree, if a ratio misses its target, or if
+the cost of a move grows with the number of extruders.
 """
 
 import argparse
@@ -156,6 +157,19 @@ def compare(binary: Path, bedpe: Path, case: Case) -> bool:
     return gap < 4 and ratio >= case.target
 
 
+def cost_is_flat(binary: Path, bedpe: Path) -> bool:
+    """Times a move among few and among many extruders, over the same number of moves."""
+    costs = []
+    for extruders in (30, 300, 1000):
+        steps = 200 * 3000 // extruders
+        case = Case(17_000_000, 30_000_000, 3000, extruders, steps, 0, 128, 0)
+        rounds = [our_round(binary, bedpe, case) for _ in range(ROUNDS)]
+        costs.append(1e9 / max(each.moves_per_second for each in rounds))
+        print(f"3000 beads, {extruders} extruders: {costs[-1]:.1f} ns a move")
+    # A scan over the extruders would make it 33 times dearer. Crowding changes it a little.
+    return costs[-1] < 1.5 * costs[0]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -169,6 +183,7 @@ def main() -> int:
     logging.disable(logging.CRITICAL)
     binary = arguments.binary.resolve()
     met = [compare(binary, arguments.bedpe, case) for case in CASES]
+    met.append(cost_is_flat(binary, arguments.bedpe))
     return 0 if all(met) else 1
 
 

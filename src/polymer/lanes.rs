@@ -6,8 +6,7 @@
 use super::field::{ATTRACTION_RANGE, Body, Field, REPULSION_RANGE};
 use super::sampler::{Flight, Integrator, Point};
 use crate::Result;
-use crate::simd::math::exp;
-use fearless_simd::{Level, Simd, dispatch, f32x8, f32x16, prelude::*};
+use fearless_simd::{Level, Simd, dispatch, f32x8, prelude::*};
 use rayon::prelude::*;
 
 const TILE: usize = 8;
@@ -110,6 +109,19 @@ fn offset<S: Simd>(lanes: Vector<S>, rows: &Rows, at: usize) -> Vector<S> {
         lanes[1] - rows[1][at],
         lanes[2] - rows[2][at],
     ]
+}
+
+/// exp(−x/2) for x from 0 to 16, as the sixteenth power of a short series.
+#[inline(always)]
+fn half_gaussian<S: Simd>(x: f32x8<S>) -> f32x8<S> {
+    let (small, mut power) = (x * (-1.0 / 32.0), f32x8::splat(x.simd, 1.0 / 5040.0));
+    for term in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        power = power.mul_add(small, 1.0 / term);
+    }
+    for _ in 0..4 {
+        power *= power;
+    }
+    power
 }
 
 #[inline(always)]
@@ -287,8 +299,7 @@ impl<'a> Polymer<'a> {
                         let attracts =
                             is_other & alike & scaled.simd_lt(ATTRACTION_RANGE * ATTRACTION_RANGE);
                         let depth = attraction * self.body.states[other].1;
-                        let power: f32x16<S> = (scaled * -0.5).combine(zero);
-                        let bell = exp::<f32, S>(simd, power).split().0;
+                        let bell = half_gaussian(scaled);
                         slope -= attracts.select(bell * (depth / (width * width)), zero);
                         if ENERGY {
                             energy -= attracts.select((bell - shifts[1]) * depth, zero);

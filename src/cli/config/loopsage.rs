@@ -1,7 +1,7 @@
 //! Reads a LoopSage INI file as settings of `manychain loops`.
 
 use super::Setting;
-use crate::polymer::{BOND_IN_NANOMETRES, KT_IN_KILOJOULES};
+use crate::polymer::{BOND_IN_NANOMETRES, Field, KT_IN_KILOJOULES};
 use std::collections::BTreeMap;
 
 /// LoopSage's keys whose value is that of one of our flags.
@@ -104,6 +104,7 @@ pub fn settings(text: &str) -> Result<(Vec<Setting>, Vec<String>), String> {
     translation.region()?;
     translation.temperature()?;
     translation.structures()?;
+    translation.drop_idle_settings();
     let Translation {
         mut left,
         settings,
@@ -191,14 +192,6 @@ impl Translation {
         if self.is("binding_mode", "contrastive") {
             self.set("contrast", true);
         }
-        for (dependent, flag) in [
-            ("pair-blur", "pair-binding"),
-            ("second-fold", "second-extruders"),
-        ] {
-            if !self.settings.iter().any(|(set, _)| set == flag) {
-                self.settings.retain(|(set, _)| set != dependent);
-            }
-        }
         for (key, flag) in [("bw_files", "track"), ("bw_strengths", "track-energy")] {
             let list = self.left.remove(key).unwrap_or_default();
             let items = list
@@ -208,6 +201,19 @@ impl Translation {
             self.settings.push((flag.to_owned(), items.collect()));
         }
         Ok(())
+    }
+
+    /// LoopSage's files set the strength of a term even where the term is off.
+    fn drop_idle_settings(&mut self) {
+        for (dependent, flag) in [
+            ("pair-blur", "pair-binding"),
+            ("second-fold", "second-extruders"),
+            ("attraction", "potts"),
+        ] {
+            if !self.settings.iter().any(|(set, _)| set == flag) {
+                self.settings.retain(|(set, _)| set != dependent);
+            }
+        }
     }
 
     fn region(&mut self) -> Result<(), String> {
@@ -244,6 +250,7 @@ impl Translation {
             return Ok(());
         }
         self.set("structures", USUAL_STRUCTURES);
+        self.set("attraction", Field::usual(0).attraction);
         for (key, flag, factor) in FORCES {
             if let Some(value) = self.left.remove(key) {
                 let number: f64 =
@@ -251,7 +258,7 @@ impl Translation {
                 self.set(flag, number * factor);
             }
         }
-        if self.switch("do_compartments")? == Some(false) {
+        if self.switch("do_compartments")? != Some(true) {
             self.set("attraction", 0);
         }
         Ok(())

@@ -2,11 +2,11 @@
 
 use super::model::Files;
 use super::not_negative;
-use crate::Result;
 use crate::cli::{count, positive};
 use crate::loops::read::read_contacts;
 use crate::loops::{Grid, Maps, Parameters, Structures, base_pairs};
 use crate::polymer::Field;
+use crate::{Error, Result};
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -48,7 +48,7 @@ pub struct StructureArgs {
     /// The energy of two beads one bond apart [default: 1.48]
     #[arg(long, value_name = "KT", value_parser = strength, requires = "structures")]
     repulsion: Option<f32>,
-    /// The attraction between beads in the same state, with --potts [default: 0.097]
+    /// The attraction between beads in the same state [default: 0.097 with --compartments, else 0]
     #[arg(long, value_name = "KT", value_parser = strength, requires = "structures")]
     attraction: Option<f32>,
     /// The distance over which beads count as in contact
@@ -85,6 +85,12 @@ impl StructureArgs {
         let Some(count) = self.structures else {
             return Ok(None);
         };
+        if parameters.potts.is_none() && self.attraction.is_some_and(|strength| strength > 0.0) {
+            let cause = "--attraction joins beads in the same state, so it needs --potts";
+            return Err(Error::Input(cause.into()));
+        }
+        // States that no compartments order would only pull the whole chain into a ball.
+        let has_field = (parameters.potts.iter().flat_map(|potts| &potts.field)).any(|&h| h != 0.0);
         let usual = Field::usual(parameters.beads());
         let structures = Structures {
             count,
@@ -93,8 +99,11 @@ impl StructureArgs {
                 bending: self.bending.unwrap_or(usual.bending),
                 spring: self.loop_spring.unwrap_or(usual.spring),
                 repulsion: self.repulsion.unwrap_or(usual.repulsion),
-                attraction: (parameters.potts.as_ref())
-                    .map_or(0.0, |_| self.attraction.unwrap_or(usual.attraction)),
+                attraction: self.attraction.unwrap_or(if has_field {
+                    usual.attraction
+                } else {
+                    0.0
+                }),
                 ..usual
             },
             contact_radius: (self.contact_radius as f32).max(1e-6),

@@ -69,8 +69,13 @@ impl Structures {
         let chains = study.last_states(ending).take(self.count);
         let bodies = Vec::from_iter(chains.map(|chain| body(study, &chain)));
         let Some(samples) = self.sample(&bodies, ending)? else {
-            let finding = "The run was stopped before it had its 3D structures. `manychain resume` makes them.";
-            products.findings.push(finding.into());
+            let flag = match summary.stop.is_early() {
+                true => String::new(),
+                false => format!(" --steps {}", summary.steps.total()),
+            };
+            products.findings.push(format!(
+                "The run was stopped before it had its 3D structures. `manychain resume RUN{flag}` makes them."
+            ));
             return Ok(());
         };
         let size = Size::of(&samples);
@@ -158,9 +163,13 @@ fn sentence(size: &Size, count: usize) -> String {
                 .into()
         }
     };
+    let error = match count {
+        1 => " bonds in one structure".to_owned(),
+        _ => format!(" ± {:.2} bonds over {count} structures", size.mcse),
+    };
     format!(
-        "In 3D, {count} structures have a radius of gyration of {:.2} ± {:.2} bonds. {state}",
-        size.mean, size.mcse
+        "In 3D, the radius of gyration is {:.2}{error}. {state}",
+        size.mean
     )
 }
 

@@ -101,7 +101,7 @@ pub fn prominence_near(insulation: &[f32], mut bead: usize) -> f32 {
     prominence(insulation, bead)
 }
 
-/// The beads at which the insulation has a prominent minimum.
+/// The beads at which the insulation has a prominent minimum, or the middle of a level one.
 pub fn boundaries(insulation: &[f32]) -> Vec<usize> {
     let centre = mean(insulation.iter().copied());
     let spread = mean(insulation.iter().map(|score| (score - centre).powi(2))).sqrt();
@@ -109,7 +109,16 @@ pub fn boundaries(insulation: &[f32]) -> Vec<usize> {
         insulation[bead] < insulation[bead - 1]
             && prominence(insulation, bead) > LEAST_PROMINENCE * spread
     };
-    (1..insulation.len()).filter(is_boundary).collect()
+    let middle = |bead: usize| {
+        let level = insulation[bead + 1..]
+            .iter()
+            .take_while(|&&score| score == insulation[bead]);
+        bead + level.count() / 2
+    };
+    (1..insulation.len())
+        .filter(is_boundary)
+        .map(middle)
+        .collect()
 }
 
 /// log₂ of each bead's mean observed/expected with the `length` beads upstream, and then with those

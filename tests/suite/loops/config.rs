@@ -10,6 +10,7 @@ crate::tests![
     one_file_serves_several_commands,
     faults_name_the_file_and_key,
     a_loopsage_file_is_translated,
+    the_example_runs,
 ];
 
 const SHORT: &str =
@@ -102,4 +103,20 @@ fn a_loopsage_file_is_translated() {
     }
     assert_eq!(settings["plan"]["temperature"]["cooling"]["hot"], 2.0);
     assert_eq!(settings["plan"]["every"], 4);
+}
+
+fn the_example_runs() {
+    let (folder, file) = (
+        tempfile::tempdir().unwrap(),
+        EXAMPLE.replace(".bedpe", ".toml"),
+    );
+    let flags = "--steps 100 --trajectories 20 --backend cpu --json".split(' ');
+    let summary = json(&finished(
+        manychain()
+            .current_dir(&folder)
+            .args(["loops", "--config", &file])
+            .args(flags),
+    ));
+    assert_eq!(summary["structures"]["count"], 8);
+    assert_eq!(summary["quantities"][5]["name"], "energy_tracks");
 }
