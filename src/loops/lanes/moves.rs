@@ -20,6 +20,9 @@ use crate::loops::potts::Bonds;
 use crate::rng::Stream;
 use fearless_simd::{Simd, i32x16, mask32x16, prelude::*, u32x16};
 
+/// About one chain of a block takes each move.
+const LANES_AT_ONCE: usize = 2;
+
 impl Block {
     /// Returns the lanes that took the move. Without `OPTIONS`, the model must be plain.
     #[inline(always)]
@@ -58,7 +61,8 @@ impl Block {
             taken = self.without_interleaving(moving, legs, taken);
         }
         let row = &mut self.rows[moving];
-        taken.select(legs, old_legs).store_array(&mut row.legs);
+        let legs = taken.select(legs, old_legs);
+        legs.store_array(&mut row.legs);
         (taken.select(energy, old_energy)).store_array(&mut row.energy);
         self.remap(context, taken, old_legs, legs);
         if bonded.is_some() {
@@ -196,13 +200,20 @@ impl Block {
             right + origins,
         ];
         let mut lanes = taken.to_bitmask();
-        while lanes != 0 {
-            let lane = lanes.trailing_zeros() as usize % BLOCK;
-            for (place, cell) in places.iter().zip([FREE, FREE, LEFT_LEG, RIGHT_LEG]) {
-                // SAFETY: each place is a bead of that lane's map.
-                unsafe { *self.cells.as_mut_ptr().add(place[lane] as u32 as usize) = cell };
+        // A lane that did not move may be written too, to no effect. So the usual few lanes need
+        // no branch, which could not be predicted.
+        loop {
+            for _ in 0..LANES_AT_ONCE {
+                let lane = lanes.trailing_zeros() as usize % BLOCK;
+                for (place, cell) in places.iter().zip([FREE, FREE, LEFT_LEG, RIGHT_LEG]) {
+                    // SAFETY: each place is a bead of that lane's map.
+                    unsafe { *self.cells.as_mut_ptr().add(place[lane] as u32 as usize) = cell };
+                }
+                lanes &= lanes.wrapping_sub(1);
             }
-            lanes &= lanes - 1;
+            if lanes == 0 {
+                break;
+            }
         }
     }
 
