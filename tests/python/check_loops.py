@@ -26,9 +26,7 @@ REGION, BEADS, BEAD_SIZE, STRUCTURES = "chr1:1000000-2000000", 100, 10_000, 3
 
 def loops(binary: Path, folder: Path, *flags: str) -> Any:
     """Runs the example, and returns its summary."""
-    fixed = (
-        f"--region {REGION} --beads {BEADS} --steps 2000 --chains 256 --json --quiet"
-    )
+    fixed = f"--region {REGION} --beads {BEADS} --steps 2000 --chains 256 --json --quiet"
     command = [str(binary), "loops", str(EXAMPLES / "loops.bedpe"), "-o", str(folder)]
     return json.loads(subprocess.check_output([*command, *fixed.split(), *flags]))
 
@@ -55,9 +53,7 @@ def check_cooler(binary: Path, run: Path, store: Any) -> None:
     relative = [np.concatenate([d / d.mean() for d in each]) for each in diagonals]
     expected = stats.pearsonr(*relative).statistic
     assert expected > 0.9, expected
-    np.testing.assert_allclose(
-        agreement["map_observed_expected"]["value"], expected, rtol=1e-4
-    )
+    np.testing.assert_allclose(agreement["map_observed_expected"]["value"], expected, rtol=1e-4)
     near = [stats.pearsonr(a, b).statistic for a, b in list(zip(*diagonals))[:20]]
     np.testing.assert_allclose(other["measured/correlation"][:20], near, rtol=1e-4)
 
@@ -78,9 +74,7 @@ def check_tracks(run: Path, store: Any, summary: Any) -> None:
     counts = np.loadtxt(run / "loops.bedpe", usecols=7)
     np.testing.assert_allclose(counts.sum(), summary["settings"]["extruders"], 1e-5)
 
-    left, right, weight = (
-        store[f"input_loops/{name}"][:] for name in ("left", "right", "weight")
-    )
+    left, right, weight = (store[f"input_loops/{name}"][:] for name in ("left", "right", "weight"))
     contacts, decay = store["contacts/map"][:], store["separations/decay"][:]
     ours = np.log(contacts[left, right] / decay[right - left])
     slope = stats.linregress(np.log(right - left), np.log(weight)).slope
