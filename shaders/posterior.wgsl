@@ -21,6 +21,10 @@ struct Arguments {
     // The chains of one rung, and the numbers in its metric.
     rung_chains: u32,
     metric_size: u32,
+    // For team.wgsl: which generated function, the size of the team, and the loop's table of rows.
+    routine: u32,
+    members: u32,
+    table: u32,
 }
 
 @group(0) @binding(0) var<uniform> args: Arguments;

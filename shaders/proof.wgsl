@@ -23,16 +23,21 @@ struct Job {
 // For each chain, the dispatches that it has finished, and the TRUNCATED flag.
 @group(1) @binding(1) var<storage, read_write> proofs: array<u32>;
 
-// Counts this dispatch as done. Once a driver's loop cap is spent every loop runs just once,
-// so a last short loop, with no closed form, tells whether the earlier ones were whole.
-fn prove(chain: u32) {
+// Once a driver's loop cap is spent every loop runs just once, so a last short loop, with no
+// closed form, tells whether the earlier ones were whole.
+fn loops_were_whole() -> bool {
     var probe = 0u;
     for (var turn = 0u; turn < job.probe_rounds; turn++) {
         probe = probe * probe + 3u;
     }
+    return probe == PROBE_ANSWER;
+}
+
+// Counts this dispatch as done.
+fn prove(chain: u32) {
     let before = proofs[chain];
     let count = (before + 1u) & ~TRUNCATED;
-    proofs[chain] = count | (before & TRUNCATED) | select(TRUNCATED, 0u, probe == PROBE_ANSWER);
+    proofs[chain] = count | (before & TRUNCATED) | select(TRUNCATED, 0u, loops_were_whole());
 }
 
 // Compilers may assume that NaN never occurs, so `x != x` proves nothing.

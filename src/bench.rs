@@ -60,6 +60,8 @@ pub struct Throughput {
     pub seconds: f64,
     /// In the workload's unit, over all chains.
     pub rate: f64,
+    /// The share of that time which a GPU spent in kernels, by its own timestamps.
+    pub busy: Option<f64>,
 }
 
 /// Enough chains to keep the device busy.
@@ -74,6 +76,12 @@ impl Workload {
     /// Warms the chains up for about half of `time`, and times them for the other half.
     pub fn measure(&self, backend: &Backend, time: Duration) -> Result<Throughput> {
         let chains = chains_for(backend);
+        let gpu = match backend {
+            Backend::Gpu(gpu) => Some(std::sync::Arc::new(gpu.timed()?)),
+            Backend::Cpu(_) => None,
+        };
+        let busy_seconds = || gpu.as_ref().map_or(Ok(None), |gpu| gpu.busy_seconds());
+        let backend = &gpu.clone().map_or(backend.clone(), Backend::Gpu);
         let mut ensemble = self.target.start(backend, chains, Streams::new(1))?;
         let betas = vec![1.0; chains];
         let mut timed = |steps, record| -> Result<(Work, f64)> {
@@ -97,6 +105,7 @@ impl Workload {
             }
         };
         let steps = ((half / step_seconds) as u64).max(1);
+        busy_seconds()?;
         let (work, seconds) = timed(
             steps,
             Some(Record {
@@ -109,6 +118,7 @@ impl Workload {
             steps,
             seconds,
             rate: self.unit.count(work) as f64 / seconds,
+            busy: busy_seconds()?.map(|busy| busy / seconds),
         })
     }
 }

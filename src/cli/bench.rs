@@ -101,9 +101,16 @@ fn measure<'a>(device: &'a Device, workload: &'a Workload, time: Duration) -> Ro
 impl Row<'_> {
     fn line(&self, width: usize) -> String {
         let result = match self.throughput {
-            Some(Throughput { chains, rate, .. }) => {
+            Some(Throughput {
+                chains, rate, busy, ..
+            }) => {
                 let unit: &str = self.unit.into();
-                format!("{chains:>6} chains  {:>10.2} million {unit}", rate / 1e6)
+                let busy =
+                    busy.map_or(String::new(), |busy| format!(", {:.0}% busy", 100.0 * busy));
+                format!(
+                    "{chains:>6} chains  {:>10.2} million {unit}{busy}",
+                    rate / 1e6
+                )
             }
             None => format!("failed: {}", self.error.as_deref().unwrap_or_default()),
         };

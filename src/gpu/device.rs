@@ -18,16 +18,18 @@ pub struct Gpu {
     pub(super) queue: wgpu::Queue,
     pub(super) limits: wgpu::Limits,
     pub(super) loop_cap: Option<u32>,
+    pub(super) stopwatch: Option<Arc<super::stopwatch::Stopwatch>>,
     /// The first failure that no call could be blamed for. Nothing is trusted after it.
     fault: Arc<OnceLock<String>>,
 }
 
 impl Gpu {
-    /// Asks for no optional feature, so that a kernel that runs here runs everywhere.
+    /// Asks for no optional feature of shaders, so that a kernel that runs here runs everywhere.
     pub(super) fn unchecked(adapter: &Adapter) -> Result<Gpu> {
         let limits = adapter.handle.limits();
         let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
             required_limits: limits.clone(),
+            required_features: adapter.handle.features() & wgpu::Features::TIMESTAMP_QUERY,
             ..Default::default()
         });
         let (device, queue) = pollster::block_on(request).map_err(|error| {
@@ -47,6 +49,7 @@ impl Gpu {
             queue,
             limits,
             loop_cap: None,
+            stopwatch: None,
             fault,
         })
     }

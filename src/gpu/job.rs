@@ -32,7 +32,8 @@ pub struct Job {
 
 #[derive(Default)]
 struct Pending {
-    entries: Vec<usize>,
+    /// Each with its invocations for a chain.
+    entries: Vec<(usize, u32)>,
     arguments: Vec<u8>,
     cost: u64,
 }
@@ -98,6 +99,17 @@ impl Job {
     /// Queues one dispatch of an entry point. `arguments` fills the uniform at binding 0, and
     /// `cost` is the dispatch's loop iterations, counted as for [`Job::budget`].
     pub fn queue<A: Pod>(&mut self, entry: &str, arguments: &A, cost: u32) -> Result<()> {
+        self.queue_wide(entry, arguments, cost, 1)
+    }
+
+    /// As [`Job::queue`], with so many invocations for each chain, along y. One of them proves.
+    pub fn queue_wide<A: Pod>(
+        &mut self,
+        entry: &str,
+        arguments: &A,
+        cost: u32,
+        width: u32,
+    ) -> Result<()> {
         let Kernel {
             gpu,
             label,
@@ -118,7 +130,7 @@ impl Job {
             self.flush()?;
         }
         let pending = &mut self.pending;
-        pending.entries.push(entry);
+        pending.entries.push((entry, width));
         (pending.arguments).extend_from_slice(bytemuck::bytes_of(arguments));
         (pending.arguments).resize(pending.entries.len() * self.stride, 0);
         pending.cost += u64::from(cost);
@@ -186,12 +198,15 @@ impl Job {
         let gpu = &self.kernel.gpu;
         let index = gpu.submit(|encoder| {
             (gpu.queue).write_buffer(&self.arguments, 0, &pending.arguments);
-            let mut pass = encoder.begin_compute_pass(&Default::default());
+            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                label: None,
+                timestamp_writes: gpu.stopwatch.as_ref().and_then(|watch| watch.next_lap()),
+            });
             pass.set_bind_group(1, &self.groups[1], &[]);
-            for (nth, &entry) in pending.entries.iter().enumerate() {
+            for (nth, &(entry, width)) in pending.entries.iter().enumerate() {
                 pass.set_pipeline(&self.kernel.entries[entry].1);
                 pass.set_bind_group(0, &self.groups[0], &[(nth * self.stride) as u32]);
-                pass.dispatch_workgroups(self.chains.div_ceil(WORKGROUP) as u32, 1, 1);
+                pass.dispatch_workgroups(self.chains.div_ceil(WORKGROUP) as u32, width, 1);
             }
         })?;
         self.await_in_flight()?;

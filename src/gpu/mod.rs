@@ -36,6 +36,7 @@ mod device;
 mod job;
 mod kernel;
 mod pace;
+mod stopwatch;
 
 pub use adapter::{Adapter, adapters, find, open, quiet_drivers};
 pub use buffer::Buffer;

@@ -1,7 +1,7 @@
 //! The ensemble of a posterior: a kernel on some device, and the tuning that steers it.
 
 use super::compiled::{Compiled, Routine};
-use super::kernel::{self, Kernel, Purpose, Steps, Tally, statistic};
+use super::kernel::{self, Kernel, Points, Purpose, Steps, Tally, statistic};
 use super::reference::Reference;
 use super::tuning::{FIRST_STEP_SIZE, LONGEST, Rules, Tuning};
 use super::{Posterior, Sampler, precision, start};
@@ -25,6 +25,8 @@ pub(super) struct Chains {
     memory: Memory,
     /// Each chain's own, which it uses on its approach.
     step_sizes: Vec<f64>,
+    /// Where the chains stand, if that has been read since they last moved.
+    points: Option<Arc<Points>>,
 }
 
 /// What the chains share, and keep in a saved state.
@@ -64,10 +66,24 @@ impl Chains {
                 trees: 0,
                 deepest_trees: 0,
             },
+            points: None,
             step_sizes: vec![FIRST_STEP_SIZE; chains],
         };
         ensemble.send_metrics()?;
         Ok(ensemble)
+    }
+
+    fn points(&mut self) -> Result<Arc<Points>> {
+        let points = match self.points.take() {
+            Some(points) => points,
+            None => Arc::new(self.kernel.points()?),
+        };
+        Ok(self.points.insert(points).clone())
+    }
+
+    fn place(&mut self, positions: &[f64]) -> Result<()> {
+        self.points = None;
+        self.kernel.place(positions)
     }
 
     fn send_metrics(&mut self) -> Result<()> {
@@ -103,7 +119,7 @@ impl Chains {
             step_sizes: &tuning.step_sizes(&self.step_sizes, transition == Sampler::Hmc),
             record: leg.record,
         })?;
-        self.step += leg.steps;
+        (self.step, self.points) = (self.step + leg.steps, None);
         let chains = self.chains() as u64;
         let total = chains * lengths.iter().map(|&length| u64::from(length)).sum::<u64>();
         let (moves, gradients) = match transition {
@@ -119,16 +135,14 @@ impl Chains {
     }
 
     fn learn(&mut self, tally: &Tally) -> Result<()> {
+        let pools = self.memory.tuning.count_step();
+        let points = pools.then(|| self.points()).transpose()?;
         let tuning = &mut self.memory.tuning;
-        let points = tuning
-            .count_step()
-            .then(|| self.kernel.points())
-            .transpose()?;
         let mut stream = self.streams.chain(rng::Purpose::Shared, 0, self.step);
         let lesson = tuning.learn(
             &self.rules,
             tally,
-            points.as_ref(),
+            points.as_deref(),
             &mut self.step_sizes,
             &mut stream,
         );
@@ -245,7 +259,7 @@ impl Ensemble for Chains {
 
     /// On a ladder, q·exp(−β·energy) is π^β·q^w.
     fn energies(&mut self) -> Result<Vec<f64>> {
-        let (points, tuning) = (self.kernel.points()?, &self.memory.tuning);
+        let (points, tuning) = (self.points()?, &self.memory.tuning);
         let constant = self.compiled.constant(Routine::DensityAndGradient);
         let reference = tuning.reference.as_ref().map(|q| (q, q.constant()));
         let energy = |(chain, log_density): (usize, &f64)| {
@@ -266,8 +280,8 @@ impl Ensemble for Chains {
 
     /// The hottest rung of a ladder takes independent draws from its law instead.
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
+        let mut positions = pick_chains(&self.points()?.positions, self.chains(), ancestors);
         let (chains, tuning) = (ancestors.len(), &self.memory.tuning);
-        let mut positions = pick_chains(&self.kernel.points()?.positions, self.chains(), ancestors);
         if let Some(reference) = &tuning.reference {
             for chain in chains - chains / tuning.rungs()..chains {
                 let mut stream =
@@ -279,7 +293,7 @@ impl Ensemble for Chains {
             }
         }
         self.step_sizes = pick_chains(&self.step_sizes, self.chains(), ancestors);
-        self.kernel.place(&positions)
+        self.place(&positions)
     }
 
     fn temper(&mut self, rungs: usize) -> Result<()> {
@@ -304,7 +318,7 @@ impl Ensemble for Chains {
         Ok(State {
             step: self.step,
             chains: self.chains(),
-            reals: [self.kernel.points()?.positions, self.step_sizes.clone()].concat(),
+            reals: [&self.points()?.positions[..], &self.step_sizes].concat(),
             tuning: serde_json::to_value(&self.memory).expect("the tuning is plain data"),
             ..State::default()
         })
@@ -321,7 +335,7 @@ impl Ensemble for Chains {
             .ok_or_else(|| Error::Input("the saved state is not one of this model".to_owned()))?;
         let (positions, step_sizes) = state.reals.split_at(dimension * state.chains);
         (self.step, self.step_sizes) = (state.step, step_sizes.to_vec());
-        self.kernel.place(positions)?;
+        self.place(positions)?;
         self.send_metrics()
     }
 

@@ -9,6 +9,7 @@ use super::moments::Estimate;
 use super::sort::Sorter;
 use rustfft::FftPlanner;
 use statrs::distribution::{ContinuousCDF, Normal};
+use std::hint::select_unpredictable;
 
 const LAGS: usize = 10;
 
@@ -97,7 +98,7 @@ pub struct Profiler {
 pub struct Scratch {
     sorter: Sorter,
     table: Vec<f64>,
-    distances: Vec<f64>,
+    ranks: Vec<u32>,
     planner: FftPlanner<f64>,
 }
 
@@ -106,7 +107,7 @@ impl Default for Scratch {
         Scratch {
             sorter: Sorter::default(),
             table: Vec::new(),
-            distances: Vec::new(),
+            ranks: Vec::new(),
             planner: FftPlanner::new(),
         }
     }
@@ -140,14 +141,14 @@ impl Profiler {
             return profile;
         }
         scratch.sorter.sort(trace);
-        profile.quantiles = [0.05, 0.5, 0.95].map(|p| quantile(trace, &scratch.sorter, p));
+        profile.quantiles = [0.05, 0.5, 0.95].map(|p| quantile(&scratch.sorter.sorted, p));
         if self.shape.draws > 1 {
             let [low, median, high] = profile.quantiles;
-            self.normal_scores(trace, scratch);
+            self.normal_scores(scratch);
             profile.marked = self.marked_draws(trace, &scratch.table);
             profile.rhat = split_rhat(&scratch.table, self.shape.chains);
             profile.ess_bulk = self.ess(scratch);
-            profile.rhat = profile.rhat.max(self.folded_rhat(trace, median, scratch));
+            profile.rhat = profile.rhat.max(self.folded_rhat(median, scratch));
             let [low, high] = [low, high].map(|cut| self.ess_below(cut, trace, scratch));
             profile.ess_tail = low.min(high);
             profile.autocorrelation = self.autocorrelation(trace, &mut scratch.table);
@@ -162,13 +163,9 @@ impl Profiler {
     }
 
     /// Chains that differ in spread disagree about the distance from the median.
-    fn folded_rhat(&self, trace: &[f64], median: f64, scratch: &mut Scratch) -> f64 {
-        let mut distances = std::mem::take(&mut scratch.distances);
-        distances.clear();
-        distances.extend(trace.iter().map(|value| (value - median).abs()));
-        scratch.sorter.fold(trace, median);
-        self.normal_scores(&distances, scratch);
-        scratch.distances = distances;
+    fn folded_rhat(&self, median: f64, scratch: &mut Scratch) -> f64 {
+        scratch.sorter.fold(median);
+        self.normal_scores(scratch);
         split_rhat(&scratch.table, self.shape.chains)
     }
 
@@ -211,30 +208,32 @@ impl Profiler {
 
     /// Fills the scratch table with the normal scores of the ranks. Ties share their mean rank.
     /// The middle draw of an odd trace belongs to neither half, and is not ranked.
-    fn normal_scores(&self, trace: &[f64], scratch: &mut Scratch) {
+    fn normal_scores(&self, scratch: &mut Scratch) {
         let Scratch { sorter, table, .. } = scratch;
-        let ranked = self.scores.len();
-        let middle = ranked / 2..trace.len() - ranked / 2;
-        let in_order = || sorter.indices().filter(|index| !middle.contains(index));
-        table.resize(trace.len(), 0.0);
-        table[middle.clone()].fill(0.0);
-        // Two passes find the first and the last rank of each run of ties, with no branches.
-        let (mut previous, mut first) = (f64::NAN, 0);
-        for (rank, index) in in_order().enumerate() {
-            first = if trace[index] == previous {
-                first
-            } else {
-                rank
-            };
-            previous = trace[index];
-            table[index] = first as f64;
+        let (ranked, count) = (self.scores.len(), self.shape.draws * self.shape.chains);
+        let middle = ranked / 2..count - ranked / 2;
+        if !middle.is_empty() {
+            sorter
+                .sorted
+                .retain(|&(_, index)| !middle.contains(&(index as usize)));
         }
-        let (mut previous, mut last) = (f64::NAN, 0);
-        for (rank, index) in (0..ranked).rev().zip(in_order().rev()) {
-            last = if table[index] == previous { last } else { rank };
-            previous = table[index];
-            let halves = previous as u32 as usize + last;
-            table[index] = match self.scores.get(halves) {
+        table.resize(count, 0.0);
+        table[middle].fill(0.0);
+        // Two passes find the first and the last rank of each run of ties, with no branches.
+        let (firsts, sorted) = (&mut scratch.ranks, &sorter.sorted);
+        let (mut previous, mut first) = (f64::NAN, 0);
+        firsts.clear();
+        firsts.extend(sorted.iter().zip(0..).map(|(&(value, _), rank)| {
+            first = select_unpredictable(value == previous, first, rank);
+            previous = value;
+            first
+        }));
+        let (mut previous, mut last) = (u32::MAX, 0);
+        for (rank, (&first, &(_, index))) in firsts.iter().zip(sorted).enumerate().rev() {
+            last = select_unpredictable(first == previous, last, rank);
+            previous = first;
+            let halves = first as usize + last;
+            table[index as usize] = match self.scores.get(halves) {
                 Some(&score) => score,
                 None => -self.scores[2 * (ranked - 1) - halves],
             };
@@ -285,9 +284,8 @@ impl Profiler {
 }
 
 /// Interpolates between order statistics, as R and NumPy do by default.
-fn quantile(trace: &[f64], sorter: &Sorter, probability: f64) -> f64 {
-    let position = probability * (trace.len() - 1) as f64;
-    let [below, above] =
-        [position.floor(), position.ceil()].map(|rank| trace[sorter.index_of_rank(rank as usize)]);
+fn quantile(sorted: &[(f64, u32)], probability: f64) -> f64 {
+    let position = probability * (sorted.len() - 1) as f64;
+    let [below, above] = [position.floor(), position.ceil()].map(|rank| sorted[rank as usize].0);
     below + position.fract() * (above - below)
 }

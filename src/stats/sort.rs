@@ -10,6 +10,9 @@ pub struct Sorter {
     /// A 32-bit key in the high word, and the value's index in the low word.
     entries: Vec<u64>,
     spare: Vec<u64>,
+    /// Each value with its index, smallest first.
+    pub sorted: Vec<(f64, u32)>,
+    folded: Vec<(f64, u32)>,
 }
 
 impl Sorter {
@@ -21,35 +24,46 @@ impl Sorter {
         let entry = |(index, value): (usize, &f64)| key(value - centre) << 32 | index as u64;
         self.entries.extend(values.iter().enumerate().map(entry));
         self.sort_by_key();
-        for run in self.entries.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
-            if run.len() > 1 {
-                run.sort_unstable_by(|&a, &b| values[index(a)].total_cmp(&values[index(b)]));
-            }
+        self.sorted.clear();
+        (self.sorted).extend(
+            self.entries
+                .iter()
+                .map(|&entry| (values[entry as u32 as usize], entry as u32)),
+        );
+        // Only values that share a key can still be out of order.
+        let mut next = 1;
+        while let Some(offset) = self.sorted[next - 1..]
+            .windows(2)
+            .position(|pair| pair[0].0 > pair[1].0)
+        {
+            let at = next + offset;
+            let shares_key = |entry: &&u64| *entry >> 32 == self.entries[at] >> 32;
+            let start = at
+                - self.entries[..at]
+                    .iter()
+                    .rev()
+                    .take_while(shares_key)
+                    .count();
+            next = at + self.entries[at..].iter().take_while(shares_key).count();
+            self.sorted[start..next].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         }
     }
 
-    /// Orders the same values by their distance from a centre, by merging the two sides.
-    pub fn fold(&mut self, values: &[f64], centre: f64) {
-        let distance = |entry: u64| (values[index(entry)] - centre).abs();
-        let sorted = std::mem::replace(&mut self.entries, std::mem::take(&mut self.spare));
-        self.entries.resize(sorted.len(), 0);
+    /// Replaces the values by their distances from a centre, in order, by merging the two sides.
+    pub fn fold(&mut self, centre: f64) {
+        let sorted = &self.sorted;
+        self.folded.resize(sorted.len(), (0.0, 0));
         let (mut low, mut high) = (0, sorted.len() - 1);
-        for slot in self.entries.iter_mut().rev() {
-            let is_low = distance(sorted[low]) >= distance(sorted[high]);
-            *slot = sorted[if is_low { low } else { high }];
-            (low, high) = (low + usize::from(is_low), high - usize::from(!is_low));
+        for slot in self.folded.iter_mut().rev() {
+            let is_low = centre - sorted[low].0 >= sorted[high].0 - centre;
+            let (value, index) = sorted[std::hint::select_unpredictable(is_low, low, high)];
+            *slot = ((value - centre).abs(), index);
+            (low, high) = (
+                low + usize::from(is_low),
+                high.wrapping_sub(usize::from(!is_low)),
+            );
         }
-        self.spare = sorted;
-    }
-
-    /// The index of the value with this zero-based rank.
-    pub fn index_of_rank(&self, rank: usize) -> usize {
-        index(self.entries[rank])
-    }
-
-    /// The values' indices, smallest value first.
-    pub fn indices(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.entries.iter().map(|&entry| index(entry))
+        std::mem::swap(&mut self.sorted, &mut self.folded);
     }
 
     fn sort_by_key(&mut self) {
@@ -84,8 +98,4 @@ fn key(value: f64) -> u64 {
 
 fn digit(entry: u64, place: usize) -> usize {
     (entry >> (32 + DIGIT_BITS * place as u32)) as usize % BUCKETS
-}
-
-fn index(entry: u64) -> usize {
-    entry as u32 as usize
 }

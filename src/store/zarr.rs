@@ -99,7 +99,8 @@ pub fn write(
         nodes.push(writer.product(array)?);
     }
 
-    let mut root = (GroupBuilder::new().build(writer.store, "/")).map_err(io::Error::other)?;
+    let mut root =
+        (GroupBuilder::new().build(writer.store.clone(), "/")).map_err(io::Error::other)?;
     root.set_consolidated_metadata(Some(ConsolidatedMetadata {
         metadata: nodes.into_iter().collect(),
         ..ConsolidatedMetadata::default()
@@ -116,7 +117,13 @@ pub fn write(
     };
     root.attributes_mut()
         .insert(HEADER.to_owned(), serde_json::to_value(&header)?);
-    root.store_metadata().map_err(io::Error::other)?;
+    // Python's zarr finds a group's arrays only if they are listed together.
+    let mut metadata = serde_json::to_value(root.metadata())?;
+    metadata["consolidated_metadata"]["metadata"].sort_all_objects();
+    std::fs::write(
+        writer.root.join("zarr.json"),
+        serde_json::to_vec_pretty(&metadata)?,
+    )?;
     Ok(header.renamed)
 }
 

@@ -1,12 +1,14 @@
 //! Writes one lockstep program as one WGSL function.
 
+use super::team::{self, FIRST_SUM, SharedLoop};
 use super::{ALWAYS_WHOLE, Function, Stage};
 use crate::density::memory::{Affine, Tables};
 use crate::density::passes::{Lockstep, Variation};
 use crate::density::primitive::{Binary, Unary};
 use crate::density::program::*;
 use crate::density::walk::visit;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 pub(super) struct Frame<'a> {
     pub name: &'a str,
@@ -19,6 +21,8 @@ pub(super) struct Written {
     pub source: String,
     pub function: Function,
     pub rows: usize,
+    /// The rows that each member of a team needs.
+    pub member_rows: usize,
 }
 
 struct Writer<'a> {
@@ -35,6 +39,8 @@ struct Writer<'a> {
     rows: usize,
     /// The variables of the outermost block, which must survive from one window to the next.
     carried: Vec<String>,
+    /// While a shared loop is written: the member's own rows, and the arrays that lie in them.
+    member: Option<(usize, BTreeMap<ArrayId, usize>)>,
     text: String,
 }
 
@@ -54,10 +60,11 @@ pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> 
         carried: ["total", "total_error", "rejected"]
             .map(String::from)
             .into(),
+        member: None,
         text: String::new(),
     };
     writer.survey();
-    let function = writer.stages(frame.outputs);
+    let mut function = writer.stages(frame.outputs);
     let resumable = function.whole().cost > ALWAYS_WHOLE;
     writer.outermost(frame.outputs, &function, resumable);
 
@@ -66,9 +73,10 @@ pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> 
         "\nconst {}_UNITS = {units}u;\n\nfn {name}(chain: u32, first: u32, end: u32) {{\n",
         name.to_uppercase()
     );
-    let (mut restore, mut save) = (String::new(), String::new());
+    let (mut declare, mut restore, mut save) = (String::new(), String::new(), String::new());
+    let carried_row = writer.rows;
     for variable in &writer.carried {
-        source += &format!("var {variable} = 0f;\n");
+        declare += &format!("var {variable} = 0f;\n");
         if resumable {
             restore += &format!("{variable} = work[at({}u, chain)];\n", writer.rows);
             save += &format!("work[at({}u, chain)] = {variable};\n", writer.rows);
@@ -76,14 +84,27 @@ pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> 
         }
     }
     source += &format!(
-        "if first > 0u {{\n{restore}}}\n{}if end < {units}u {{\n{save}}}\n\
+        "{declare}if first > 0u {{\n{restore}}}\n{}if end < {units}u {{\n{save}}}\n\
          set_target(chain, vec2f(total, total_error), rejected);\n}}\n",
-        writer.text
+        std::mem::take(&mut writer.text)
     );
+    let member_rows = if resumable {
+        writer.shared_loops(&mut function, carried_row)
+    } else {
+        0
+    };
+    if !function.shared.is_empty() {
+        source += &format!(
+            "\nfn share_{name}(chain: u32, member: u32, members: u32, first: u32, end: u32) {{\n\
+             let own = member_row(member);\n{declare}{restore}{}}}\n",
+            writer.text
+        );
+    }
     Written {
         source,
         function,
         rows: writer.rows,
+        member_rows,
     }
 }
 
@@ -121,7 +142,10 @@ impl Writer<'_> {
                 plain.cost_each += statement.blocks().map(|arm| self.cost(arm)).sum::<u64>();
             }
         }
-        Function { stages }
+        Function {
+            stages,
+            shared: Vec::new(),
+        }
     }
 
     /// The most loop iterations that a block can take. Leaving a loop counts as one.
@@ -186,6 +210,101 @@ impl Writer<'_> {
         }
     }
 
+    /// Writes the outermost block again, with only the loops that a team can share. Returns the
+    /// rows that a member needs.
+    fn shared_loops(&mut self, function: &mut Function, carried_row: usize) -> usize {
+        let (program, stages) = (self.program, function.stages.clone());
+        let (mut stage, mut member_rows) = (0, 0);
+        for statement in &program.body {
+            match statement {
+                Statement::Let(value) if !self.carried.contains(&self.real(*value)) => {
+                    self.define(*value)
+                }
+                Statement::Loop { counter, body, .. } => {
+                    stage += 2;
+                    let Stage { units, cost_each } = stages[stage];
+                    let is_long = u64::from(units) * cost_each >= team::SHORTEST;
+                    let Some(arrays) =
+                        team::accumulators(program, *counter, body).filter(|_| is_long)
+                    else {
+                        continue;
+                    };
+                    let (first, table) = (
+                        stages[..stage].iter().map(|stage| stage.units).sum(),
+                        self.tables.wholes.len(),
+                    );
+                    self.tables.wholes.push(carried_row as i32);
+                    let sums = self.shared_loop(
+                        first..first + units,
+                        *counter,
+                        body,
+                        &arrays,
+                        carried_row,
+                    );
+                    member_rows = member_rows.max(self.member.take().map_or(0, |(rows, _)| rows));
+                    function.shared.push(SharedLoop {
+                        first,
+                        end: first + units,
+                        cost_each,
+                        sums,
+                        table: table as u32,
+                    });
+                }
+                _ => {}
+            }
+        }
+        member_rows
+    }
+
+    /// Lists the rows of its sums in `wholes`, and returns their number.
+    fn shared_loop(
+        &mut self,
+        units: Range<u32>,
+        counter: Value,
+        body: &Block,
+        arrays: &[ArrayId],
+        carried_row: usize,
+    ) -> u32 {
+        let mut kept = Vec::from_iter((self.carried[..FIRST_SUM - 1].iter().cloned()).zip(1..));
+        let (mut rows, mut starts) = (Vec::new(), BTreeMap::new());
+        for &array in arrays {
+            let Some(offsets) = &self.variables[array] else {
+                starts.insert(array, FIRST_SUM + rows.len());
+                rows.extend((self.start(array)..).take(self.program.array(array).size()));
+                continue;
+            };
+            for name in offsets.iter().map(|&at| variable_name(array, at)) {
+                rows.push(
+                    carried_row
+                        + self
+                            .carried
+                            .iter()
+                            .take_while(|other| **other != name)
+                            .count(),
+                );
+                kept.push((name, FIRST_SUM + rows.len() - 1));
+            }
+        }
+        let (Range { start, end }, trip, sums_end) =
+            (units, whole_name(counter), FIRST_SUM + rows.len());
+        self.member = Some((sums_end, starts));
+        self.tables
+            .wholes
+            .extend(rows.iter().map(|&row| row as i32));
+        self.line(format!(
+            "if {start}u <= first && first < {end}u {{\n\
+             for (var row = {FIRST_SUM}u; row < {sums_end}u; row++) {{ work[at(own + row, chain)] = 0f; }}"
+        ));
+        kept.iter()
+            .for_each(|(name, _)| self.line(format!("{name} = 0f;")));
+        self.line(format!("for (var {trip} = first - {start}u + member; {trip} < end - {start}u; {trip} += members) {{"));
+        self.close_with(body);
+        (kept.iter())
+            .for_each(|(name, row)| self.line(format!("work[at(own + {row}u, chain)] = {name};")));
+        self.line("return;\n}".to_owned());
+        rows.len() as u32
+    }
+
     fn close_with(&mut self, block: &Block) {
         block.iter().for_each(|statement| self.statement(statement));
         self.line("}".to_owned());
@@ -247,8 +366,14 @@ impl Writer<'_> {
         if let Some(offsets) = &self.variables[array] {
             return offsets.iter().map(|&at| variable_name(array, at)).collect();
         }
-        self.starts[array] = self.rows;
-        self.rows += self.program.array(array).size();
+        let size = self.program.array(array).size();
+        if let Some((rows, starts)) = &mut self.member {
+            starts.insert(array, *rows);
+            *rows += size;
+        } else {
+            self.starts[array] = self.rows;
+            self.rows += size;
+        }
         Vec::new()
     }
 
@@ -294,16 +419,25 @@ impl Writer<'_> {
         self.line(format!("let {} = {expression};", self.real(value)));
     }
 
-    fn element(&self, place: &Place) -> String {
-        let start = match self.program.array(place.array).role {
+    /// The chain's first row of an array.
+    fn start(&self, array: ArrayId) -> usize {
+        match self.program.array(array).role {
             Role::Input(start) => start,
             Role::Output(start) => self.inputs + start,
-            _ => self.starts[place.array],
-        };
+            _ => self.starts[array],
+        }
+    }
+
+    fn element(&self, place: &Place) -> String {
+        let own = self
+            .member
+            .as_ref()
+            .and_then(|(_, starts)| starts.get(&place.array));
+        let (base, start) = own.map_or(("", self.start(place.array)), |&start| ("own + ", start));
         let address = self.program.address(place, start);
         match self.variables[place.array] {
             Some(_) => variable_name(place.array, address.base),
-            None => format!("work[at({}, chain)]", whole(&address)),
+            None => format!("work[at({base}{}, chain)]", whole(&address)),
         }
     }
 

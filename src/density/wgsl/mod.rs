@@ -7,13 +7,16 @@
 //! No text from the user's program reaches the shader.
 
 mod function;
+mod team;
+
+pub use team::SharedLoop;
 
 use super::memory::Tables;
 use super::passes::Lockstep;
 use crate::simd::math::NORMAL_TAIL;
 
 /// A function that takes no more loop iterations than this is never cut, and has no code for it.
-const ALWAYS_WHOLE: u64 = 1024;
+const ALWAYS_WHOLE: u64 = team::SHORTEST;
 
 /// Lockstep programs over one input vector.
 pub struct Shader {
@@ -24,12 +27,15 @@ pub struct Shader {
     /// How many numbers each chain needs in the buffer `work`: first the input, then the output,
     /// the target (two numbers, to be added) and scratch.
     pub rows: usize,
+    /// How many more each member of a team needs, after those. It is zero if no loop is shared.
+    pub member_rows: usize,
 }
 
 /// How the work of one function can be cut. Costs are loop iterations.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     stages: Vec<Stage>,
+    pub shared: Vec<SharedLoop>,
 }
 
 /// Consecutive units of equal cost.
@@ -61,7 +67,8 @@ impl Shader {
         let polynomial = (NORMAL_TAIL.iter().rev()).fold("0.0".to_owned(), horner);
         source += &format!("fn tail_polynomial(u: f32) -> f32 {{ return {polynomial}; }}\n");
         let mut tables = Tables::default();
-        let (mut functions, mut rows) = (Vec::new(), 0);
+        let (mut functions, mut rows, mut member_rows) = (Vec::new(), 0, 0);
+        let mut cases = String::new();
         for &(name, lockstep, outputs) in programs {
             let frame = function::Frame {
                 name,
@@ -71,10 +78,26 @@ impl Shader {
             };
             let written = function::write(lockstep, &frame, &mut tables);
             source += &written.source;
+            if written.member_rows > 0 {
+                let nth = functions.len();
+                cases += &format!(
+                    "if which == {nth}u {{ share_{name}(chain, member, members, first, end); }}\n"
+                );
+            }
+            member_rows = member_rows.max(written.member_rows);
             functions.push(written.function);
             rows = rows.max(written.rows);
         }
+        if member_rows > 0 {
+            source += &format!(
+                "{}\nconst TEAM_ROW = {rows}u;\nconst MEMBER_ROWS = {member_rows}u;\nconst FIRST_SUM = {}u;\n\
+                 fn share_loop(which: u32, chain: u32, member: u32, members: u32, first: u32, end: u32) {{\n{cases}}}\n",
+                include_str!("../../../shaders/team.wgsl"),
+                team::FIRST_SUM
+            );
+        }
         Shader {
+            member_rows,
             source,
             functions,
             reals: tables.reals.iter().map(|&x| x as f32).collect(),
@@ -97,8 +120,9 @@ impl Function {
         }
     }
 
-    /// The longest window from `first` that fits the budget. It has at least one unit.
-    pub fn window(&self, first: u32, budget: u64) -> Window {
+    /// The longest window from `first` that fits the budget, and ends by the start of a stage at
+    /// `limit`. It has at least one unit.
+    pub fn window(&self, first: u32, limit: u32, budget: u64) -> Window {
         let whole = self.whole();
         if whole.cost <= ALWAYS_WHOLE {
             return whole;
@@ -106,7 +130,7 @@ impl Function {
         let (mut end, mut cost, mut stage_end) = (first, self.overhead(), 0);
         for stage in &self.stages {
             stage_end += stage.units;
-            let left = u64::from(stage_end.saturating_sub(end));
+            let left = u64::from(stage_end.min(limit).saturating_sub(end));
             let affordable = budget.saturating_sub(cost).checked_div(stage.cost_each);
             let taken = left.min(affordable.unwrap_or(left).max(u64::from(end == first)));
             end += taken as u32;

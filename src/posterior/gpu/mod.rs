@@ -1,4 +1,4 @@
-//! Chains on a GPU, one invocation each. The host cuts every step into dispatches that fit the
+//! Chains on a GPU, one invocation each, or a team for a long loop. The host cuts every step into dispatches that fit the
 //! device's budget, and all that passes between them is in buffers.
 
 mod layout;
@@ -8,12 +8,18 @@ use super::compiled::{Compiled, Routine};
 use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
 use super::metric::{MOST_DENSE, MOST_RANK, Metric};
 use super::reference::Reference;
-use crate::density::wgsl::Function;
+use crate::density::wgsl::{Function, SharedLoop};
 use crate::gpu::{self, Buffer, Gpu, Job};
 use crate::{Error, Result, rng};
 use bytemuck::{Pod, Zeroable};
 use layout::{PANEL, Rows, TRAIL, metric_cost};
 use std::sync::Arc;
+
+/// About how many invocations keep a device busy. Fewer chains than that get teams.
+const HARDWARE_INVOCATIONS: usize = 1 << 17;
+const SOFTWARE_INVOCATIONS: usize = 1 << 8;
+/// The most memory that teams take.
+const TEAM_NUMBERS: usize = 1 << 23;
 
 /// The uniform of `shaders/posterior.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -31,6 +37,9 @@ struct Arguments {
     traced: u32,
     rung_chains: u32,
     metric_size: u32,
+    routine: u32,
+    members: u32,
+    table: u32,
 }
 
 pub(super) struct Chains {
@@ -42,6 +51,8 @@ pub(super) struct Chains {
     quantities: usize,
     statistics: usize,
     rows: Rows,
+    /// The members that the teams of all chains may have together.
+    team_places: usize,
     rungs: usize,
     /// The numbers in the largest metric, and the loop iterations in applying any.
     metric_size: usize,
@@ -55,6 +66,8 @@ struct Buffers {
     /// The chains that there is room for, and the rows for each as [`per_chain`] takes them.
     capacity: usize,
     rows: [usize; 3],
+    /// The numbers that `work` has for teams, after the chains' rows.
+    spare: usize,
     work: Buffer<f32>,
     reals: Buffer<f32>,
     wholes: Buffer<i32>,
@@ -65,7 +78,7 @@ struct Buffers {
 }
 
 /// The buffers `work`, `state` and `moments`, given the rows of each.
-fn per_chain(gpu: &Gpu, rows: [usize; 3], chains: usize) -> Result<[Buffer<f32>; 3]> {
+fn per_chain(gpu: &Gpu, rows: [usize; 3], spare: usize, chains: usize) -> Result<[Buffer<f32>; 3]> {
     let needs = [
         ("the model's variables", rows[0]),
         ("its state", rows[1]),
@@ -75,8 +88,13 @@ fn per_chain(gpu: &Gpu, rows: [usize; 3], chains: usize) -> Result<[Buffer<f32>;
     if let Some((what, rows)) = needs.into_iter().max_by_key(|&(_, rows)| rows) {
         gpu.check_fit(what, rows * size_of::<f32>(), chains)?;
     }
-    let [work, state, moments] = needs.map(|(what, rows)| gpu.per_chain(what, rows, chains));
-    Ok([work?, state?, moments?])
+    let [state, moments] =
+        [needs[1], needs[2]].map(|(what, rows)| gpu.per_chain(what, rows, chains));
+    Ok([
+        gpu.zeroed(needs[0].0, rows[0] * chains + spare)?,
+        state?,
+        moments?,
+    ])
 }
 
 impl Buffers {
@@ -106,10 +124,18 @@ impl Chains {
         let (dimension, quantities) = (compiled.dimension(), compiled.quantities());
         let rows = Rows::new(dimension, purpose);
         let sizes = [shader.rows, rows.count(), 4 * quantities];
-        let [work, state, moments] = per_chain(gpu, sizes, most_chains)?;
+        let full = if gpu.is_software() {
+            SOFTWARE_INVOCATIONS
+        } else {
+            HARDWARE_INVOCATIONS
+        };
+        let team_places = full.min(TEAM_NUMBERS / shader.member_rows.max(1));
+        let spare = team_places * shader.member_rows;
+        let [work, state, moments] = per_chain(gpu, sizes, spare, most_chains)?;
         let buffers = Buffers {
             capacity: most_chains,
             rows: sizes,
+            spare,
             work,
             reals: gpu.upload("the data", &shader.reals)?,
             wholes: gpu.upload("the data's indices", &shader.wholes)?,
@@ -132,6 +158,7 @@ impl Chains {
             quantities,
             statistics: purpose.sampler.statistics().len(),
             rows,
+            team_places,
             rungs: 1,
             metric_size: 0,
             metric_cost: 0,
@@ -203,11 +230,30 @@ impl Chains {
             self.cost_each_run(self.metric_cost),
         );
         let function = &self.functions[routine as usize];
+        let with_team =
+            |shared: &SharedLoop| Some((*shared, shared.members(self.team_places / self.chains)?));
+        let teams = Vec::from_iter(function.shared.iter().filter_map(with_team));
         while arguments.done < runs {
+            let next = teams
+                .iter()
+                .find(|(shared, _)| shared.end > arguments.first);
+            if let Some(&(shared, members)) =
+                next.filter(|(shared, _)| shared.first == arguments.first)
+            {
+                let arguments_of_team = Arguments {
+                    routine: routine as u32,
+                    members,
+                    ..arguments
+                };
+                queue_team(&mut self.job, shared, arguments_of_team)?;
+                arguments.first = shared.end;
+                continue;
+            }
             let budget = u64::from(self.job.budget()).saturating_sub(once);
             // Windows smaller than their own overhead would never let the budget grow.
             let window = function.window(
                 arguments.first,
+                next.map_or(u32::MAX, |(shared, _)| shared.first),
                 budget.saturating_sub(each_run).max(self.least_window()),
             );
             let (cost, is_last) = (window.cost + each_run, window.end == function.units());
@@ -323,6 +369,29 @@ impl Chains {
     }
 }
 
+fn queue_team(job: &mut Job, shared: SharedLoop, arguments: Arguments) -> Result<()> {
+    let (members, at_once) = (arguments.members, shared.trips_at_once());
+    for first in (shared.first..shared.end).step_by((members * at_once) as usize) {
+        let end = shared.end.min(first.saturating_add(members * at_once));
+        let arguments = Arguments {
+            first,
+            end,
+            table: shared.table,
+            ..arguments
+        };
+        let cost =
+            u64::from((end - first).div_ceil(members)) * shared.cost_each + u64::from(shared.sums);
+        job.queue_wide(
+            "share",
+            &arguments,
+            u32::try_from(cost).unwrap_or(u32::MAX),
+            members,
+        )?;
+        job.queue_wide("gather", &arguments, members, 1 + shared.sums)?;
+    }
+    Ok(())
+}
+
 fn widen(numbers: Vec<f32>) -> Vec<f64> {
     numbers.into_iter().map(f64::from).collect()
 }
@@ -331,14 +400,14 @@ impl Kernel for Chains {
     fn place(&mut self, positions: &[f64]) -> Result<()> {
         let chains = positions.len() / self.dimension;
         if chains > self.buffers.capacity {
-            let rows = self.buffers.rows;
+            let (rows, spare) = (self.buffers.rows, self.buffers.spare);
             let Buffers {
                 work,
                 state,
                 moments,
                 ..
             } = &mut self.buffers;
-            [*work, *state, *moments] = per_chain(&self.gpu, rows, chains)?;
+            [*work, *state, *moments] = per_chain(&self.gpu, rows, spare, chains)?;
             self.buffers.capacity = chains;
         }
         if chains != self.chains {
