@@ -271,6 +271,7 @@ impl<'a> Host<'a> {
         tally: &mut Tally,
         devices: &[Backend],
     ) -> Result<()> {
+        let clock = Instant::now();
         self.update(&mut driver.course);
         let checkpoint = Checkpoint::of(driver, tally)?;
         let halt = Halt {
@@ -282,6 +283,7 @@ impl<'a> Host<'a> {
         let mut run = halt.interim(tally, checkpoint);
         let kept = self.observer.checkpoint(&mut run);
         (tally.traces, self.recovery) = (run.traces, run.checkpoint);
+        driver.course.seconds.checkpoints += clock.elapsed().as_secs_f64();
         kept
     }
 

@@ -62,7 +62,7 @@ pub fn choose(driver: &mut Driver, tally: &Tally, shortfall: Option<f64>) -> Opt
         && has(ProblemKind::Rhat);
     if judgement.diverges && ensemble.retune(true) {
         Some(Remedy::Retune("Too many trajectories diverged"))
-    } else if has(ProblemKind::FrozenChains) && ensemble.retune(true) {
+    } else if has(ProblemKind::FrozenChains) && ensemble.retune(false) {
         Some(Remedy::Retune("Some chains were stuck"))
     } else if is_slow && ensemble.retune(false) {
         Some(Remedy::Retune("The chains moved slowly"))

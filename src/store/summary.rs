@@ -138,6 +138,8 @@ pub struct Seconds {
     pub compile: f64,
     pub warmup: f64,
     pub sampling: f64,
+    /// Making and writing checkpoints.
+    pub checkpoints: f64,
     /// Everything up to the writing of `summary.json`.
     pub total: f64,
 }

@@ -40,6 +40,7 @@ struct Arguments {
     routine: u32,
     members: u32,
     table: u32,
+    padding: u32,
 }
 
 pub(super) struct Chains {

@@ -138,7 +138,8 @@ impl Tuning {
         &self.tuners[..(self.tuners.len() - 1).max(1)]
     }
 
-    /// Starts again from where the chains stand. Returns false if that could not help.
+    /// Starts again from where the chains stand, or if they are `diverging` shortens their steps.
+    /// Returns false if that could not help.
     pub fn begin_again(&mut self, rules: &Rules, diverging: bool) -> bool {
         if diverging {
             let higher = TARGETS
@@ -152,6 +153,7 @@ impl Tuning {
             self.effort *= 2;
         }
         self.schedule = match self.reference {
+            _ if diverging => Schedule::for_new_target(),
             Some(_) => Schedule::for_ladder(),
             None => Schedule::again(self.effort),
         };

@@ -72,6 +72,12 @@ impl Schedule {
         Schedule::starting(Stage::Approach, Pace::Automatic(effort))
     }
 
+    pub fn for_new_target() -> Schedule {
+        let mut schedule = Schedule::starting(Stage::Averaging, Pace::Automatic(1));
+        schedule.prolong();
+        schedule
+    }
+
     pub fn for_ladder() -> Schedule {
         Schedule::starting(Stage::Fitting, Pace::Ladder)
     }
