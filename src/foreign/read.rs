@@ -118,31 +118,29 @@ fn line_at(text: &str, byte: u64) -> usize {
     before.matches('\n').count() + skipped.count() + 1
 }
 
-/// The separator, and the rows above the first that is mostly numbers.
+/// The separator, and the rows above the header. That is the widest row before the first that is
+/// mostly numbers, so a title is passed over and a row of units is not.
 fn layout(text: &str) -> Option<(u8, usize)> {
     let candidate = |separator: u8| {
-        let numbers = |row: &csv::StringRecord| {
-            row.iter()
-                .filter_map(|cell| number(cell, separator))
-                .count()
+        let count = |(_, row): (u64, csv::StringRecord)| {
+            let numbers = row.iter().filter_map(|cell| number(cell, separator));
+            (
+                row.iter().filter(|cell| !cell.is_empty()).count(),
+                numbers.count(),
+            )
         };
-        let mut first_rows = rows(text, separator)
-            .take(100)
-            .map(|(_, row)| row)
-            .peekable();
-        let mut above = 0;
-        while let Some(header) = first_rows.next() {
-            above += 1;
-            let names = header.iter().filter(|cell| !cell.is_empty()).count();
-            if numbers(&header) < names
-                && first_rows
-                    .peek()
-                    .is_some_and(|row| numbers(row) > 0 && 2 * numbers(row) >= names)
-            {
-                return Some((names, separator, above));
-            }
-        }
-        None
+        let counts = Vec::from_iter(rows(text, separator).take(100).map(count));
+        let data = counts
+            .iter()
+            .position(|&(cells, numbers)| 2 * numbers >= cells)?;
+        let names = counts[..data].iter().map(|&(cells, _)| cells).max()?;
+        let is_header = |&(cells, _): &(usize, usize)| cells == names;
+        let above = if names == 1 {
+            data - 1
+        } else {
+            counts.iter().position(is_header)?
+        };
+        Some((names, separator, above))
     };
     let widest = [b'\t', b';', b',']
         .into_iter()
@@ -156,7 +154,8 @@ fn read_file(file: &Source) -> std::result::Result<(Vec<String>, Vec<Chain>), St
     let (separator, above) = layout(text).ok_or(
         "expected a row of names and then rows of numbers, with commas, semicolons or tabs between them",
     )?;
-    let mut rows = rows(text, separator).skip(above - 1);
+    let from_header = || rows(text, separator).skip(above);
+    let mut rows = from_header();
     let header = rows.next().unwrap_or_default().1;
     let find = |names: &[&str]| {
         names.iter().find_map(|name| {
@@ -173,7 +172,25 @@ fn read_file(file: &Source) -> std::result::Result<(Vec<String>, Vec<Chain>), St
                 .chain(&DRAW_COLUMNS)
                 .any(|index| name.eq_ignore_ascii_case(index))
     };
-    let kept = Vec::from_iter((0..header.len()).filter(|&column| !is_index(&header[column])));
+    // A column of labels or remarks is no quantity.
+    let has_numbers = |column: usize| {
+        (from_header().skip(1)).any(|(_, row)| {
+            row.get(column)
+                .and_then(|cell| number(cell, separator))
+                .is_some()
+        })
+    };
+    let first = from_header().nth(1).unwrap_or_default().1;
+    let is_numeric = |column: usize| {
+        first
+            .get(column)
+            .and_then(|cell| number(cell, separator))
+            .is_some()
+            || has_numbers(column)
+    };
+    let kept = Vec::from_iter(
+        (0..header.len()).filter(|&column| !is_index(&header[column]) && is_numeric(column)),
+    );
     let names = Vec::from_iter(kept.iter().map(|&column| with_brackets(&header[column])));
     if names.is_empty() {
         return Err("it has no column of draws".to_owned());

@@ -47,7 +47,15 @@ fn sample_with(
         ..Options::new(seed)
     };
     let planner = |hardware| change(posterior.plan(hardware, USUAL_TARGET_ESS));
-    run::run(posterior, &planner, &options, &Unobserved).unwrap()
+    let run = run::run(posterior, &planner, &options, &Unobserved).unwrap();
+    // A run whose GPU fails goes on without it, and would prove nothing of the shaders.
+    assert_eq!(
+        run.summary.backend == "gpu",
+        backend == BackendChoice::Gpu,
+        "{:?}",
+        run.summary.notes
+    );
+    run
 }
 
 fn sample(posterior: &Posterior, backend: BackendChoice, seed: u64) -> Summary {

@@ -60,6 +60,7 @@ fn a_posterior_converges_on_two_devices() {
     ));
     let summary = read_summary(&desk.path("run")).unwrap();
     assert_eq!((summary.verdict, summary.chains), (Verdict::Converged, 512));
+    assert!(summary.device.contains(" + "));
 }
 
 /// A standard normal on a device that has room for so many chains, and fails so many times.
