@@ -32,7 +32,9 @@ impl Shard {
             Err(Error::Input(format!("--shard {index}/{count}: {cause}")))
         };
         if !matches!(whole.length, Length::Fixed(_)) {
-            return refuse("shards must all be of one length. Give --draws".to_owned());
+            return refuse(
+                "shards must all be of one length. Give --draws, --steps or --sweeps".to_owned(),
+            );
         }
         if self.count > whole.chains / BLOCK {
             return refuse(format!(
