@@ -100,7 +100,7 @@ impl Chains {
             Sampler::Metropolis => self.rules.proposals(),
             _ => {
                 let jitter = 0.5 + self.streams.whole_run(step).uniform();
-                (average * jitter).ceil().clamp(1.0, LONGEST) as u32
+                (average * jitter).round().clamp(1.0, LONGEST) as u32
             }
         };
         let lengths: Vec<u32> = (self.step..self.step + leg.steps).map(length).collect();
