@@ -163,7 +163,7 @@ impl Graph {
         graph.width = match graph.widest {
             ..=0xff if short_sweep => Width::Bits8,
             ..=0x7fff => Width::Bits16,
-            ..=0x7fff_ffff => Width::Bits32,
+            0x8000..=0x7fff_ffff => Width::Bits32,
             _ => Width::Bits64,
         };
         graph

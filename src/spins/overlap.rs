@@ -76,9 +76,12 @@ impl Overlaps {
     pub fn of(states: &[State], rungs: usize) -> Result<Overlaps> {
         let mut total = Overlaps::new(rungs);
         let sums = total.0.as_flattened_mut();
+        // Merged ladders have only their first rung in common.
+        let is_cold_end = |saved: &[u64]| rungs == 1 && saved.len().is_multiple_of(POOLS * WORDS);
         for saved in states.iter().filter_map(|state| state.sums.get(NAME)) {
             // A run that stopped before it built its ladder has gathered nothing.
-            if saved.len() != sums.len() && saved.iter().any(|&sum| sum != 0) {
+            if saved.len() != sums.len() && !is_cold_end(saved) && saved.iter().any(|&sum| sum != 0)
+            {
                 return Err(Error::Input(format!(
                     "the saved overlaps are not those of {rungs} temperatures"
                 )));

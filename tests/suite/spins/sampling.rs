@@ -2,12 +2,13 @@
 
 use super::command::{number, spins};
 use super::exact::{Law, Small};
-use crate::harness::shared;
+use crate::harness::{finished, manychain, shared};
 use serde_json::Value;
 
 crate::tests![
     one_temperature_matches_enumeration,
     every_rung_matches_enumeration,
+    merged_ladders_match_enumeration,
     a_ring_is_sampled_in_full,
     small_lattices_match_the_exact_solution: Shared,
     large_lattices_match_the_exact_solution: Shared + Patience,
@@ -105,6 +106,27 @@ fn every_rung_matches_enumeration() {
             .iter()
             .for_each(|record| assert_matches(record, &problem, &energies, 5.5));
     }
+}
+
+fn merged_ladders_match_enumeration() {
+    let problem = Small::random(6, false, true, f64::signum);
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("problem"), problem.coo()).unwrap();
+    let run = |words: &str| {
+        let outcome = finished(manychain().current_dir(&folder).args(words.split(' ')));
+        assert_eq!(outcome.status, Some(0), "{outcome:?}");
+        outcome.stdout
+    };
+    for shard in 0..2 {
+        let flags = "--temperature 2 --temper --sweeps 2000 --chains 128 --seed 6";
+        run(&format!(
+            "spins problem {flags} --shard {shard}/2 -o {shard}"
+        ));
+    }
+    let summary: Value = serde_json::from_str(&run("merge 0 1 -o whole --json")).unwrap();
+    let energies = problem.energies();
+    assert!(score(&summary, "log_z", Law::new(&energies, 0.5).log_z).abs() < 4.0);
+    assert_matches(&summary["thermodynamics"][0], &problem, &energies, 4.0);
 }
 
 /// On a ring, sweeps that take every free move miss whole sets of states.
