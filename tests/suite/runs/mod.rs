@@ -1,6 +1,7 @@
 //! Long runs: stopping and resuming, failures, several devices and shards.
 
 mod devices;
+mod fixtures;
 mod resuming;
 mod sharding;
 
@@ -13,10 +14,15 @@ use std::process::Command;
 use tempfile::TempDir;
 
 pub fn tests() -> Vec<Test> {
-    [devices::tests(), resuming::tests(), sharding::tests()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        devices::tests(),
+        fixtures::tests(),
+        resuming::tests(),
+        sharding::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 const SCHOOLS: &str = "sample eight_schools.stan --data eight_schools.json";
@@ -24,21 +30,30 @@ const WELLS: &str = "sample double_well.stan";
 const LOOPS: &str = "loops loops.bedpe --region chr1:1M-2M --beads 100";
 const SPINS: &str = "spins --lattice 8x8 --temperature 2.5";
 
-/// A working directory with a copy of the examples.
+fn copy(from: &Path, to: &Path) {
+    if from.is_file() {
+        return fs::copy(from, to).map(drop).unwrap();
+    }
+    fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().flatten() {
+        copy(&entry.path(), &to.join(entry.file_name()));
+    }
+}
+
+/// A working directory with a copy of some of the project's files.
 struct Desk(TempDir);
 
 impl Desk {
     fn new() -> Desk {
+        Desk::with("examples")
+    }
+
+    fn with(folder: &str) -> Desk {
         let desk = Desk(TempDir::new().unwrap());
-        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-        for entry in examples
-            .read_dir()
-            .unwrap()
-            .flatten()
-            .filter(|entry| entry.path().is_file())
-        {
-            fs::copy(entry.path(), desk.0.path().join(entry.file_name())).unwrap();
-        }
+        copy(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+            desk.0.path(),
+        );
         desk
     }
 

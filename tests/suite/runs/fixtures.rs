@@ -1,0 +1,57 @@
+//! Run folders that released versions wrote.
+
+use super::Desk;
+use manychain::store::{read_summary, read_traces};
+use serde_json::Value;
+use std::fs;
+
+crate::tests![folders_of_format_1_open_whole];
+
+fn folders_of_format_1_open_whole() {
+    let desk = Desk::with("tests/fixtures/format-1");
+    for run in [
+        "sample",
+        "first-shard",
+        "second-shard",
+        "merged",
+        "loops",
+        "optimised",
+        "spins",
+    ] {
+        let stored: Value =
+            serde_json::from_slice(&fs::read(desk.path(run).join("summary.json")).unwrap())
+                .unwrap();
+        let printed: Value =
+            serde_json::from_str(&desk.run(&format!("summary {run} --json")).stdout).unwrap();
+        for (field, value) in stored.as_object().unwrap() {
+            assert!(printed[field] == *value, "{run}: {field}");
+        }
+        let first = &read_traces(&desk.path(run)).unwrap().quantities[0];
+        let (mean, expected) = (
+            first.iter().sum::<f64>() / first.len() as f64,
+            &stored["quantities"][0]["mean"],
+        );
+        assert!(
+            (mean - expected.as_f64().unwrap()).abs() < 1e-5 * (1.0 + mean.abs()),
+            "{run}"
+        );
+        desk.run(&format!("report {run}"));
+        desk.run(&format!("export {run} --format csv -o {run}.csv"));
+    }
+    desk.run("merge first-shard second-shard -o again");
+    assert_eq!(
+        desk.result("again")["draws"][0],
+        desk.result("merged")["draws"][0]
+    );
+    for run in ["sample", "stopped", "loops", "spins"] {
+        let before = read_traces(&desk.path(run)).unwrap().quantities.remove(0);
+        let draws = read_summary(&desk.path(run)).unwrap().snapshots + 8;
+        desk.run(&format!("resume {run} --draws {draws}"));
+        let after = read_traces(&desk.path(run)).unwrap();
+        assert_eq!(
+            (after.draws(), after.quantities[0].len() - before.len()),
+            (draws, 8 * 32),
+            "{run}"
+        );
+    }
+}
