@@ -58,7 +58,8 @@ pub fn draw(folder: &Path, names: &[String]) -> Result<PathBuf> {
 /// The worst come first where there is trouble, or where they could hide among many.
 fn usual(summary: &Summary) -> Vec<usize> {
     let all = &summary.quantities;
-    let varying = (0..all.len()).filter(|&index| !all[index].constant);
+    // What is not finite has nothing to plot, and the verdict names it.
+    let varying = (0..all.len()).filter(|&index| !all[index].constant && all[index].sd.is_some());
     let mut chosen = table::choose(all, varying.collect(), USUAL_PLOTTED);
     let is_troubled = summary.verdict != Verdict::Converged && !summary.ages;
     if is_troubled || all.len() > table::USUAL_ROWS {

@@ -1,6 +1,7 @@
 //! Writes the page: its words, its table, and the scripts that draw its figures.
 
 use super::table;
+use crate::ensemble::ProblemKind;
 use crate::stats::Verdict;
 use crate::store::Summary;
 use serde_json::Value;
@@ -105,6 +106,7 @@ fn verdict(summary: &Summary) -> [&'static str; 3] {
         .settings
         .get("mode")
         .is_some_and(|mode| mode == "optimize");
+    let only_differ = (summary.problems.iter()).all(|problem| problem.kind == ProblemKind::Rhat);
     match summary.verdict {
         Verdict::Converged if optimises => [
             "good",
@@ -122,7 +124,13 @@ fn verdict(summary: &Summary) -> [&'static str; 3] {
             "fair",
             "Drifting",
             "The average over the chains still moves. final_mean, the ensemble at the last step, \
-             is exact to about twice its final_se, and is not a steady state.",
+             is good to about twice its final_se, and is not a steady state.",
+        ],
+        Verdict::NotConverged if summary.ages && only_differ => [
+            "fair",
+            "Not converged",
+            "Each chain keeps to its own past. final_mean, the ensemble at the last step, is good \
+             to about twice its final_se, and is not a steady state.",
         ],
         Verdict::NotConverged => [
             "poor",

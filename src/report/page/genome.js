@@ -5,6 +5,9 @@ const CONTACT_COLOURS = scaleOf(["#ffffff", "#fff3c4", "#fdcb6e", "#f58a3c", "#d
 const RATIO_COLOURS = scaleOf(["#1d4f91", "#7fb0d8", "#ffffff", "#ee9478", "#a3121f"]);
 const CHAIN_COLOURS = scaleOf(["#3b2a86", "#1f77b4", "#1fa38a", "#a5c93a", "#f2c12e"]);
 
+// Pixels that are nearly empty must not take up the colours.
+const MOST_DECADES = 3.5;
+
 const megabases = (positions) => positions.map((position) => position / 1e6);
 
 /** The whole matrix: log₁₀ of the contact, or log₂ of its ratio to its diagonal's mean. */
@@ -27,7 +30,7 @@ function heatmap(map, isRatio, colourbar) {
   const reach = Math.max(-low, high, 0.1);
   return {
     type: "heatmap", x: edges, y: edges, z, hovertemplate: "%{x:.4f} × %{y:.4f} Mb: %{z:.2f}<extra></extra>",
-    ...(isRatio ? { colorscale: RATIO_COLOURS, zmin: -reach, zmax: reach } : { colorscale: CONTACT_COLOURS, zmin: low, zmax: high }),
+    ...(isRatio ? { colorscale: RATIO_COLOURS, zmin: -reach, zmax: reach } : { colorscale: CONTACT_COLOURS, zmin: Math.max(low, high - MOST_DECADES), zmax: high }),
     colorbar: {
       ...colourbar, xanchor: "left", yanchor: "top", xpad: 0, ypad: 0, thickness: 12, outlinewidth: 0.5, lenmode: "pixels", ticks: "outside", ticklen: 3, nticks: 6,
       title: { text: isRatio ? "log₂ observed / expected" : "log₁₀ contact", side: "right", font: { size: 13 } },
@@ -54,7 +57,7 @@ function trackPanels({ positions, tracks, boundaries }) {
       y: { label: `<span style="color:${BLUE}">left</span>, <span style="color:${RED}">right</span><br>legs` },
       traces: [filled(tracks.left_legs, BLUE), filled(tracks.right_legs, RED)],
     }),
-    coverage: () => ({ y: { label: "loops over", rangemode: "tozero" }, traces: banded("coverage", GREEN) }),
+    coverage: () => ({ y: { label: "loops<br>over", rangemode: "tozero" }, traces: banded("coverage", GREEN) }),
     insulation: () => ({
       y: { label: "insulation" }, traces: banded("insulation", PURPLE),
       shapes: megabases(boundaries.slice(0, 200)).map((position) => upright(position, GREY, "dot")),
@@ -66,7 +69,7 @@ function trackPanels({ positions, tracks, boundaries }) {
 
 /** A map, if there is one, above any tracks. They zoom together. */
 function genomeFigure(width, genome, { map, title, isRatio, tracks = [] }) {
-  const [left, right, top, track, gap] = [76, 78, 32, 62, 14];
+  const [left, right, top, track, gap] = [76, 78, 32, 66, 14];
   const side = Math.min(width - left - right, 720), extent = megabases(genome.extent);
   const label = `${plain(genome.region.replace(/:[^:]*$/, ""))} (Mb)`;
   const tracksTop = map ? top + side + gap : top, height = tracksTop + tracks.length * (track + gap) + 40;
@@ -89,7 +92,7 @@ function genomeFigure(width, genome, { map, title, isRatio, tracks = [] }) {
 
 function separationPanels({ separations: { base_pairs: apart, decay, decay_se: errors, loop_lengths: lengths } }) {
   const kilobases = apart.map((distance) => distance / 1000), x = logAxis(kilobases, "separation s (kb)");
-  const panels = [{ title: "Loop lengths", x, y: { label: "loops a chain, for each length in beads", rangemode: "tozero" }, traces: [line(kilobases, lengths, GREEN, 1.5, { fill: "tozeroy", fillcolor: faded(GREEN, 0.25) })] }];
+  const panels = [{ title: "Loop lengths", x, y: { label: "loops of this length in a chain", rangemode: "tozero" }, traces: [line(kilobases, lengths, GREEN, 1.5, { fill: "tozeroy", fillcolor: faded(GREEN, 0.25) })] }];
   if (decay.length) {
     panels.unshift({ title: "P(s)", x, y: logAxis(decay, "mean contact"), traces: [errorBand(kilobases, decay, errors, BLUE), line(kilobases, decay, BLUE, 2)] });
   }

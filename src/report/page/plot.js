@@ -76,14 +76,19 @@ function figure(parent, name, build) {
   let drawnWidth = 0;
   frame.redraw = () => {
     drawnWidth = frame.clientWidth;
-    later(() => {
+    later(async () => {
       if (frame.hidden) return;
       const { data, layout } = build(drawnWidth = frame.clientWidth);
       const usual = {
         width: drawnWidth, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, hovermode: "closest",
         font: { family: FONT, size: 13, color: INK },
       };
-      return Plotly.react(plot, data, { ...usual, ...layout }, { displayModeBar: false, showTips: false });
+      try {
+        await Plotly.react(plot, data, { ...usual, ...layout }, { displayModeBar: false, showTips: false });
+      } catch (error) {
+        plot.textContent = `The figure “${name}” could not be drawn: ${error.message}`;
+        throw error;
+      }
     });
   };
   new ResizeObserver(() => frame.clientWidth > 0 && frame.clientWidth !== drawnWidth && frame.redraw()).observe(frame);
@@ -100,7 +105,7 @@ const AXIS = {
 function logAxis(values, label) {
   const positive = values.filter((value) => value > 0);
   const decades = Math.log10(greatest(positive) / least(positive));
-  const ticks = decades > 2.5 ? { dtick: Math.ceil(decades / 6), minexponent: 2 } : decades > 0.8 ? { dtick: "D2", tickformat: "~g" } : { tickformat: "~g" };
+  const ticks = decades > 2.5 ? { dtick: Math.ceil(decades / 6), minexponent: 4 } : decades > 0.8 ? { dtick: "D2", tickformat: "~g" } : { tickformat: "~g" };
   return { type: "log", label, ...ticks };
 }
 

@@ -15,7 +15,8 @@ crate::tests![
 ];
 
 const MODEL: &str = "parameters { real mu; matrix[2, 60] m; } \
-                     model { mu ~ std_normal(); to_vector(m) ~ std_normal(); }";
+                     model { mu ~ std_normal(); to_vector(m) ~ std_normal(); } \
+                     generated quantities { real unset; }";
 
 const FUNNEL: &str = include_str!("../../../examples/funnel.stan");
 
@@ -42,6 +43,8 @@ fn a_run_draws_the_page_that_the_command_draws() {
     let (folder, outcome) = sampled(MODEL, "--draws 40");
     assert!(outcome.stdout.contains("report.html"), "{outcome:?}");
     assert_eq!(outcome.stderr, "", "progress is for terminals");
+    assert_eq!(page(&folder).rows()[0], "unset");
+    assert!(!page(&folder).plotted().contains(&"unset"));
     let first = page(&folder).html;
     for run in ["run", "run/summary.json"] {
         fs::remove_file(folder.path().join("run/report.html")).unwrap();

@@ -1,0 +1,72 @@
+"""A run folder, read into memory."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import xarray as xr
+
+from . import _native
+from ._inputs import Located
+
+# The attributes of the tree's root. They are strings, so that any format can store them.
+SUMMARY, FOLDER, TABLE = "manychain_summary", "manychain_folder", "manychain_table"
+
+COLUMNS = [
+    *("mean", "mcse", "sd", "q05", "q50", "q95", "ess", "ess_bulk", "ess_tail", "tau"),
+    *("rhat", "rhat_rank", "drift", "final_mean", "final_se"),
+]
+
+
+class Run(xr.DataTree):  # type: ignore[no-untyped-call]
+    """The draws and the other arrays of a run, as the tree that ArviZ takes.
+
+    `print(run)` shows the table and the verdict.
+    """
+
+    __slots__ = ()
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """All of `summary.json`."""
+        details: dict[str, Any] = json.loads(self.root.attrs[SUMMARY])
+        return details
+
+    @property
+    def verdict(self) -> Literal["converged", "drifting", "not-converged"]:
+        verdict: Literal["converged", "drifting", "not-converged"] = self.details["verdict"]
+        return verdict
+
+    @property
+    def problems(self) -> list[str]:
+        """What was seen, and what to do."""
+        return [problem["message"] for problem in self.details["problems"]]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each scalar, under its name in Stan, which counts from 1."""
+        frame = pd.DataFrame(self.details["quantities"], columns=["name", *COLUMNS])
+        return frame.set_index("name").astype(float)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.root.attrs[FOLDER])
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def __str__(self) -> str:
+        return str(self.attrs.get(TABLE) or super().__str__())
+
+
+def load(folder: Located) -> Run:
+    """Read a run folder, whether Python or the command line made it."""
+    path = Path(folder).absolute()
+    table = _native.describe(path)
+    with xr.open_datatree(path / "draws.zarr", engine="zarr") as tree:
+        run = Run(children=tree.load().children)
+    summary = (path / "summary.json").read_text(encoding="utf-8-sig")
+    run.attrs = {SUMMARY: summary, FOLDER: str(path), TABLE: table}
+    return run
