@@ -46,7 +46,7 @@ def draws_needed(values: Array) -> int | None:
     for draws in [round(length / 1.15**k) for k in reversed(range(16))]:
         prefixes = (x[:, :draws] for x in quantities)
         if all(arviz.ess(x) >= TARGET_ESS and arviz.rhat(x) < 1.01 for x in prefixes):
-            return draws
+            return int(draws)
     return None
 
 

@@ -70,7 +70,12 @@ def call(command: str, source: Path | Text | None, options: dict[str, Any]) -> R
 @functools.cache
 def _scratch() -> str:
     folder, owner = tempfile.mkdtemp(prefix="manychain-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
 
 

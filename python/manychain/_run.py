@@ -65,7 +65,7 @@ def load(folder: Located) -> Run:
     """Read a run folder, whether Python or the command line made it."""
     path = Path(folder).absolute()
     table = _native.describe(path)
-    with xr.open_datatree(path / "draws.zarr", engine="zarr") as tree:
+    with xr.open_datatree(path / "draws.zarr", engine="zarr", consolidated=False) as tree:
         run = Run(children=tree.load().children)
     summary = (path / "summary.json").read_text(encoding="utf-8-sig")
     run.attrs = {SUMMARY: summary, FOLDER: str(path), TABLE: table}

@@ -18,6 +18,7 @@ import tempfile
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import stanli
@@ -35,7 +36,7 @@ EXECUTORS = {
 }
 DOUBLE, ODE, SINGLE = 1e-8, 1e-6, 1e-3
 
-Numbers = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[np.float64]
 
 
 @dataclass
@@ -149,8 +150,8 @@ def compare(binary: str, program: Path, data: Path | None, gpu: bool) -> Result:
         elif run.returncode != 0:
             result.fault = f"{name}: {run.stderr.strip()[:200]}"
         else:
-            error = result.errors[name] = discrepancy(run.stdout, values, gradients)
-            if not error <= (SINGLE if single else ODE if has_ode else DOUBLE):
+            worst = result.errors[name] = discrepancy(run.stdout, values, gradients)
+            if not worst <= (SINGLE if single else ODE if has_ode else DOUBLE):
                 result.fault = f"{name} disagrees"
     return result
 

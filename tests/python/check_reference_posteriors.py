@@ -28,7 +28,7 @@ def check(arguments: argparse.Namespace, path: Path) -> tuple[bool, str]:
         command = [arguments.binary, "sample", program, "--data", data, "--seed", "1", "--json"]
         command += ["-o", Path(scratch) / "run", *arguments.flags]
         before = child_seconds()
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        run = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         seconds = child_seconds() - before
     if run.returncode != 0:
         print(f"| {path.stem} | FAILED: {run.stderr.strip()[-200:]!r} |", flush=True)

@@ -124,7 +124,12 @@ def test_every_form_of_input_gives_the_same_run(tmp_path: Path) -> None:
             r"(?s)`nu`.*> model.stan:2:20",
         ),
         ("absent.stan", None, {}, "absent.stan"),
-        (MEAN_MODEL, {"N": 2, "y": np.ma.array([1, 2], mask=[0, 1])}, {}, r"`y\[2\]` is null"),
+        (
+            MEAN_MODEL,
+            {"N": 2, "y": np.ma.array([1, 2], mask=[False, True])},
+            {},
+            r"`y\[2\]` is null",
+        ),
         (MEAN_MODEL, {"N": 2, "y": pd.Series(["a", "b"])}, {}, r"`y\[1\]` is the text"),
         (MEAN_MODEL, {"N": 1, "y": pd.date_range("2020-01-01", periods=1)}, {}, "is the text"),
         (MEAN_MODEL, DATA, {"chain": 4}, r"(?s)--chain'.*--chains"),
