@@ -129,10 +129,9 @@ impl<T: Real> Grove<T> {
             (self.gradient).copy_from_slice(bench.workspace.input_and_output(shared.dimension).1);
             rows::excess_kinetic_energy::<T>(shared.level, &bench.momentum, &mut bench.kinetic[1]);
             for lane in all.clone() {
-                if self.growers[lane.index].done < count
-                    && self.add_leaf(lane, bench)
-                    && self.growers[lane.index].done < count
-                {
+                let has_more = |grove: &Self| grove.growers[lane.index].done < count;
+                let has_ended = has_more(self) && self.add_leaf(lane, bench);
+                if has_ended && has_more(self) {
                     self.plant(lane, block.first, shared, bench, first);
                 }
             }

@@ -313,7 +313,7 @@ impl Chains {
         let (step, length) = (steps.first + nth as u64, steps.lengths[nth]);
         match steps.transition {
             Sampler::Nuts => {
-                if nth % TRAIL == 0 {
+                if nth.is_multiple_of(TRAIL) {
                     self.grow_trail(
                         step,
                         &steps.lengths[nth..steps.lengths.len().min(nth + TRAIL)],
