@@ -54,6 +54,18 @@ def regression(folder: Path, rows: int) -> str:
 
 def report(binary: Path, shared: Path, folder: Path, parts: list[str]) -> None:
     jobs = {p.name: f"sample {p.program} --data {p.data}" for p in timing.five_models(shared)}
+    # This comes first: a child's peak starts from that of this process, which the rows raise.
+    if "memory" in parts:
+        for name, job in jobs.items():
+            print(f"{name:14} {cost(binary, folder, job).megabytes:6.0f} MB by default")
+        for job, flag, length in [
+            (jobs["radon"] + " --draws 100", "--warmup", 2000),
+            (jobs["radon"], "--draws", 8000),
+            ("spins --lattice 72x72", "--sweeps", 4000),
+        ]:
+            runs = [cost(binary, folder, f"{job} {flag} {n * length}") for n in [1, 10]]
+            short, long = (f"{run.megabytes:.0f} MB" for run in runs)
+            print(f"{flag} {length}: {short}, and {long} at ten times the length")
     if "chains" in parts:
         for chains in [1000, 10_000, 100_000]:
             job = f"{jobs['garch']} --threads 1 --warmup 40 --draws 20 --chains {chains}"
@@ -74,17 +86,6 @@ def report(binary: Path, shared: Path, folder: Path, parts: list[str]) -> None:
         ]:
             one, two = (cost(binary, folder, f"{job} --threads {n}").wall for n in [1, 2])
             print(f"{name:14} {one:6.2f} s on one thread, {one / two:.2f} times as fast on two")
-    if "memory" in parts:
-        for name, job in jobs.items():
-            print(f"{name:14} {cost(binary, folder, job).megabytes:6.0f} MB by default")
-        for job, flag, length in [
-            (jobs["radon"] + " --draws 100", "--warmup", 2000),
-            (jobs["radon"], "--draws", 8000),
-            ("spins --lattice 72x72", "--sweeps", 4000),
-        ]:
-            runs = [cost(binary, folder, f"{job} {flag} {n * length}") for n in [1, 10]]
-            short, long = (f"{run.megabytes:.0f} MB" for run in runs)
-            print(f"{flag} {length}: {short}, and {long} at ten times the length")
     if "checkpoints" in parts:
         job = f"{jobs['election']} --draws 1000 --max-time 60 --threads 1"
         seconds = cost(binary, folder, job).summary["seconds"]

@@ -108,7 +108,7 @@ impl Row<'_> {
                 let busy =
                     busy.map_or(String::new(), |busy| format!(", {:.0}% busy", 100.0 * busy));
                 format!(
-                    "{chains:>6} chains  {:>10.2} million {unit}{busy}",
+                    "{chains:>6} chains  {:>10.3} million {unit}{busy}",
                     rate / 1e6
                 )
             }
