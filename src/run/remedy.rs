@@ -64,6 +64,8 @@ pub fn choose(driver: &mut Driver, tally: &Tally, shortfall: Option<f64>) -> Opt
         Some(Remedy::Retune("Too many trajectories diverged"))
     } else if has(ProblemKind::FrozenChains) && ensemble.retune(false) {
         Some(Remedy::Retune("Some chains were stuck"))
+    } else if course.fresh_starts == 0 && tally.has_latecomer() && ensemble.retune(false) {
+        Some(Remedy::Retune("A chain arrived late"))
     } else if is_slow && ensemble.retune(false) {
         Some(Remedy::Retune("The chains moved slowly"))
     } else if has(ProblemKind::Drift) {

@@ -120,6 +120,13 @@ impl<'a> Tally<'a> {
         Some(self.scalars[index].name.clone())
     }
 
+    /// Whether some chain was still on its way in when sampling began.
+    pub fn has_latecomer(&self) -> bool {
+        let traces = self.traces.quantities.iter().zip(&self.scalars);
+        let mut parameters = traces.filter(|(_, scalar)| scalar.kind == Kind::Parameter);
+        parameters.any(|(trace, _)| stats::has_latecomer(trace, self.traces.chains()))
+    }
+
     /// The final figures of every quantity.
     pub fn conclude(&mut self, course: &Course) -> (Vec<Quantity>, Judgement) {
         let (estimates, profiles) = self.describe().clone();

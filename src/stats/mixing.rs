@@ -52,3 +52,13 @@ pub fn are_separated(trace: &[f64], shape: TraceShape, rhat: f64) -> bool {
     let memory = lags.find(|&lag| lagged_product(&table, shape.chains, lag) <= 0.1 * variance);
     memory.is_some_and(|lag| excess > 8.0 * lag as f64 / shape.draws as f64)
 }
+
+/// Whether some chain began far beyond anything that the second half of the run reached. Means
+/// hardly show one such latecomer, but it can inflate a standard deviation.
+pub fn has_latecomer(trace: &[f64], chains: usize) -> bool {
+    let later = &trace[trace.len() / 2..];
+    let bounds = |(low, high): (f64, f64), &x: &f64| (low.min(x), high.max(x));
+    let (low, high) = later.iter().fold((f64::MAX, f64::MIN), bounds);
+    let margin = (high - low) / 4.0;
+    margin > 0.0 && (trace.iter().take(chains)).any(|&x| x < low - margin || x > high + margin)
+}

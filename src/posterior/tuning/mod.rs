@@ -15,7 +15,7 @@ use rung::{Tuner, adjusted};
 use schedule::{Findings, Schedule, Stage};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use stragglers::{median, sort_out};
+use stragglers::{has_outlier, median, sort_out};
 
 pub const FIRST_STEP_SIZE: f64 = 0.1;
 /// The most leapfrog steps in one trajectory.
@@ -238,6 +238,7 @@ impl Tuning {
         if let Some(points) = points.filter(|_| ends && stage == Stage::Approach) {
             let (arrived, behind) = sort_out(points, 0..width, coldest, findings.is_calm);
             findings.has_stragglers = !behind.is_empty();
+            findings.has_outlier = has_outlier(points, &arrived);
             if self.schedule.replaces(findings) && !arrived.is_empty() {
                 self.replaced += behind.len();
                 let ancestor =

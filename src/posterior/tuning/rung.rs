@@ -114,7 +114,7 @@ impl Tuner {
         Findings {
             is_calm: is_level && is_steady,
             is_simple: self.shape.widest < SIMPLE_WIDTH,
-            has_stragglers: false,
+            ..Findings::default()
         }
     }
 }

@@ -13,6 +13,8 @@ const FEWEST_ROUNDS: u32 = 2;
 const MOST_ROUNDS: u32 = 40;
 /// Chains that are behind after so many rounds have had their time.
 const PATIENT_ROUNDS: u32 = 12;
+/// An outlier that stays for so many rounds is in a heavy tail or another mode.
+const OUTLIER_ROUNDS: u32 = 24;
 const FIRST_WINDOW: u64 = 10;
 const MOST_WINDOWS: u32 = 6;
 const LADDER_WINDOWS: u32 = 3;
@@ -58,6 +60,7 @@ pub struct Findings {
     /// The posterior is so nearly normal that one window fits it.
     pub is_simple: bool,
     pub has_stragglers: bool,
+    pub has_outlier: bool,
 }
 
 impl Schedule {
@@ -136,7 +139,9 @@ impl Schedule {
     }
 
     pub fn end_round(&mut self, findings: Findings) {
-        let has_arrived = findings.is_calm && (!findings.has_stragglers || self.replaces(findings));
+        let has_arrived = findings.is_calm
+            && (!findings.has_outlier || self.rounds >= OUTLIER_ROUNDS)
+            && (!findings.has_stragglers || self.replaces(findings));
         self.rounds += 1;
         self.calm_rounds = (self.calm_rounds + 1) * u32::from(findings.is_calm);
         let rounds = self.rounds;

@@ -54,3 +54,16 @@ pub fn sort_out(
     }
     (arrived, behind)
 }
+
+/// Whether one of these chains is ten robust standard deviations out on some axis. On its way
+/// along a funnel, such a chain can be as high in density as the others.
+pub fn has_outlier(points: &Points, chains: &[usize]) -> bool {
+    let is_stretched = |axis: &[f64]| {
+        let centre = median(chains.iter().map(|&chain| axis[chain]));
+        let mut distances = chains.iter().map(|&chain| (axis[chain] - centre).abs());
+        let deviation = 1.48 * median(distances.clone());
+        distances.any(|distance| distance > 10.0 * deviation)
+    };
+    !chains.is_empty()
+        && (points.positions.chunks_exact(points.log_densities.len())).any(is_stretched)
+}

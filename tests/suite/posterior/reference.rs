@@ -12,6 +12,7 @@ crate::tests![
     four_posteriors_match_on_the_cpu: Shared,
     four_posteriors_match_on_the_gpu: Adapter + Shared,
     radon_matches_on_twenty_seeds: Shared + Patience,
+    radon_matches_on_eighty_more_seeds: Shared + Patience,
     election_matches_on_twenty_seeds: Shared + Patience,
 ];
 
@@ -62,6 +63,11 @@ fn four_posteriors_match_on_the_gpu() {
 
 fn radon_matches_on_twenty_seeds() {
     assert_matches(FOUR[2], Cpu, 1..21);
+}
+
+/// A rare start leaves a chain far down the funnel.
+fn radon_matches_on_eighty_more_seeds() {
+    assert_matches(FOUR[2], Cpu, 21..101);
 }
 
 fn election_matches_on_twenty_seeds() {
