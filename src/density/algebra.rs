@@ -53,6 +53,9 @@ impl Builder {
 
     /// A constant operand of a commuting operation is `y`.
     pub(super) fn simpler_binary(&mut self, op: Binary, x: Value, y: Value) -> Option<Value> {
+        if op == Binary::LessOrEqual && self.range(x)[1] <= self.range(y)[0] {
+            return Some(self.constant(1.0));
+        }
         Some(match (op, self.as_constant(x), self.as_constant(y)) {
             (Binary::Add, _, Some(0.0))
             | (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0)) => x,
@@ -86,6 +89,24 @@ impl Builder {
         };
         let product = self.mul(negated, other);
         Some(self.neg(product))
+    }
+
+    /// The least and the most that a constant or a shifted counter can be, or else NaN. It is what
+    /// removes the checks of most indices.
+    fn range(&self, value: Value) -> [f64; 2] {
+        let (base, shift) = match *self.program.op(value) {
+            Op::Constant(bits) => return [f64::from_bits(bits); 2],
+            Op::Binary(Binary::Add, base, shift) if let Some(shift) = self.as_constant(shift) => {
+                (base, shift)
+            }
+            _ => (value, 0.0),
+        };
+        match self.program.op(base) {
+            Op::Counter if let Some(trips) = self.certain_trips(self.depth_of(base)) => {
+                [shift, trips - 1.0 + shift]
+            }
+            _ => [f64::NAN; 2],
+        }
     }
 
     fn is_complement(&self, rest: Value, p: Value) -> bool {

@@ -3,7 +3,8 @@
 usage: check_programs.py MANYCHAIN FOLDER [--gpu] [--only REGEX]
 
 FOLDER may be a checkout of stan-dev/example-models, or what brms_programs.R wrote. The method is
-that of check_posteriordb.py. Programs that both sides refuse are counted apart.
+that of check_posteriordb.py. Programs that both sides refuse are counted apart. Stan approximates
+the derivative of normal_lcdf to about five digits, so a program that uses it fails by that much.
 """
 
 import sys

@@ -202,8 +202,19 @@ impl Lockstep {
     }
 }
 
-/// Simplifies twice, since what the first round removes can let the second unroll a loop.
+impl Program {
+    /// The same output and the same failures, for less work on the reference executor.
+    pub fn tidied(&self) -> Program {
+        simplified(self, true)
+    }
+}
+
 fn tidy(program: &Program) -> Program {
-    let once = prune(simplify(program), Keep::Everything);
-    prune(simplify(&once), Keep::Everything)
+    simplified(program, false)
+}
+
+/// Simplifies twice, since what the first round removes can let the second unroll a loop.
+fn simplified(program: &Program, faithful: bool) -> Program {
+    let once = prune(simplify(program, faithful), Keep::Everything);
+    prune(simplify(&once, faithful), Keep::Everything)
 }

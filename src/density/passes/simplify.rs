@@ -30,10 +30,15 @@ impl<'p> AsMut<Rewriter<'p>> for Simplifier<'p> {
     }
 }
 
-pub(super) fn simplify(program: &Program) -> Program {
+/// If `faithful`, divisions stay exact and every requirement keeps its evidence.
+pub(super) fn simplify(program: &Program, faithful: bool) -> Program {
     let mut pass = Simplifier {
         rewriter: Rewriter::new(program),
-        varies: Variation::of(program).values,
+        varies: if faithful {
+            program.per_value(false)
+        } else {
+            Variation::of(program).values
+        },
         known: HashMap::new(),
         written: Vec::new(),
         required: HashSet::new(),

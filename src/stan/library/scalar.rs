@@ -41,10 +41,11 @@ fn arithmetic(table: &mut Table) {
     table.elementwise("fma", any_mix, |[x, y, z]| x * y + z);
 }
 
-/// Integer division rounds towards zero.
+/// Integer division rounds towards zero. The added half keeps that exact if a pass multiplies by
+/// the reciprocal instead.
 fn quotient<'c>(x: Num<'c>, y: Num<'c>) -> Num<'c> {
     (x.code).require(y.is_zero().is_zero(), "an integer is divided by zero", &[]);
-    (x / y).trunc()
+    ((x + 0.5 * x.sign()) / y).trunc()
 }
 
 fn logic(table: &mut Table) {

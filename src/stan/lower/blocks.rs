@@ -59,7 +59,7 @@ pub fn model(program: &Program, file: Option<DataFile>, listing: Arc<Listing>) -
         density,
         observe,
         quantities: variables(reports.quantities()),
-        derive,
+        derive: derive.tidied(),
         derived: variables(reports.derived()),
         explain: explain.clone(),
         printed: unit.printed.take(),

@@ -9,6 +9,7 @@ crate::tests![
     initial_values_give_back_their_point,
     a_rejected_point_has_no_density,
     a_nan_is_not_lost,
+    a_failure_in_generated_quantities_is_explained,
     chains_on_different_paths_do_not_disturb_each_other,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
@@ -153,6 +154,18 @@ fn chains_on_different_paths_do_not_disturb_each_other() {
             }
         }
     }
+}
+
+fn a_failure_in_generated_quantities_is_explained() {
+    let model = compile(
+        "parameters { real s; } generated quantities { real y = normal_rng(0, s); }",
+        "",
+    )
+    .model;
+    let failure = Machine::new(&model.derive, 0)
+        .run(&[-2.0], &mut [0.0])
+        .unwrap_err();
+    assert!((model.explain)(&failure).contains("the scale is -2, but must be positive"));
 }
 
 fn a_nan_is_not_lost() {
