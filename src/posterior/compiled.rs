@@ -118,8 +118,9 @@ impl Compiled {
                 "this model runs on the CPU in f64 only: {reason}"
             )));
         }
-        if points.is_empty() {
-            return Ok(Vec::new());
+        // No kernel can hold chains that have no coordinates.
+        if points.is_empty() || self.dimension() == 0 {
+            return Ok(points.iter().map(|point| self.reference(point)).collect());
         }
         let chains = points.len().next_multiple_of(BLOCK);
         let positions: Vec<f64> = (0..self.dimension())

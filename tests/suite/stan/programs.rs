@@ -9,6 +9,7 @@ crate::tests![
     initial_values_give_back_their_point,
     a_rejected_point_has_no_density,
     a_nan_is_not_lost,
+    a_model_without_parameters_has_a_density,
     a_failure_in_generated_quantities_is_explained,
     chains_on_different_paths_do_not_disturb_each_other,
     reports_keep_their_shapes,
@@ -166,6 +167,15 @@ fn a_failure_in_generated_quantities_is_explained() {
         .run(&[-2.0], &mut [0.0])
         .unwrap_err();
     assert!((model.explain)(&failure).contains("the scale is -2, but must be positive"));
+}
+
+fn a_model_without_parameters_has_a_density() {
+    for executor in CPU {
+        let found = executor
+            .run(&compile("model { target += 2; }", ""), &[Vec::new()])
+            .unwrap();
+        assert_eq!(found[0].log_density, 2.0);
+    }
 }
 
 fn a_nan_is_not_lost() {
