@@ -1,7 +1,7 @@
 //! What the host needs to know about a thing to sample.
 
 use crate::Result;
-use crate::ensemble::Ensemble;
+use crate::ensemble::{BLOCK, Ensemble};
 use crate::gpu::Gpu;
 use crate::products::{Ending, Products};
 use crate::rng::Streams;
@@ -33,6 +33,17 @@ pub trait Target: Sync {
     /// Computes [`Layout::derived`] from one stored draw. `seed` is different for each draw.
     fn derive(&self, _quantities: &[f64], _seed: u64, _derived: &mut [f64]) -> Result<()> {
         Ok(())
+    }
+
+    /// What [`Target::derive`] gives for a block of draws, if the target has a quicker way to it.
+    /// Both tables are `[scalar][draw]`. It returns which of the draws it has done.
+    fn derive_block(
+        &self,
+        _quantities: &[[f64; BLOCK]],
+        _seeds: [u64; BLOCK],
+        _derived: &mut [[f64; BLOCK]],
+    ) -> [bool; BLOCK] {
+        [false; BLOCK]
     }
 
     /// The log of the law's total mass at β = 0, from which a tempered run finds `log_z`.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Builder -> Program -> reference                         one point, f64, any program
-//!                    -> gang, with a tape                 a few chains, f64, any density
+//!                    -> gang, with a tape                 a few chains, f64, any program
 //!                    -> passes -> Lockstep -> lanes       blocks of chains, f32 or f64
 //!                                          -> wgsl        an invocation for each chain, f32
 //! ```
@@ -10,7 +10,7 @@
 mod algebra;
 pub mod builder;
 mod derivative;
-mod gang;
+pub mod gang;
 pub mod lanes;
 mod memory;
 pub mod model;

@@ -15,7 +15,7 @@ pub struct Model {
     /// Takes the unconstrained vector, and outputs `quantities`. It runs in lockstep.
     pub observe: Program,
     pub quantities: Vec<Variable>,
-    /// Takes `quantities`, and outputs `derived`. It runs on the reference executor.
+    /// Takes `quantities`, and outputs `derived`. It runs in gangs.
     pub derive: Program,
     pub derived: Vec<Variable>,
     /// Puts a failure of any of these programs in the user's terms, with its place.

@@ -52,7 +52,7 @@ pub enum Binary {
     Equal,
 }
 
-/// Random draws. Only the reference executor makes them.
+/// Random draws. The lockstep executors make none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Random {
     /// On the open interval (0, 1).
@@ -67,7 +67,7 @@ pub enum Random {
     Binomial,
 }
 
-/// Work on whole arrays that only the reference executor does. It has no derivative.
+/// Work on whole arrays that no lockstep executor does. It has no derivative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Procedure {
     /// The positions of a list's elements, from the least up. Ties keep their order.
@@ -140,22 +140,6 @@ impl Binary {
             Binary::Less => f64::from(x < y),
             Binary::LessOrEqual => f64::from(x <= y),
             Binary::Equal => f64::from(x == y),
-        }
-    }
-
-    /// The derivatives in `x` and in `y`, where the value is `result`.
-    #[inline(always)]
-    pub fn slopes(self, x: f64, y: f64, result: f64) -> [f64; 2] {
-        match self {
-            Binary::Add => [1.0, 1.0],
-            Binary::Sub => [1.0, -1.0],
-            Binary::Mul => [y, x],
-            Binary::Div => [1.0 / y, -result / y],
-            Binary::Pow => [
-                if y == 0.0 { 0.0 } else { y * x.powf(y - 1.0) },
-                if x == 0.0 { 0.0 } else { result * x.ln() },
-            ],
-            Binary::Less | Binary::LessOrEqual | Binary::Equal => [0.0, 0.0],
         }
     }
 

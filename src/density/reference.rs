@@ -1,7 +1,7 @@
 //! The reference executor: one point at a time, in f64, for any program.
 //!
-//! It is the plainest statement of what a program means. It also runs transformed data and
-//! generated quantities, and lets the passes watch one run to learn what the data implies.
+//! It is the plainest statement of what a program means. It also runs transformed data, explains
+//! failures, and lets the passes watch one run to learn what the data implies.
 
 use super::program::*;
 use rand::SeedableRng;

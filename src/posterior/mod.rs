@@ -20,8 +20,9 @@ pub use start::Start;
 pub use workloads::workloads;
 
 use crate::density::Model;
+use crate::density::gang::Gang;
 use crate::density::reference::Machine;
-use crate::ensemble::Ensemble;
+use crate::ensemble::{BLOCK, Ensemble};
 use crate::rng::Streams;
 use crate::run::{Hardware, Length, Plan, Tempering};
 use crate::target::{Backend, Layout, Target};
@@ -183,5 +184,17 @@ impl Target for Posterior {
             Ok(_) => Ok(()),
             Err(failure) => Err(Error::Input((model.explain)(&failure))),
         }
+    }
+
+    fn derive_block(
+        &self,
+        quantities: &[[f64; BLOCK]],
+        seeds: [u64; BLOCK],
+        derived: &mut [[f64; BLOCK]],
+    ) -> [bool; BLOCK] {
+        let mut gang = Gang::new(&self.compiled.model.derive, false);
+        gang.seed(seeds);
+        let targets = gang.run(quantities, derived);
+        targets.map_or([false; BLOCK], |targets| targets.map(f64::is_finite))
     }
 }

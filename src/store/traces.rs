@@ -4,10 +4,11 @@
 //! because diagnostics need length more than numbers. Thinning is the last resort.
 
 use super::summary::Stored;
-use crate::ensemble::{Batch, join_chains};
+use crate::ensemble::{BLOCK, Batch, join_chains};
 use crate::rng::{Purpose, Streams};
 use crate::target::{Kind, Layout, Precision, Target, Variable, scalar_count};
 use rayon::prelude::*;
+use std::array::from_fn;
 
 /// The size of `draws.zarr` beyond which draws are left out.
 pub const DEFAULT_BUDGET: usize = 256 << 20;
@@ -200,41 +201,61 @@ impl Traces {
     pub fn derive(&mut self, target: &dyn Target, streams: Streams) -> Option<String> {
         let (done, width) = (self.derived.first()?.len(), self.derived.len());
         let total = self.draws() * self.chains;
-        let slab_rows = (SLAB_VALUES / width).max(16);
+        let slab_blocks = (SLAB_VALUES / BLOCK / width).max(rayon::current_num_threads());
         let mut slab = Vec::new();
         let mut failure = None;
         for table in &mut self.derived {
             table.reserve_exact(total - done);
         }
-        for start in (done..total).step_by(slab_rows) {
-            slab.resize(slab_rows.min(total - start) * width, 0.0);
+        for start in (done..total).step_by(slab_blocks * BLOCK) {
+            let end = total.min(start + slab_blocks * BLOCK);
+            slab.resize((end - start).div_ceil(BLOCK) * width, [0.0; BLOCK]);
             let slab_failure = (slab.par_chunks_mut(width).enumerate())
-                .map_init(Vec::new, |draw, (row, values)| {
-                    self.derive_one(target, streams, start + row, draw, values)
+                .map(|(block, values)| {
+                    // The last block repeats the last draw.
+                    let draws = from_fn(|lane| (start + block * BLOCK + lane).min(end - 1));
+                    self.derive_block(target, streams, draws, values)
                 })
                 .reduce(|| None, Option::or);
             failure = failure.or(slab_failure);
-            (self.derived.par_iter_mut().enumerate().with_min_len(64))
-                .for_each(|(scalar, table)| table.extend(slab[scalar..].iter().step_by(width)));
+            let tables = self.derived.par_iter_mut().enumerate().with_min_len(64);
+            tables.for_each(|(scalar, table)| {
+                for block in slab[scalar..].iter().step_by(width) {
+                    table.extend_from_slice(&block[..BLOCK.min(end - table.len())]);
+                }
+            });
         }
         failure
     }
 
-    fn derive_one(
+    fn derive_block(
         &self,
         target: &dyn Target,
         streams: Streams,
-        index: usize,
-        draw: &mut Vec<f64>,
-        values: &mut [f64],
+        draws: [usize; BLOCK],
+        values: &mut [[f64; BLOCK]],
     ) -> Option<String> {
-        draw.clear();
-        draw.extend(self.quantities.iter().map(|table| table[index]));
-        let snapshot = (index / self.chains * self.thin) as u64;
-        let mut stream = streams.chain(Purpose::Derived, index % self.chains, snapshot);
-        let seed = u64::from(stream.bits()) << 32 | u64::from(stream.bits());
-        let failure = target.derive(draw, seed, values).err()?;
-        values.fill(f64::NAN);
-        Some(failure.to_string())
+        let quantities = Vec::from_iter(
+            self.quantities
+                .iter()
+                .map(|table| draws.map(|at| table[at])),
+        );
+        let seeds = draws.map(|at| {
+            let snapshot = (at / self.chains * self.thin) as u64;
+            let mut stream = streams.chain(Purpose::Derived, at % self.chains, snapshot);
+            u64::from(stream.bits()) << 32 | u64::from(stream.bits())
+        });
+        let is_done = target.derive_block(&quantities, seeds, values);
+        let mut failure = None;
+        for lane in (0..BLOCK).filter(|&lane| !is_done[lane]) {
+            let draw = Vec::from_iter(quantities.iter().map(|row| row[lane]));
+            let mut own = vec![0.0; values.len()];
+            if let Err(error) = target.derive(&draw, seeds[lane], &mut own) {
+                own.fill(f64::NAN);
+                failure.get_or_insert_with(|| error.to_string());
+            }
+            (values.iter_mut().zip(own)).for_each(|(row, x)| row[lane] = x);
+        }
+        failure
     }
 }

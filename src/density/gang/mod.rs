@@ -1,46 +1,22 @@
 //! Runs any program for a few chains at once, in f64, although they may take different paths.
 //!
 //! The gang goes wherever one of its chains does, and a mask says which of them are really there.
-//! It gives up if they need different indices or sizes. A gang of one never does.
+//! It gives up if they need different sizes, or read different elements that are on the tape. A gang of one
+//! never does. Each chain gets the numbers that the reference executor would give it.
 
+mod entry;
 mod tape;
 
-use super::primitive::{Binary, Unary};
+use super::primitive::{Binary, Procedure};
 use super::program::*;
 use super::reference::{MOST_ELEMENTS, MOST_TRIPS, trip_weight};
-use std::array::from_fn;
-use tape::{CONSTANT, Node, Tape};
+use entry::{Entry, Mask, has, members, where_needed};
+use fearless_simd::{Level, Simd, dispatch};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use tape::{CONSTANT, Tape};
 
-/// A bit for each chain.
-type Mask = u32;
-
-/// A number for each chain, and their place on the tape.
-#[derive(Clone, Copy)]
-struct Entry<const N: usize> {
-    numbers: [f64; N],
-    node: Node,
-}
-
-impl<const N: usize> Entry<N> {
-    fn constant(number: f64) -> Self {
-        Entry {
-            numbers: [number; N],
-            node: CONSTANT,
-        }
-    }
-
-    fn mask(&self, holds: impl Fn(f64) -> bool) -> Mask {
-        (0..N).fold(0, |mask, lane| {
-            mask | Mask::from(holds(self.numbers[lane])) << lane
-        })
-    }
-}
-
-fn has(mask: Mask, lane: usize) -> bool {
-    mask >> lane & 1 == 1
-}
-
-pub(super) struct Gang<'p, const N: usize> {
+pub struct Gang<'p, const N: usize> {
     program: &'p Program,
     /// Whether the output is the target's gradient.
     taped: bool,
@@ -55,13 +31,21 @@ pub(super) struct Gang<'p, const N: usize> {
     /// The chains that no requirement has rejected.
     alive: Mask,
     trips: u64,
+    rngs: Vec<Xoshiro256PlusPlus>,
+}
+
+/// Where the chains find an element.
+enum Offset {
+    At(usize),
+    Outside,
+    Different,
 }
 
 impl<'p, const N: usize> Gang<'p, N> {
     pub fn new(program: &'p Program, taped: bool) -> Self {
-        let mut values = program.per_value(Entry::constant(0.0));
+        let mut values = program.per_value(Entry::shared(0.0));
         for value in (0..program.values.len() as u32).map(Value) {
-            values[value] = Entry::constant(program.constant(value).unwrap_or(0.0));
+            values[value] = Entry::shared(program.constant(value).unwrap_or(0.0));
         }
         Gang {
             program,
@@ -75,101 +59,117 @@ impl<'p, const N: usize> Gang<'p, N> {
             target: [0.0; N],
             alive: 0,
             trips: 0,
+            rngs: Vec::new(),
         }
+    }
+
+    /// A program that makes random draws needs this first.
+    pub fn seed(&mut self, seeds: [u64; N]) {
+        self.rngs = seeds.map(Xoshiro256PlusPlus::seed_from_u64).to_vec();
     }
 
     /// Fills `output` and returns the targets, or `None` if it gives up. A chain that is rejected
     /// gets −∞, and NaN for its output.
     pub fn run(&mut self, input: &[[f64; N]], output: &mut [[f64; N]]) -> Option<[f64; N]> {
         self.tape.start(input.len());
-        let entry = |(&numbers, node)| Entry {
-            numbers,
-            node: if self.taped { node } else { CONSTANT },
-        };
-        self.input = input.iter().zip(CONSTANT + 1..).map(entry).collect();
-        self.output = vec![Entry::constant(0.0); output.len()];
+        let node = |node| if self.taped { node } else { CONSTANT };
+        let entries =
+            (input.iter().zip(CONSTANT + 1..)).map(|(&x, at)| Entry::varying(x, node(at)));
+        self.input = entries.collect();
+        self.output = vec![Entry::shared(0.0); if self.taped { 0 } else { output.len() }];
         self.alive =
             (self.input.iter()).fold((1 << N) - 1, |alive, x| alive & x.mask(f64::is_finite));
         (self.target, self.trips) = ([0.0; N], 0);
-        self.block(&self.program.body, self.alive)?;
-        let gradient = self.taped.then(|| self.tape.gradient());
-        for (row, to) in output.iter_mut().enumerate() {
-            let numbers = gradient.map_or(self.output[row].numbers, |gradient| gradient[row]);
-            *to = from_fn(|lane| {
-                if has(self.alive, lane) {
-                    numbers[lane]
-                } else {
-                    f64::NAN
-                }
-            });
-        }
-        Some(from_fn(|lane| {
-            if has(self.alive, lane) {
-                self.target[lane]
-            } else {
-                f64::NEG_INFINITY
+        dispatch!(Level::new(), simd => {
+            self.block(simd, &self.program.body, self.alive)?;
+            if self.taped {
+                output.copy_from_slice(self.tape.gradient());
             }
-        }))
+            Some(())
+        })?;
+        (output.iter_mut().zip(&self.output)).for_each(|(to, entry)| *to = entry.numbers);
+        for lane in (0..N).filter(|&lane| !has(self.alive, lane)) {
+            output.iter_mut().for_each(|row| row[lane] = f64::NAN);
+            self.target[lane] = f64::NEG_INFINITY;
+        }
+        Some(self.target)
     }
 
-    fn block(&mut self, block: &Block, mut here: Mask) -> Option<()> {
-        for statement in block {
-            here &= self.alive;
-            match statement {
-                _ if here == 0 => break,
-                Statement::Let(value) => self.values[*value] = self.evaluate(*value, here)?,
-                Statement::Declare(array, extents) => self.declare(*array, extents, here)?,
-                Statement::Store(place, value) => self.write(place, *value, false, here)?,
-                Statement::Add(place, value) => self.write(place, *value, true, here)?,
-                Statement::Target(term) => {
-                    let term = &self.values[*term];
-                    (0..N)
-                        .filter(|&lane| has(here, lane))
-                        .for_each(|lane| self.target[lane] += term.numbers[lane]);
-                    self.tape.add_term(term.node, here);
-                }
-                Statement::Require { condition, .. } => {
-                    self.alive &= !(here & self.values[*condition].mask(|x| x == 0.0))
-                }
-                Statement::Call(procedure, input, output) => {
-                    for lane in (0..N).filter(|&lane| has(here, lane)) {
-                        let column = |array: ArrayId| -> Vec<f64> {
-                            self.locals[array]
-                                .0
-                                .iter()
-                                .map(|x| x.numbers[lane])
-                                .collect()
-                        };
-                        let mut results = column(*output);
-                        procedure.apply(
-                            &column(*input),
-                            self.shapes[usize::from(*input)].extents[0],
-                            &mut results,
-                        );
-                        (self.locals[*output].0.iter_mut().zip(results))
-                            .for_each(|(to, x)| to.numbers[lane] = x);
+    #[inline(never)]
+    fn block<S: Simd>(&mut self, simd: S, block: &Block, mut here: Mask) -> Option<()> {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for statement in block {
+                    here &= self.alive;
+                    if here == 0 {
+                        break;
                     }
+                    self.statement(simd, statement, here)?;
                 }
-                Statement::Loop {
-                    counter,
-                    trips,
-                    body,
-                } => self.repeat(*counter, *trips, body, here)?,
-                Statement::If {
-                    condition,
-                    then,
-                    otherwise,
-                } => {
-                    let holds = self.values[*condition].mask(|x| x != 0.0);
-                    self.block(then, here & holds)?;
-                    self.block(otherwise, here & !holds)?;
-                }
+                Some(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn statement<S: Simd>(&mut self, simd: S, statement: &Statement, here: Mask) -> Option<()> {
+        match statement {
+            Statement::Let(value) => self.evaluate(*value, here)?,
+            Statement::Declare(array, extents) => self.declare(*array, extents, here)?,
+            Statement::Store(place, value) => self.write(place, *value, false, here)?,
+            Statement::Add(place, value) => self.write(place, *value, true, here)?,
+            Statement::Target(term) => {
+                let term = &self.values[*term];
+                members(here).for_each(|lane| self.target[lane] += term.numbers[lane]);
+                self.tape.add_term(term.node, here);
+            }
+            Statement::Require { condition, .. } => {
+                self.alive &= !(here & self.values[*condition].mask(|x| x == 0.0))
+            }
+            Statement::Call(procedure, input, output) => {
+                self.call(*procedure, *input, *output, here)
+            }
+            Statement::Loop {
+                counter,
+                trips,
+                body,
+            } => self.repeat(simd, *counter, *trips, body, here)?,
+            Statement::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let holds = self.values[*condition].mask(|x| x != 0.0);
+                self.block(simd, then, here & holds)?;
+                self.block(simd, otherwise, here & !holds)?;
             }
         }
         Some(())
     }
 
-    fn repeat(&mut self, counter: Value, trips: Trips, body: &Block, mut here: Mask) -> Option<()> {
+    fn call(&mut self, procedure: Procedure, input: ArrayId, output: ArrayId, here: Mask) {
+        let size = self.shapes[usize::from(input)].extents[0];
+        for lane in members(here) {
+            let column =
+                |array| Vec::from_iter(self.locals[array].0.iter().map(|x| x.numbers[lane]));
+            let mut results = column(output);
+            procedure.apply(&column(input), size, &mut results);
+            for (to, x) in self.locals[output].0.iter_mut().zip(results) {
+                (to.numbers[lane], to.is_shared) = (x, false);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn repeat<S: Simd>(
+        &mut self,
+        simd: S,
+        counter: Value,
+        trips: Trips,
+        body: &Block,
+        mut here: Mask,
+    ) -> Option<()> {
         let mut trip = 0.0;
         loop {
             here &= self.alive
@@ -183,111 +183,106 @@ impl<'p, const N: usize> Gang<'p, N> {
             } else if self.trips > MOST_TRIPS || self.tape.is_full() {
                 return None;
             }
-            self.values[counter] = Entry::constant(trip);
-            self.block(body, here)?;
+            self.values[counter] = Entry::shared(trip);
+            self.block(simd, body, here)?;
             trip += 1.0;
         }
     }
 
+    /// Each arm stores its own result, which spares a copy.
     #[inline(always)]
-    fn evaluate(&mut self, value: Value, here: Mask) -> Option<Entry<N>> {
-        Some(match *self.program.op(value) {
-            Op::Load(ref place) => match (
-                self.offset(place, here)?,
-                &self.program.array(place.array).role,
-            ) {
-                (None, _) => Entry::constant(f64::NAN),
-                (Some(at), Role::Data(numbers)) => Entry::constant(numbers[at]),
-                (Some(at), Role::Input(start)) => self.input[start + at],
-                (Some(at), Role::Output(start)) => self.output[start + at],
-                (Some(at), Role::Local) => self.locals[place.array].0[at],
-            },
-            Op::Unary(op, x) => {
-                let x = &self.values[x];
-                let numbers: [f64; N] = from_fn(|lane| {
-                    if has(here, lane) {
-                        op.apply(x.numbers[lane])
-                    } else {
-                        0.0
-                    }
-                });
-                let node = if matches!(op, Unary::Floor | Unary::Detach) {
-                    CONSTANT
-                } else {
-                    x.node
-                };
-                let node = (self.tape).record([node, CONSTANT], |lane| {
-                    [op.slope(x.numbers[lane], numbers[lane]), 0.0]
-                });
-                Entry { numbers, node }
-            }
-            // Naming the commonest operations gives each a loop of its own.
-            Op::Binary(op, x, y) => match (op, &self.values[x], &self.values[y]) {
-                (Binary::Add, x, y) => self.tape.binary(Binary::Add, x, y),
-                (Binary::Sub, x, y) => self.tape.binary(Binary::Sub, x, y),
-                (Binary::Mul, x, y) => self.tape.binary(Binary::Mul, x, y),
-                (_, x, y) => self.tape.binary(op, x, y),
-            },
+    fn evaluate(&mut self, value: Value, here: Mask) -> Option<()> {
+        let (values, tape) = (&mut self.values, &mut self.tape);
+        match *self.program.op(value) {
+            Op::Unary(op, x) => values[value] = values[x].unary(op, here, tape),
+            Op::Binary(op, x, y) => values[value] = values[x].binary(op, &values[y], here, tape),
             Op::Select(test, x, y) => {
-                let holds = self.values[test].mask(|x| x != 0.0);
-                self.tape
-                    .select(holds, here, &self.values[x], &self.values[y])
+                let holds = values[test].mask(|x| x != 0.0);
+                values[value] = values[x].or(&values[y], holds, here, tape);
             }
-            Op::Constant(_) | Op::Counter | Op::Random(..) => {
-                unreachable!("a density defines none of these")
+            Op::Random(law, ref arguments) => {
+                let mut given = Vec::new();
+                let numbers = where_needed(here, |lane| {
+                    given.clear();
+                    given.extend(arguments.iter().map(|&x| values[x].numbers[lane]));
+                    law.draw(&given, &mut self.rngs[lane])
+                });
+                values[value] = Entry::varying(numbers, CONSTANT);
             }
-        })
+            Op::Load(ref place) => match self.offset(place, here) {
+                Offset::At(at) => self.values[value] = self.element(place.array, at),
+                Offset::Outside => self.values[value] = Entry::shared(f64::NAN),
+                Offset::Different => self.values[value] = self.gather(place, here)?,
+            },
+            Op::Constant(_) | Op::Counter => unreachable!("these have no Let"),
+        }
+        Some(())
     }
 
-    /// The number that all the chains here have, if they agree.
     #[inline(always)]
-    fn common(&self, value: Value, here: Mask) -> Option<f64> {
-        let entry = &self.values[value];
-        let first = entry.numbers[here.trailing_zeros() as usize % N];
-        (here & entry.mask(|x| x.to_bits() != first.to_bits()) == 0).then_some(first)
+    fn element(&self, array: ArrayId, at: usize) -> Entry<N> {
+        match &self.program.array(array).role {
+            Role::Data(numbers) => Entry::shared(numbers[at]),
+            Role::Input(start) => self.input[start + at],
+            Role::Output(start) => self.output[start + at],
+            Role::Local => self.locals[array].0[at],
+        }
     }
 
-    /// The inner `None` is for an element outside its array.
+    #[inline(never)]
+    fn gather(&self, place: &Place, here: Mask) -> Option<Entry<N>> {
+        let mut entry = Entry::varying([f64::NAN; N], CONSTANT);
+        for lane in members(here) {
+            if let Offset::At(at) = self.offset(place, 1 << lane) {
+                let element = self.element(place.array, at);
+                entry.numbers[lane] =
+                    (element.node == CONSTANT).then_some(element.numbers[lane])?;
+            }
+        }
+        Some(entry)
+    }
+
     #[inline(always)]
-    fn offset(&self, place: &Place, here: Mask) -> Option<Option<usize>> {
-        let mut agree = true;
-        let index = place.index.iter().map(|&at| {
-            self.program
-                .constant(at)
-                .or_else(|| self.common(at, here))
-                .unwrap_or_else(|| {
-                    agree = false;
-                    f64::NAN
-                })
-        });
-        let offset = self.shapes[usize::from(place.array)].offset(index);
-        agree.then_some(offset)
+    fn offset(&self, place: &Place, here: Mask) -> Offset {
+        let (shape, mut offset) = (&self.shapes[usize::from(place.array)], 0);
+        for ((&at, &extent), stride) in place.index.iter().zip(&shape.extents).zip(&shape.strides) {
+            match self.values[at].common(here) {
+                Some(at) if at >= 0.0 && at < extent as i64 as f64 => {
+                    offset += at as i32 as usize * stride
+                }
+                Some(_) => return Offset::Outside,
+                None => return Offset::Different,
+            }
+        }
+        Offset::At(offset)
     }
 
+    #[inline(always)]
     fn declare(&mut self, array: ArrayId, extents: &[Value], here: Mask) -> Option<()> {
-        let mut size = 1.0;
+        let (mut size, shape) = (1.0, &mut self.shapes[usize::from(array)]);
+        shape.strides.resize(extents.len(), 0);
         for (axis, &extent) in extents.iter().enumerate().rev() {
-            let (extent, shape) = (
-                self.common(extent, here)?,
-                &mut self.shapes[usize::from(array)],
-            );
+            let extent = self.values[extent].common(here)?;
             if !(extent >= 0.0 && size * extent <= (MOST_ELEMENTS / N) as f64) {
                 return None;
             }
-            shape.strides.resize(extents.len(), 0);
             (shape.extents[axis], shape.strides[axis]) = (extent as usize, size as usize);
             size *= extent;
         }
         let (cells, owners) = &mut self.locals[array];
         cells.clear();
-        cells.resize(size as usize, Entry::constant(f64::NAN));
+        cells.resize(size as usize, Entry::shared(f64::NAN));
         *owners = here;
         Some(())
     }
 
     #[inline(always)]
     fn write(&mut self, place: &Place, value: Value, adding: bool, here: Mask) -> Option<()> {
-        let at = self.offset(place, here)??;
+        let at = match self.offset(place, here) {
+            Offset::At(at) => at,
+            Offset::Outside => return None,
+            Offset::Different => return self.scatter(place, value, adding, here),
+        };
         let (cell, owners) = match (
             &self.program.array(place.array).role,
             &mut self.locals[place.array],
@@ -295,11 +290,20 @@ impl<'p, const N: usize> Gang<'p, N> {
             (Role::Output(start), _) => (&mut self.output[start + at], Mask::MAX),
             (_, (cells, owners)) => (&mut cells[at], *owners),
         };
-        let new = match adding {
-            true => self.tape.binary(Binary::Add, cell, &self.values[value]),
-            false => self.values[value],
-        };
-        *cell = self.tape.select(here, owners & self.alive, &new, cell);
+        let (given, matter, tape) = (&self.values[value], owners & self.alive, &mut self.tape);
+        match adding {
+            true => {
+                *cell = cell
+                    .binary(Binary::Add, given, here, tape)
+                    .or(cell, here, matter, tape)
+            }
+            false => *cell = given.or(cell, here, matter, tape),
+        }
         Some(())
+    }
+
+    #[inline(never)]
+    fn scatter(&mut self, place: &Place, value: Value, adding: bool, here: Mask) -> Option<()> {
+        members(here).try_for_each(|lane| self.write(place, value, adding, 1 << lane))
     }
 }

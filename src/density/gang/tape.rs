@@ -1,34 +1,46 @@
 //! Records each operation on a number that depends on the input, and plays that back in reverse.
 
-use super::{Entry, Mask, has};
-use crate::density::primitive::Binary;
-use std::array::from_fn;
+use super::entry::{Mask, each, members};
 
 /// A place on the tape. The first stands for all constants, and the input follows it.
 pub type Node = u32;
 pub const CONSTANT: Node = 0;
 
+/// The derivative of a result in one operand.
+pub enum Slope<'a, const N: usize> {
+    Shared(f64),
+    Each(&'a [f64; N]),
+}
+
+struct Edge {
+    result: Node,
+    operand: Node,
+    /// `None` if each chain has its own.
+    slope: Option<f64>,
+}
+
 #[derive(Default)]
 pub struct Tape<const N: usize> {
-    /// For each node, its two operands and its slopes in them.
-    entries: Vec<([Node; 2], [[f64; N]; 2])>,
     inputs: usize,
+    last: Node,
+    edges: Vec<Edge>,
+    /// Those of the edges that have one for each chain, in their order.
+    slopes: Vec<[f64; N]>,
     terms: Vec<(Node, Mask)>,
     adjoints: Vec<[f64; N]>,
 }
 
 impl<const N: usize> Tape<N> {
     pub fn start(&mut self, inputs: usize) {
-        self.inputs = inputs;
+        (self.inputs, self.last) = (inputs, inputs as Node);
         self.terms.clear();
-        self.entries.clear();
-        self.entries
-            .resize(1 + inputs, ([CONSTANT; 2], [[0.0; N]; 2]));
+        self.edges.clear();
+        self.slopes.clear();
     }
 
     /// Several chains part long before one alone would run out of memory.
     pub fn is_full(&self) -> bool {
-        self.entries.len() > if N == 1 { 1 << 27 } else { (1 << 23) / N }
+        self.last as usize > if N == 1 { 1 << 26 } else { (1 << 23) / N }
     }
 
     pub fn add_term(&mut self, node: Node, chains: Mask) {
@@ -38,82 +50,73 @@ impl<const N: usize> Tape<N> {
     }
 
     #[inline(always)]
-    pub fn record(&mut self, operands: [Node; 2], slopes: impl Fn(usize) -> [f64; 2]) -> Node {
-        if operands == [CONSTANT; 2] {
-            return CONSTANT;
-        }
-        let mut sides = [[0.0; N]; 2];
-        (0..N).for_each(|lane| [sides[0][lane], sides[1][lane]] = slopes(lane));
-        self.entries.push((operands, sides));
-        self.entries.len() as Node - 1
+    pub fn record(&mut self, operand: Node, slope: Slope<N>) -> Node {
+        self.last += 1;
+        self.link(operand, slope);
+        self.last
     }
 
     #[inline(always)]
-    pub(super) fn binary(&mut self, op: Binary, x: &Entry<N>, y: &Entry<N>) -> Entry<N> {
-        let mut numbers = [0.0; N];
-        (0..N).for_each(|lane| numbers[lane] = op.apply(x.numbers[lane], y.numbers[lane]));
-        let operands = if op.is_comparison() {
-            [CONSTANT; 2]
-        } else {
-            [x.node, y.node]
+    pub fn record_two(&mut self, operands: [Node; 2], first: Slope<N>, second: Slope<N>) -> Node {
+        self.record(operands[0], first);
+        self.link(operands[1], second);
+        self.last
+    }
+
+    #[inline(always)]
+    fn link(&mut self, operand: Node, slope: Slope<N>) {
+        let slope = match slope {
+            _ if operand == CONSTANT => return,
+            Slope::Shared(slope) => Some(slope),
+            Slope::Each(slopes) => {
+                self.slopes.push(*slopes);
+                None
+            }
         };
-        let node = self.record(operands, |lane| {
-            op.slopes(x.numbers[lane], y.numbers[lane], numbers[lane])
+        let result = self.last;
+        self.edges.push(Edge {
+            result,
+            operand,
+            slope,
         });
-        Entry { numbers, node }
-    }
-
-    /// `x` for the chains in `holds`, and `y` for the others that `matter`.
-    #[inline(always)]
-    pub(super) fn select(
-        &mut self,
-        holds: Mask,
-        matter: Mask,
-        x: &Entry<N>,
-        y: &Entry<N>,
-    ) -> Entry<N> {
-        match holds & matter {
-            0 => *y,
-            chosen if chosen == matter => *x,
-            _ => Entry {
-                numbers: from_fn(|lane| if has(holds, lane) { x } else { y }.numbers[lane]),
-                node: self.record([x.node, y.node], |lane| {
-                    [has(holds, lane), !has(holds, lane)].map(f64::from)
-                }),
-            },
-        }
     }
 
     /// The slope of the sum of the terms in each input.
+    #[inline(always)]
     pub fn gradient(&mut self) -> &[[f64; N]] {
         let adjoints = &mut self.adjoints;
         adjoints.clear();
-        adjoints.resize(self.entries.len(), [0.0; N]);
+        adjoints.resize(1 + self.last as usize, [0.0; N]);
         for &(node, chains) in &self.terms {
-            (0..N).for_each(|lane| adjoints[node as usize][lane] += f64::from(has(chains, lane)));
+            members(chains).for_each(|lane| adjoints[node as usize][lane] += 1.0);
         }
-        for (node, (operands, slopes)) in
-            self.entries.iter().enumerate().skip(1 + self.inputs).rev()
-        {
-            let adjoint = adjoints[node];
-            for (&operand, slopes) in operands
-                .iter()
-                .zip(slopes)
-                .filter(|&(&operand, _)| operand != CONSTANT)
-            {
-                for ((sum, &slope), adjoint) in adjoints[operand as usize]
-                    .iter_mut()
-                    .zip(slopes)
-                    .zip(adjoint)
-                {
-                    // What a chain computed and did not use may have any slope.
-                    *sum += if (adjoint == 0.0) | (slope == 0.0) {
+        let mut next = self.slopes.len();
+        for edge in self.edges.iter().rev() {
+            let (adjoint, sum) = (
+                adjoints[edge.result as usize],
+                &mut adjoints[edge.operand as usize],
+            );
+            let slopes = match edge.slope {
+                Some(slope) if slope.is_normal() => {
+                    *sum = each(|lane| sum[lane] + adjoint[lane] * slope);
+                    continue;
+                }
+                Some(slope) => [slope; N],
+                None => {
+                    next -= 1;
+                    self.slopes[next]
+                }
+            };
+            // What a chain computed and did not use may have any slope.
+            *sum = each(|lane| {
+                let is_unused = (adjoint[lane] == 0.0) | (slopes[lane] == 0.0);
+                sum[lane]
+                    + if is_unused {
                         0.0
                     } else {
-                        adjoint * slope
-                    };
-                }
-            }
+                        adjoint[lane] * slopes[lane]
+                    }
+            });
         }
         &adjoints[1..][..self.inputs]
     }

@@ -4,6 +4,7 @@ use super::instruction::*;
 use super::operands::{Memory, View};
 use super::{Code, Method, Workspace};
 use crate::density::Lockstep;
+use crate::ensemble::BLOCK;
 use crate::simd::{Line, Real, lanes_mut};
 use fearless_simd::{Level, Simd, dispatch};
 use std::array::from_fn;
@@ -35,21 +36,20 @@ impl<T: Real> Code<T> {
 /// Runs the chains in gangs, and those of a gang that gives up one by one. A chain that is
 /// rejected gets NaN for its output.
 fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
-    const GANG: usize = 8;
     let (chains, inputs) = (workspace.chains(), workspace.inputs);
     let (given, results) = lanes_mut::<T>(&mut workspace.lines).split_at_mut(inputs * chains);
-    let (mut gang, mut output) = (program.gang::<GANG>(), vec![[0.0; GANG]; outputs]);
+    let (mut gang, mut output) = (program.gang::<BLOCK>(), vec![[0.0; BLOCK]; outputs]);
     for (nth, targets) in workspace
         .targets
-        .as_chunks_mut::<GANG>()
+        .as_chunks_mut::<BLOCK>()
         .0
         .iter_mut()
         .enumerate()
     {
         let rows = given
             .chunks(chains)
-            .map(|row| from_fn(|lane| row[nth * GANG + lane].into()));
-        let input: Vec<[f64; GANG]> = rows.collect();
+            .map(|row| from_fn(|lane| row[nth * BLOCK + lane].into()));
+        let input: Vec<[f64; BLOCK]> = rows.collect();
         *targets = gang.run(&input, &mut output).unwrap_or_else(|| {
             let (mut one, mut own) = (program.gang(), vec![[0.0]; outputs]);
             from_fn(|lane| {
@@ -61,7 +61,7 @@ fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Worksp
             })
         });
         for (row, numbers) in results.chunks_mut(chains).zip(&output) {
-            row[nth * GANG..][..GANG].copy_from_slice(&numbers.map(T::of));
+            row[nth * BLOCK..][..BLOCK].copy_from_slice(&numbers.map(T::of));
         }
     }
 }

@@ -181,7 +181,8 @@ impl<'c> Stepper<'_, '_, 'c> {
         }
         self.next_state.fill(&stage);
         self.next_slope.fill(&slopes[STAGES.len()]);
-        self.error.fill(&advance(step, &ERROR, &slopes));
+        let slopes = Vec::from_iter(slopes.iter().map(|slope| slope.map(Num::detached)));
+        self.error.fill(&advance(step.detached(), &ERROR, &slopes));
         Ok(())
     }
 

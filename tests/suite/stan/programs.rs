@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::harness::{finished, manychain};
+use manychain::density::gang::Gang;
 
 crate::tests![
     programs_match_on_the_cpu,
@@ -12,6 +13,7 @@ crate::tests![
     a_model_without_parameters_has_a_density,
     a_failure_in_generated_quantities_is_explained,
     chains_on_different_paths_do_not_disturb_each_other,
+    a_gang_derives_what_each_draw_would_alone,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
 ];
@@ -201,6 +203,35 @@ fn a_nan_is_not_lost() {
             );
         }
     }
+}
+
+/// The draws take different branches, trips and indices, and the first is rejected.
+fn a_gang_derives_what_each_draw_would_alone() {
+    let program = "parameters { real x; } model { x ~ std_normal(); }
+    generated quantities {
+      if (x < -1.9) reject(\"too low\");
+      array[5] int counts = rep_array(0, 5);
+      vector[5] sorted = sort_asc(to_vector(normal_rng(rep_vector(x, 5), 1)));
+      real picked = 0;
+      for (i in 1 : poisson_rng(exp(x))) {
+        int k = categorical_rng(softmax(sorted));
+        counts[k] += 1;
+        picked += k > 3 ? sorted[k] ^ 2 : gamma_rng(k, 1);
+      }
+      while (picked > 1) picked /= 2;
+    }";
+    let derive = compile(program, "").model.derive;
+    let draws: [f64; 16] = std::array::from_fn(|lane| lane as f64 / 4.0 - 2.0);
+    let (mut gang, mut together) = (Gang::new(&derive, false), [[0.0; 16]; 11]);
+    gang.seed(std::array::from_fn(|lane| lane as u64));
+    let targets = gang.run(&[draws], &mut together).unwrap();
+    assert_eq!(targets[0], f64::NEG_INFINITY);
+    for lane in 1..16 {
+        let mut alone = [0.0; 11];
+        (Machine::new(&derive, lane as u64).run(&[draws[lane]], &mut alone)).unwrap();
+        assert_eq!(together.map(|row| row[lane]), alone);
+    }
+    assert!(together[4][15] > 0.0);
 }
 
 fn reports_keep_their_shapes() {
