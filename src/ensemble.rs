@@ -1,12 +1,37 @@
 //! The seam between the host and the kernels: many chains that advance in lockstep.
 
-use crate::Result;
+use crate::rng::Streams;
+use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Chains come in blocks of this many. A block shares CPU vectors, and may share random
 /// choices that do not depend on any chain's state.
 pub const BLOCK: usize = 16;
+
+/// Refuses chains that are not whole blocks, or that would take more than `most_bytes`.
+pub(crate) fn admit(
+    chains: usize,
+    streams: Streams,
+    bytes_each: usize,
+    most_bytes: usize,
+) -> Result<()> {
+    let first = streams.first_chain as usize;
+    if chains == 0 || !chains.is_multiple_of(BLOCK) || !first.is_multiple_of(BLOCK) {
+        return Err(Error::Input(format!(
+            "{chains} chains from chain {first} are not whole blocks of {BLOCK}"
+        )));
+    }
+    let most = (most_bytes / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
+    if chains > most {
+        return Err(Error::Input(format!(
+            "{chains} chains do not fit: each needs {bytes_each} bytes, and the limit for all is \
+             {} GiB. At most {most} chains would fit",
+            most_bytes >> 30
+        )));
+    }
+    Ok(())
+}
 
 /// Chains of one target on one device. Their number is a multiple of [`BLOCK`].
 ///

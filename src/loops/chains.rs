@@ -6,7 +6,7 @@ use super::model::Model;
 use super::tables::Tables;
 use super::tally::{self, Tally};
 use super::threshold::Tariff;
-use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State, pick_chains};
+use crate::ensemble::{Batch, Ensemble, Leg, Record, State, admit, pick_chains};
 use crate::rng::{Purpose, Streams};
 use crate::{Error, Result};
 use std::sync::Arc;
@@ -102,24 +102,10 @@ impl<E: Engine> Chains<E> {
     }
 
     fn admit(&self, chains: usize) -> Result<()> {
-        let first = self.streams.first_chain as usize;
-        if chains == 0 || !chains.is_multiple_of(BLOCK) || !first.is_multiple_of(BLOCK) {
-            return Err(Error::Input(format!(
-                "{chains} chains from chain {first} are not whole blocks of {BLOCK}"
-            )));
-        }
         self.engine.admit(chains)?;
         // The map, the state with a copy for loading, and a leg's tally and batch.
         let bytes_each = self.tables.beads + 16 * self.tables.state_rows() + 500;
-        let most = (MOST_BYTES / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
-        if chains > most {
-            return Err(Error::Input(format!(
-                "{chains} chains do not fit: each needs {bytes_each} bytes, and the limit for \
-                 all is {} GiB. At most {most} chains would fit",
-                MOST_BYTES >> 30
-            )));
-        }
-        Ok(())
+        admit(chains, self.streams, bytes_each, MOST_BYTES)
     }
 
     fn check(&self, leg: &Leg) -> Result<()> {

@@ -4,6 +4,7 @@
 //! normalised normal with independent axes, and w = 1 − β/β_cold.
 
 use super::kernel::Points;
+use super::tuning::centre_and_spread;
 use crate::rng::Stream;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::TAU;
@@ -21,7 +22,13 @@ impl Reference {
         let chains = points.log_densities.len();
         let most = (12.0 / ((points.positions.len() / chains) as f64).sqrt()).exp();
         let of_axis = |axis: &[f64]| {
-            let (mean, deviation) = super::precision::mean_and_deviation(axis);
+            let (mut mean, mut deviation) = super::precision::mean_and_deviation(axis);
+            let bounds = |(low, high): (f64, f64), &x: &f64| (low.min(x), high.max(x));
+            let (low, high) = axis.iter().fold((mean, mean), bounds);
+            // A mode that few chains have found must be covered as well as the others.
+            if high - low > 12.0 * centre_and_spread(axis.iter().copied()).1 {
+                (mean, deviation) = (low.midpoint(high), (high - low) / 2.0);
+            }
             let pooled = deviation.clamp(1e-12, 1e12);
             (mean, pooled * (3.0 / pooled).max(2.0).min(most))
         };

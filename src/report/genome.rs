@@ -2,8 +2,8 @@
 
 use super::has;
 use super::packed::packed;
-use super::series::mean;
 use crate::Result;
+use crate::stats::mean;
 use crate::store::{self, StoredArray, Summary};
 use serde_json::{Map, Value, json};
 use std::path::Path;

@@ -2,8 +2,8 @@
 
 use super::histogram::{Bins, spread_over};
 use super::packed::packed;
-use super::series::mean;
 use crate::Result;
+use crate::stats::mean;
 use crate::store::{Selection, Summary};
 use serde_json::{Value, json};
 

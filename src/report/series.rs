@@ -4,7 +4,7 @@
 use super::histogram::{Bins, spread_over};
 use super::packed::packed;
 use super::page::shortened;
-use crate::stats::lagged_product;
+use crate::stats::{lagged_product, mean};
 use crate::store::{Quantity, Selection, Summary};
 use serde_json::{Value, json};
 use std::ops::Range;
@@ -205,15 +205,6 @@ impl Series {
         let values = (0..=reach / stride).map(|lag| covariance(lag) / variance);
         json!({"stride": stride * self.thin, "values": packed(&Vec::from_iter(values))})
     }
-}
-
-pub fn mean(values: &[f64]) -> f64 {
-    // Separate sums need not wait for each other.
-    let (blocks, rest) = values.as_chunks::<8>();
-    let sums = (blocks.iter()).fold([0.0; 8], |sums, block| {
-        std::array::from_fn(|lane| sums[lane] + block[lane])
-    });
-    sums.iter().chain(rest).sum::<f64>() / values.len() as f64
 }
 
 /// Turns a float's bits into an integer that sorts as the float does, and back.

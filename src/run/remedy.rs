@@ -2,17 +2,19 @@
 //!
 //! Each remedy throws the snapshots so far away, and warms up further from where the chains are.
 
-use super::course::Course;
 use super::driver::Driver;
 use super::observer::Phase;
 use super::plan::Tempering;
 use super::tally::Tally;
 use crate::Result;
 use crate::ensemble::ProblemKind;
+use std::ops::RangeInclusive;
 
 const MOST_FRESH_STARTS: u32 = 3;
 /// Fewer snapshots than this cannot tell separate modes from slow chains.
 const MODES_FROM: usize = 128;
+/// Later, a look for latecomers would mostly find heavy tails, and throw much work away.
+const LATECOMERS_AT: RangeInclusive<usize> = 128..=256;
 /// A run that needs this many times its snapshots again is worth tuning afresh, once.
 const SLOW: f64 = 8.0;
 
@@ -24,14 +26,31 @@ pub enum Remedy {
     },
     /// The ensemble has begun to tune afresh, for this reason.
     Retune(&'static str),
-    BurnIn,
+    BurnIn(&'static str),
 }
 
-pub fn for_modes(course: &Course, tally: &Tally) -> Option<Remedy> {
+/// What even a run of a fixed length mends.
+pub fn for_any_run(driver: &mut Driver, tally: &Tally) -> Option<Remedy> {
+    for_modes(driver, tally).or_else(|| {
+        let course = &driver.course;
+        let may_restart = LATECOMERS_AT.contains(&tally.snapshots())
+            && course.fresh_starts < MOST_FRESH_STARTS
+            && course.shard.is_none();
+        (may_restart && tally.has_latecomer()).then_some(Remedy::BurnIn("A chain arrived late"))
+    })
+}
+
+fn for_modes(driver: &mut Driver, tally: &Tally) -> Option<Remedy> {
+    let course = &driver.course;
     let Tempering::IfNeeded(swap_every) = course.plan.tempering else {
         return None;
     };
-    let quantity = (tally.snapshots() >= MODES_FROM).then(|| tally.separated_quantity())??;
+    let (quantity, are_few) =
+        (tally.snapshots() >= MODES_FROM).then(|| tally.separated_quantity())??;
+    // They may only be stuck, and tuning costs far less than tempering.
+    if are_few && course.fresh_starts == 0 && driver.ensemble.retune(false) {
+        return Some(Remedy::Retune("A few chains stood apart"));
+    }
     Some(Remedy::Temper {
         quantity,
         swap_every,
@@ -40,10 +59,10 @@ pub fn for_modes(course: &Course, tally: &Tally) -> Option<Remedy> {
 
 /// `shortfall` is the factor by which the run is too short, if it is.
 pub fn choose(driver: &mut Driver, tally: &Tally, shortfall: Option<f64>) -> Option<Remedy> {
-    let (course, ensemble) = (&driver.course, &mut driver.ensemble);
-    if let Some(remedy) = for_modes(course, tally) {
+    if let Some(remedy) = for_any_run(driver, tally) {
         return Some(remedy);
     }
+    let (course, ensemble) = (&driver.course, &mut driver.ensemble);
     if course.fresh_starts >= MOST_FRESH_STARTS || course.plan.ages {
         return None;
     }
@@ -64,14 +83,12 @@ pub fn choose(driver: &mut Driver, tally: &Tally, shortfall: Option<f64>) -> Opt
         Some(Remedy::Retune("Too many trajectories diverged"))
     } else if has(ProblemKind::FrozenChains) && ensemble.retune(false) {
         Some(Remedy::Retune("Some chains were stuck"))
-    } else if course.fresh_starts == 0 && tally.has_latecomer() && ensemble.retune(false) {
-        Some(Remedy::Retune("A chain arrived late"))
     } else if is_slow && ensemble.retune(false) {
         Some(Remedy::Retune("The chains moved slowly"))
     } else if has(ProblemKind::Drift) {
         Some(match ensemble.retune(false) {
             true => Remedy::Retune("The ensemble was still drifting"),
-            false => Remedy::BurnIn,
+            false => Remedy::BurnIn("The ensemble was still drifting"),
         })
     } else {
         None
@@ -117,10 +134,9 @@ impl Remedy {
                 course.enter(Phase::Tuning, ensemble.tuning_left());
                 format!("{reason}, so the sampler is tuned again and sampling starts afresh.")
             }
-            Remedy::BurnIn => {
+            Remedy::BurnIn(reason) => {
                 course.enter(Phase::BurnIn, discarded);
-                "The ensemble was still drifting, so burn-in goes on and sampling starts afresh."
-                    .to_owned()
+                format!("{reason}, so burn-in goes on and sampling starts afresh.")
             }
         })
     }

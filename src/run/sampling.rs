@@ -89,12 +89,13 @@ fn decide(driver: &mut Driver, tally: &mut Tally) -> Turn {
         max,
     } = course.plan.length
     else {
+        let end = course.plan.length.range().1;
         let remedy = is_milestone(taken)
-            .then(|| remedy::for_modes(course, tally))
+            .then(|| remedy::for_any_run(driver, tally))
             .flatten();
         return match remedy {
             Some(remedy) => Turn::Mend(remedy),
-            None if taken == course.plan.length.range().1 => Turn::End(Stop::Length),
+            None if taken == end => Turn::End(Stop::Length),
             None => Turn::GoOn,
         };
     };

@@ -106,8 +106,9 @@ impl<'a> Tally<'a> {
         lacking(self.judge(course, &profiles), &estimates)
     }
 
-    /// A quantity in which each chain mixes quickly, and yet the chains disagree.
-    pub fn separated_quantity(&self) -> Option<String> {
+    /// A quantity in which each chain mixes quickly, and yet the chains disagree, and whether it
+    /// is only a few that do.
+    pub fn separated_quantity(&self) -> Option<(String, bool)> {
         let estimates = self.measured();
         let is_separated = |&index: &usize| {
             stats::are_separated(
@@ -117,14 +118,15 @@ impl<'a> Tally<'a> {
             )
         };
         let index = worst(&estimates, SUSPECTS).into_iter().find(is_separated)?;
-        Some(self.scalars[index].name.clone())
+        let are_few = stats::few_stand_apart(&self.traces.quantities[index], self.traces.chains());
+        Some((self.scalars[index].name.clone(), are_few))
     }
 
     /// Whether some chain was still on its way in when sampling began.
     pub fn has_latecomer(&self) -> bool {
         let traces = self.traces.quantities.iter().zip(&self.scalars);
         let mut parameters = traces.filter(|(_, scalar)| scalar.kind == Kind::Parameter);
-        parameters.any(|(trace, _)| stats::has_latecomer(trace, self.traces.chains()))
+        parameters.any(|(trace, _)| stats::has_latecomer(trace))
     }
 
     /// The final figures of every quantity.

@@ -6,7 +6,7 @@ use super::model::Model;
 use super::overlap::Overlaps;
 use super::packed::Packed;
 use super::tally::{Reading, Tally};
-use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State, Work};
+use crate::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State, Work, admit};
 use crate::rng::Streams;
 use crate::{Error, Result};
 use std::ops::Range;
@@ -100,24 +100,10 @@ impl Chains {
     }
 
     fn admit(&self, chains: usize) -> Result<()> {
-        let first = self.streams.first_chain as usize;
-        if chains == 0 || !chains.is_multiple_of(BLOCK) || !first.is_multiple_of(BLOCK) {
-            return Err(Error::Input(format!(
-                "{chains} chains from chain {first} are not whole blocks of {BLOCK}"
-            )));
-        }
         self.engine.admit(chains)?;
         // The spins, the best, a copy for swaps and the saved state; then a leg's batch.
         let bytes_each = 4 * self.graph.sites() + 400;
-        let most = (MOST_BYTES / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
-        if chains > most {
-            return Err(Error::Input(format!(
-                "{chains} chains do not fit: each needs {bytes_each} bytes, and the limit for \
-                 all is {} GiB. At most {most} chains would fit",
-                MOST_BYTES >> 30
-            )));
-        }
-        Ok(())
+        admit(chains, self.streams, bytes_each, MOST_BYTES)
     }
 
     fn load(&mut self, tables: [Packed; 2]) -> Result<()> {

@@ -11,10 +11,15 @@ pub fn fold(values: &[f64], groups: usize) -> Vec<f64> {
     sums
 }
 
-/// The mean of the values, which is exact when they are all equal.
+/// The mean of the values, which is exact when they are all equal, and NaN if there are none.
 pub fn mean(values: &[f64]) -> f64 {
-    let first = values[0];
-    first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64
+    let first = values.first().copied().unwrap_or(f64::NAN);
+    // Separate sums need not wait for each other.
+    let mut sums = [0.0; 8];
+    for block in values.chunks(sums.len()) {
+        (sums.iter_mut().zip(block)).for_each(|(sum, value)| *sum += value - first);
+    }
+    first + sums.iter().sum::<f64>() / values.len() as f64
 }
 
 /// The mean over chains and its standard error, from each group's sum and number of chains.

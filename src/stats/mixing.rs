@@ -53,12 +53,31 @@ pub fn are_separated(trace: &[f64], shape: TraceShape, rhat: f64) -> bool {
     memory.is_some_and(|lag| excess > 8.0 * lag as f64 / shape.draws as f64)
 }
 
-/// Whether some chain began far beyond anything that the second half of the run reached. Means
-/// hardly show one such latecomer, but it can inflate a standard deviation.
-pub fn has_latecomer(trace: &[f64], chains: usize) -> bool {
-    let later = &trace[trace.len() / 2..];
+/// Whether, early in the run, chains went far beyond anything that its second half reached, and
+/// often enough to inflate the standard deviation by 2%. Means hardly show one such latecomer.
+pub fn has_latecomer(trace: &[f64]) -> bool {
+    let (early, later) = (&trace[..trace.len() / 8], &trace[trace.len() / 2..]);
     let bounds = |(low, high): (f64, f64), &x: &f64| (low.min(x), high.max(x));
     let (low, high) = later.iter().fold((f64::MAX, f64::MIN), bounds);
     let margin = (high - low) / 4.0;
-    margin > 0.0 && (trace.iter().take(chains)).any(|&x| x < low - margin || x > high + margin)
+    let mut beyond = (early
+        .iter()
+        .filter(|&&x| x < low - margin || x > high + margin))
+    .peekable();
+    if margin <= 0.0 || beyond.peek().is_none() {
+        return false;
+    }
+    let centre = groups::mean(later);
+    let square = |x: &f64| (x - centre).powi(2);
+    beyond.map(square).sum::<f64>() > 0.04 * trace.iter().map(square).sum::<f64>()
+}
+
+/// Whether one chain in 32 accounts for nearly all the difference between the chains' means.
+pub fn few_stand_apart(trace: &[f64], chains: usize) -> bool {
+    let mut means = groups::chain_means(trace, chains);
+    let middle = *means.select_nth_unstable_by(chains / 2, f64::total_cmp).1;
+    let mut squares = Vec::from_iter(means.iter().map(|mean| (mean - middle).powi(2)));
+    squares.sort_by(|a, b| b.total_cmp(a));
+    let (few, others) = squares.split_at(chains.div_ceil(32));
+    few.iter().sum::<f64>() > 2.0 * others.iter().sum::<f64>()
 }

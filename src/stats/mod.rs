@@ -14,7 +14,8 @@ mod sort;
 mod verdict;
 
 pub use autocovariance::lagged_product;
-pub use mixing::{are_separated, energy_mixing, has_latecomer};
+pub(crate) use groups::mean;
+pub use mixing::{are_separated, energy_mixing, few_stand_apart, has_latecomer};
 pub use moments::{Estimate, Moments};
 pub use profile::{Profile, Profiler, Scratch, TraceShape};
 pub use verdict::{Evidence, Judgement, MIN_SNAPSHOTS, Scalar, Verdict, list_names};

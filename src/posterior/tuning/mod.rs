@@ -2,6 +2,7 @@
 //!
 //! Every decision falls at a step number that follows from the draws alone.
 
+mod escort;
 mod rung;
 mod schedule;
 mod stragglers;
@@ -11,11 +12,13 @@ use super::metric::{Costs, Metric};
 use super::reference::Reference;
 use super::{Sampler, Settings};
 use crate::rng::Stream;
+use escort::Escort;
 use rung::{Tuner, adjusted};
 use schedule::{Findings, Schedule, Stage};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use stragglers::{has_outlier, median, sort_out};
+pub use stragglers::centre_and_spread;
+use stragglers::{Standings, median, sort_out};
 
 pub const FIRST_STEP_SIZE: f64 = 0.1;
 /// The most leapfrog steps in one trajectory.
@@ -63,6 +66,10 @@ pub struct Tuning {
     effort: u64,
     /// How many times a chain was replaced.
     pub replaced: usize,
+    #[serde(default)]
+    escort: Escort,
+    #[serde(default)]
+    standings: Standings,
 }
 
 /// What the ensemble is to do after a step of tuning.
@@ -86,6 +93,8 @@ impl Tuning {
             },
             effort: 1,
             replaced: 0,
+            escort: Escort::default(),
+            standings: Standings::default(),
         }
     }
 
@@ -150,7 +159,7 @@ impl Tuning {
                 None => return false,
             }
         } else {
-            self.effort *= 2;
+            (self.effort, self.escort) = (2 * self.effort, Escort::default());
         }
         self.schedule = match self.reference {
             _ if diverging => Schedule::for_new_target(),
@@ -164,9 +173,8 @@ impl Tuning {
     pub fn average_length(&self) -> f64 {
         let cold = &self.tuners[0];
         if self.schedule.stage == Stage::Approach {
-            return cold
-                .approach_steps()
-                .clamp(APPROACH_LENGTHS.0, APPROACH_LENGTHS.1);
+            let (shortest, longest) = APPROACH_LENGTHS;
+            return (cold.approach_steps().clamp(shortest, longest)).max(self.escort.length);
         }
         if self.reference.is_none() {
             return cold.leapfrog_steps(f64::INFINITY);
@@ -226,30 +234,55 @@ impl Tuning {
             let force = |axis, x, g| {
                 beta * g + reference.map_or(0.0, |q| (1.0 - beta / coldest) * q.gradient(axis, x))
             };
-            tuner.observe(
-                points,
-                &sort_out(points, members(rung, width), beta, false).0,
-                force,
-            );
+            let mut typical = sort_out(points, members(rung, width), beta).0;
+            typical.retain(|chain| !self.escort.chains.contains(chain));
+            tuner.observe(points, &typical, force);
             if ends {
                 (findings, lesson.has_new_metrics) = (tuner.refit(rules, width), true);
             }
         }
-        if let Some(points) = points.filter(|_| ends && stage == Stage::Approach) {
-            let (arrived, behind) = sort_out(points, 0..width, coldest, findings.is_calm);
-            findings.has_stragglers = !behind.is_empty();
-            findings.has_outlier = has_outlier(points, &arrived);
-            if self.schedule.replaces(findings) && !arrived.is_empty() {
-                self.replaced += behind.len();
-                let ancestor =
-                    |chain| (chain, arrived[stream.below(arrived.len() as u32) as usize]);
-                lesson.replacements = behind.into_iter().map(ancestor).collect();
+        if let Some(points) = points.filter(|_| self.schedule.watches_laggards()) {
+            if stage == Stage::Approach {
+                self.standings.add(points, coldest);
+            }
+            if ends {
+                lesson.replacements = self.tend_laggards(points, &mut findings, stream);
+                self.escort.keep_pace(own_step_sizes);
             }
         }
         if ends {
             self.schedule.end_round(findings);
         }
         lesson
+    }
+
+    /// As a round ends, picks the chains to escort, and returns those to replace.
+    fn tend_laggards(
+        &mut self,
+        points: &Points,
+        findings: &mut Findings,
+        stream: &mut Stream<u32>,
+    ) -> Vec<(usize, usize)> {
+        let is_approach = self.schedule.stage == Stage::Approach;
+        let standings = std::mem::take(&mut self.standings);
+        let (arrived, behind) = match is_approach && findings.is_calm {
+            true => standings.sort_out(points),
+            false => sort_out(points, 0..points.log_densities.len(), self.coldest()),
+        };
+        let stand_out = self.schedule.knows_outliers(*findings) || !self.escort.chains.is_empty();
+        let candidates = if stand_out { &arrived[..] } else { &[] };
+        self.escort.end_round(points, candidates, is_approach);
+        findings.is_escorting = !self.escort.chains.is_empty();
+        findings.has_stragglers = !behind.is_empty();
+        if !self.schedule.replaces(*findings) || arrived.is_empty() {
+            return Vec::new();
+        }
+        self.replaced += behind.len();
+        let mut ancestor = || arrived[stream.below(arrived.len() as u32) as usize];
+        behind
+            .into_iter()
+            .map(|chain| (chain, ancestor()))
+            .collect()
     }
 
     fn steer(&mut self, rules: &Rules, tally: &Tally, own_step_sizes: &mut [f64]) {
@@ -262,7 +295,12 @@ impl Tuning {
                 *size = adjusted(*size, acceptance, target);
             }
             self.tuners[0].step_size = median(own_step_sizes.iter().copied()).min(1.0);
+            self.escort.watch(own_step_sizes);
+            self.escort.keep_pace(own_step_sizes);
             return;
+        }
+        if self.schedule.watches_laggards() {
+            self.escort.watch(&tally.acceptance);
         }
         let width = own_step_sizes.len() / self.tuners.len();
         // Divergences mark a region that these steps cannot enter, and so a bias.

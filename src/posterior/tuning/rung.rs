@@ -6,6 +6,7 @@ use super::stragglers::median;
 use crate::posterior::Sampler;
 use crate::posterior::kernel::Points;
 use crate::posterior::metric::{self, Metric, Pool, Shape};
+use crate::stats::mean;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_PI_2;
 
@@ -117,10 +118,6 @@ impl Tuner {
             ..Findings::default()
         }
     }
-}
-
-fn mean(numbers: &[f64]) -> f64 {
-    numbers.iter().sum::<f64>() / numbers.len() as f64
 }
 
 /// Lengthens a step that was accepted more often than the target, and shortens any other.

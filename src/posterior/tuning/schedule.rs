@@ -13,8 +13,6 @@ const FEWEST_ROUNDS: u32 = 2;
 const MOST_ROUNDS: u32 = 40;
 /// Chains that are behind after so many rounds have had their time.
 const PATIENT_ROUNDS: u32 = 12;
-/// An outlier that stays for so many rounds is in a heavy tail or another mode.
-const OUTLIER_ROUNDS: u32 = 24;
 const FIRST_WINDOW: u64 = 10;
 const MOST_WINDOWS: u32 = 6;
 const LADDER_WINDOWS: u32 = 3;
@@ -60,7 +58,7 @@ pub struct Findings {
     /// The posterior is so nearly normal that one window fits it.
     pub is_simple: bool,
     pub has_stragglers: bool,
-    pub has_outlier: bool,
+    pub is_escorting: bool,
 }
 
 impl Schedule {
@@ -126,6 +124,19 @@ impl Schedule {
         self.stage == Stage::Averaging && self.left < ROUND.max(self.length / 2)
     }
 
+    /// Whether most chains have come in, so that the others stand out.
+    pub fn knows_outliers(&self, findings: Findings) -> bool {
+        findings.is_calm || self.rounds >= PATIENT_ROUNDS || self.stage == Stage::Fitting
+    }
+
+    /// A chain that sticks while the metric is fitted sends an automatic warm-up back a stage.
+    pub fn watches_laggards(&self) -> bool {
+        matches!(
+            (self.stage, self.pace),
+            (Stage::Approach, _) | (Stage::Fitting, Pace::Automatic(_))
+        )
+    }
+
     /// Whether chains that are far behind have had their time, as this round ends.
     pub fn replaces(&self, findings: Findings) -> bool {
         let has_waited = match self.pace {
@@ -140,7 +151,7 @@ impl Schedule {
 
     pub fn end_round(&mut self, findings: Findings) {
         let has_arrived = findings.is_calm
-            && (!findings.has_outlier || self.rounds >= OUTLIER_ROUNDS)
+            && !findings.is_escorting
             && (!findings.has_stragglers || self.replaces(findings));
         self.rounds += 1;
         self.calm_rounds = (self.calm_rounds + 1) * u32::from(findings.is_calm);
@@ -156,7 +167,9 @@ impl Schedule {
             }
             _ => true,
         };
-        if is_over {
+        if self.stage == Stage::Fitting && findings.is_escorting {
+            self.enter(Stage::Approach);
+        } else if is_over {
             self.enter(match self.stage {
                 Stage::Approach => Stage::Fitting,
                 Stage::Fitting => Stage::Averaging,

@@ -5,7 +5,7 @@ use manychain::Error;
 use manychain::ensemble::ProblemKind;
 use manychain::rng::{Purpose, Streams};
 use manychain::run::{self, BackendChoice, Cooling, Hardware, Observer, Options, Phase, Plan};
-use manychain::run::{Progress, Schedule, Temperature, Unobserved};
+use manychain::run::{Length, Progress, Schedule, Temperature, Unobserved};
 use manychain::stats::Verdict;
 use manychain::store::{Seconds, Stop};
 use manychain::target::{Kind, Precision};
@@ -16,6 +16,7 @@ crate::tests![
     cooling_follows_its_schedule,
     long_cooling_takes_a_few_hundred_stairs,
     warm_up_never_enters_a_mean,
+    a_latecomer_does_not_inflate_the_deviation,
     cloning_comes_between_tuning_and_burn_in,
     costly_steps_shorten_legs_and_change_no_draw,
     an_open_ended_run_stops_at_its_target,
@@ -409,4 +410,26 @@ fn only_an_explicit_choice_takes_a_software_driver() {
         run(BackendChoice::Gpu, double, 1.0),
         Err(Error::Input(_))
     ));
+}
+
+/// One chain is 12 deviations out in its fifth to tenth snapshots, which moves no mean.
+fn a_latecomer_does_not_inflate_the_deviation() {
+    let mock = Mock {
+        value: |site| match site.chain == 3 && (5..=10).contains(&site.step) {
+            true => 12.0,
+            false => site.noise,
+        },
+        ..Mock::ar1(1, 0.0)
+    };
+    let open_ended = Length::Until {
+        target_ess: 100.0,
+        min: 128,
+        max: 1024,
+    };
+    for plan in [fixed(32, 256), Plan::new(32, open_ended)] {
+        let summary = mock.summary(&plan);
+        let error = (2.0 * 32.0 * summary.snapshots as f64).sqrt().recip();
+        assert!((summary.quantities[0].sd.unwrap() - 1.0).abs() < 4.0 * error);
+        assert!(summary.notes[0].contains("arrived late"));
+    }
 }

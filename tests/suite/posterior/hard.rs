@@ -1,6 +1,7 @@
 //! Posteriors that defeat simple samplers. The answer is right, or else not called converged.
 
 use super::{assert_converged, assert_mean, compile, sample, sample_with};
+use manychain::ensemble::ProblemKind;
 use manychain::posterior::{Settings, Start};
 use manychain::run::BackendChoice::{self, Cpu, Gpu};
 use manychain::run::{Length, Plan};
@@ -19,6 +20,9 @@ crate::tests![
     modes_get_their_mass_on_the_gpu: Adapter,
     modes_get_their_mass_on_twenty_seeds: Patience,
     a_broad_low_mode_is_not_erased,
+    a_negligible_mode_is_given_up_with_a_word,
+    a_chain_far_down_a_funnel_is_brought_in,
+    a_mode_that_one_chain_found_is_still_weighed,
     a_large_correlated_normal_converges,
     a_thousand_dimensions_converge_on_twenty_seeds: Patience,
     ten_thousand_dimensions_converge: Patience,
@@ -197,6 +201,65 @@ fn a_broad_low_mode_is_not_erased() {
         "{:?}",
         summary.quantities[0]
     );
+}
+
+/// All chains but the last start at the first point.
+fn one_apart(usual: Vec<f64>, apart: Vec<f64>) -> Start {
+    let mut points = vec![usual; 63];
+    points.push(apart);
+    Start::Points(Vec::from_iter(
+        points
+            .into_iter()
+            .map(|point| point.into_iter().map(Some).collect()),
+    ))
+}
+
+/// The second mode has e⁻³⁰ of the mass.
+fn a_negligible_mode_is_given_up_with_a_word() {
+    let program = "parameters { real x; }
+    model { target += log_sum_exp(normal_lpdf(x | 0, 1), normal_lpdf(x | 40, 1) - 30); }";
+    let posterior =
+        compile(program, "{}", Settings::default()).starting(one_apart(vec![0.5], vec![40.5]));
+    let summary = sample(&posterior, Cpu, 1);
+    assert_converged(&summary);
+    assert_mean(&summary, "x", 0.0, 4.5);
+    assert!(summary.notes.is_empty(), "{:?}", summary.notes);
+    assert_eq!(summary.problems[0].kind, ProblemKind::ReplacedChains);
+}
+
+/// With z integrated out, each y is normal with variance σ² + ¼.
+fn a_chain_far_down_a_funnel_is_brought_in() {
+    let program = "
+    transformed data { vector[80] y; for (j in 1:80) y[j] = j % 2 ? sqrt(0.5) : -sqrt(0.5); }
+    parameters { real<lower=0> sigma; vector[80] z; }
+    model { z ~ std_normal(); y ~ normal(sigma * z, 0.5); }";
+    let weights = (1..4000).map(|at| f64::from(at) / 1000.0).map(|sigma| {
+        let variance = sigma * sigma + 0.25;
+        (sigma, (-40.0 * variance.ln() - 20.0 / variance).exp())
+    });
+    let (sum, mass) = weights.fold((0.0, 0.0), |(a, b), (x, w)| (a + x * w, b + w));
+    let point = |sigma: f64| {
+        let z = (1..=80).map(|j| (f64::from(j % 2) - 0.5) * 2f64.sqrt() / sigma);
+        Vec::from_iter([sigma.ln()].into_iter().chain(z))
+    };
+    let posterior =
+        compile(program, "{}", Settings::default()).starting(one_apart(point(0.6), point(200.0)));
+    for summary in (1..4).map(|seed| sample(&posterior, Cpu, seed)) {
+        assert_converged(&summary);
+        assert_mean(&summary, "sigma", sum / mass, 4.5);
+        assert!(summary.ladder.is_none(), "{:?}", summary.notes);
+    }
+}
+
+fn a_mode_that_one_chain_found_is_still_weighed() {
+    let program = "parameters { real x; }
+    model { target += log_mix(0.5, normal_lpdf(x | -8, 1), normal_lpdf(x | 8, 0.2)); }
+    generated quantities { int is_right = x > 0; }";
+    let posterior =
+        compile(program, "{}", Settings::default()).starting(one_apart(vec![-8.5], vec![8.1]));
+    let summary = sample(&posterior, Cpu, 1);
+    assert_converged(&summary);
+    assert_mean(&summary, "is_right", 0.5, 4.5);
 }
 
 /// x/scale has covariance I + 2500·Σ u·uᵀ over ten cosines u, and the scales run from 1 to 1,000.
