@@ -1,5 +1,6 @@
 // One step of Hamiltonian Monte Carlo: `leapfrog` for all but the last leapfrog step, which
-// need no density, and then `conclude`. The twin of src/posterior/cpu/hmc.rs.
+// need no density, and then `conclude`. The twin of src/posterior/cpu/hmc.rs. With a team,
+// both compute the gradient only, and wide.wgsl does the rest.
 
 // β g + w ∇log q on one axis, where g is the last output and `powers` is (β, w).
 fn force(chain: u32, powers: vec2f, axis: u32) -> f32 {
@@ -8,15 +9,26 @@ fn force(chain: u32, powers: vec2f, axis: u32) -> f32 {
     return own + powers.y * (metrics[axis] - work[at(axis, chain)]) * metrics[INPUTS + axis];
 }
 
+fn powers_of(chain: u32) -> vec2f {
+    return vec2f(state[at(BETA, chain)], state[at(PULL, chain)]);
+}
+
 // p += share ε Aᵀ force
 fn kick(chain: u32, share: f32) {
     let size = share * state[at(STEP_SIZE, chain)];
-    let powers = vec2f(state[at(BETA, chain)], state[at(PULL, chain)]);
+    kick_without_panels(chain, ALL_AXES, size);
+    for (var panel = 0u; i32(panel) < panels_of(chain); panel++) {
+        kick_along(chain, ALL_AXES, size, panel, force_along(chain, ALL_AXES, panel));
+    }
+}
+
+fn kick_without_panels(chain: u32, own: vec2u, size: f32) {
+    let powers = powers_of(chain);
     let metric = metric_of(chain);
-    let panels = i32(metrics[metric]);
-    for (var j = 0u; j < axes(); j++) {
+    let is_dense = panels_of(chain) < 0;
+    for (var j = own.x; j < axes(); j += own.y) {
         var sum = 0.0;
-        if panels < 0 {
+        if is_dense {
             for (var i = j; i < axes(); i++) {
                 sum += metrics[metric + 1u + i * (i + 1u) / 2u + j] * force(chain, powers, i);
             }
@@ -25,14 +37,22 @@ fn kick(chain: u32, share: f32) {
         }
         state[at(MOMENTUM + j, chain)] += size * sum;
     }
-    for (var panel = 0u; i32(panel) < panels; panel++) {
-        var sums = vec4f();
-        for (var i = 0u; i < axes(); i++) {
-            sums += panel_entries(metric, panel, i, 1u) * force(chain, powers, i);
-        }
-        for (var i = 0u; i < axes(); i++) {
-            state[at(MOMENTUM + i, chain)] += size * dot(panel_entries(metric, panel, i, 0u), sums);
-        }
+}
+
+fn force_along(chain: u32, own: vec2u, panel: u32) -> vec4f {
+    let powers = powers_of(chain);
+    let metric = metric_of(chain);
+    var sums = vec4f();
+    for (var i = own.x; i < axes(); i += own.y) {
+        sums += panel_entries(metric, panel, i, 1u) * force(chain, powers, i);
+    }
+    return sums;
+}
+
+fn kick_along(chain: u32, own: vec2u, size: f32, panel: u32, sums: vec4f) {
+    let metric = metric_of(chain);
+    for (var i = own.x; i < axes(); i += own.y) {
+        state[at(MOMENTUM + i, chain)] += size * dot(panel_entries(metric, panel, i, 0u), sums);
     }
 }
 
@@ -87,11 +107,12 @@ fn accept_or_reject(chain: u32) {
 fn leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    if args.done == 0u && args.first == 0u { set_off(chain); }
+    let is_alone = args.members == 0u;
+    if is_alone && args.done == 0u && args.first == 0u { set_off(chain); }
     for (var repeat = 0u; repeat < args.repeats; repeat++) {
-        if args.first == 0u { drift(chain); }
+        if is_alone && args.first == 0u { drift(chain); }
         gradient(chain, args.first, args.end);
-        if args.end == GRADIENT_UNITS { kick(chain, 1.0); }
+        if is_alone && args.end == GRADIENT_UNITS { kick(chain, 1.0); }
     }
     prove(chain);
 }
@@ -100,12 +121,13 @@ fn leapfrog(@builtin(global_invocation_id) id: vec3u) {
 fn conclude(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    if args.first == 0u {
+    let is_alone = args.members == 0u;
+    if is_alone && args.first == 0u {
         if args.total == 1u { set_off(chain); }
         drift(chain);
     }
     density_and_gradient(chain, args.first, args.end);
-    if args.end == DENSITY_AND_GRADIENT_UNITS {
+    if is_alone && args.end == DENSITY_AND_GRADIENT_UNITS {
         kick(chain, 0.5);
         accept_or_reject(chain);
     }

@@ -21,10 +21,12 @@ struct Arguments {
     // The chains of one rung, and the numbers in its metric.
     rung_chains: u32,
     metric_size: u32,
-    // For team.wgsl: which generated function, the size of the team, and the loop's table of rows.
-    routine: u32,
+    // The size of the team, or zero. For team.wgsl, which generated function and the loop's table
+    // of rows. For wide.wgsl, the share of a step that a kick takes, or zero for a drift.
     members: u32,
+    routine: u32,
     table: u32,
+    share: f32,
 }
 
 @group(0) @binding(0) var<uniform> args: Arguments;
@@ -100,14 +102,29 @@ fn panel_entries(metric: u32, panel: u32, axis: u32, side: u32) -> vec4f {
     return vec4f(metrics[first], metrics[first + 1u], metrics[first + 2u], metrics[first + 3u]);
 }
 
+// The axes that one invocation takes: the first, and the distance from each to the next.
+const ALL_AXES = vec2u(0u, 1u);
+
+// Negative for a dense metric.
+fn panels_of(chain: u32) -> i32 {
+    return i32(metrics[metric_of(chain)]);
+}
+
 // x += ε A p
 fn drift(chain: u32) {
+    drift_without_panels(chain, ALL_AXES);
+    for (var panel = 0u; i32(panel) < panels_of(chain); panel++) {
+        drift_along(chain, ALL_AXES, panel, momentum_along(chain, ALL_AXES, panel));
+    }
+}
+
+fn drift_without_panels(chain: u32, own: vec2u) {
     let size = state[at(STEP_SIZE, chain)];
     let metric = metric_of(chain);
-    let panels = i32(metrics[metric]);
-    for (var i = 0u; i < axes(); i++) {
+    let is_dense = panels_of(chain) < 0;
+    for (var i = own.x; i < axes(); i += own.y) {
         var velocity = 0.0;
-        if panels < 0 {
+        if is_dense {
             let row = metric + 1u + i * (i + 1u) / 2u;
             for (var j = 0u; j <= i; j++) {
                 velocity += metrics[row + j] * state[at(MOMENTUM + j, chain)];
@@ -117,14 +134,22 @@ fn drift(chain: u32) {
         }
         work[at(i, chain)] += size * velocity;
     }
-    for (var panel = 0u; i32(panel) < panels; panel++) {
-        var sums = vec4f();
-        for (var i = 0u; i < axes(); i++) {
-            sums += panel_entries(metric, panel, i, 0u) * state[at(MOMENTUM + i, chain)];
-        }
-        for (var i = 0u; i < axes(); i++) {
-            work[at(i, chain)] += size * dot(panel_entries(metric, panel, i, 1u), sums);
-        }
+}
+
+fn momentum_along(chain: u32, own: vec2u, panel: u32) -> vec4f {
+    let metric = metric_of(chain);
+    var sums = vec4f();
+    for (var i = own.x; i < axes(); i += own.y) {
+        sums += panel_entries(metric, panel, i, 0u) * state[at(MOMENTUM + i, chain)];
+    }
+    return sums;
+}
+
+fn drift_along(chain: u32, own: vec2u, panel: u32, sums: vec4f) {
+    let size = state[at(STEP_SIZE, chain)];
+    let metric = metric_of(chain);
+    for (var i = own.x; i < axes(); i += own.y) {
+        work[at(i, chain)] += size * dot(panel_entries(metric, panel, i, 1u), sums);
     }
 }
 

@@ -112,6 +112,13 @@ impl Function {
         self.stages.iter().map(|stage| stage.units).sum()
     }
 
+    /// If clearing the output is long enough to leave to others: the unit that follows it, and
+    /// the cost of an empty window.
+    pub fn after_clearing(&self) -> Option<(u32, u64)> {
+        let units = self.stages[0].units;
+        (u64::from(units) > ALWAYS_WHOLE).then(|| (units, self.overhead()))
+    }
+
     /// The cost of the smallest window that is sure to make progress.
     pub fn least_cost(&self) -> u64 {
         match self.whole().cost {

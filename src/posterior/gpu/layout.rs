@@ -1,9 +1,10 @@
 //! What the host and the shaders agree on: the rows of the buffer `state`, the form of a metric,
 //! and the source that declares them.
 
+use super::wide::most_members;
 use crate::posterior::Sampler;
 use crate::posterior::kernel::{self, Purpose, statistic};
-use crate::posterior::metric::Metric;
+use crate::posterior::metric::{MOST_RANK, Metric};
 
 /// The transitions that a chain of NUTS takes without waiting.
 pub const TRAIL: usize = 16;
@@ -50,6 +51,9 @@ impl Rows {
         ];
         let mut parts = Vec::from_iter(SCALARS.map(|name| (name, 1)).into_iter().chain(point));
         parts.push(("MOMENTUM", dimension));
+        if purpose.sampler != Sampler::Metropolis && most_members(dimension) > 0 {
+            parts.push(("PARTS", MOST_RANK * most_members(dimension)));
+        }
         if purpose.sampler == Sampler::Nuts {
             parts.extend([
                 ("CANDIDATE", 2 + 2 * dimension),
@@ -80,6 +84,9 @@ impl Rows {
             Sampler::Nuts => [hmc, include_str!("../../../shaders/nuts.wgsl")],
             Sampler::Metropolis => [include_str!("../../../shaders/metropolis.wgsl"), ""],
         });
+        if self.of("PARTS") < self.count() {
+            source += include_str!("../../../shaders/wide.wgsl");
+        }
         let wholes = self
             .0
             .iter()

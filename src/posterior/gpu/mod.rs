@@ -1,7 +1,9 @@
-//! Chains on a GPU, one invocation each, or a team for a long loop. The host cuts every step into dispatches that fit the
-//! device's budget, and all that passes between them is in buffers.
+//! Chains on a GPU, one invocation each, or a team for a long loop. The host cuts every step into
+//! dispatches that fit the device's budget, and all that passes between them is in buffers.
 
+mod buffers;
 mod layout;
+mod wide;
 
 use super::Sampler;
 use super::compiled::{Compiled, Routine};
@@ -9,8 +11,9 @@ use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
 use super::metric::{MOST_DENSE, MOST_RANK, Metric};
 use super::reference::Reference;
 use crate::density::wgsl::{Function, SharedLoop};
-use crate::gpu::{self, Buffer, Gpu, Job};
+use crate::gpu::{self, Gpu, Job};
 use crate::{Error, Result, rng};
+use buffers::{Buffers, per_chain};
 use bytemuck::{Pod, Zeroable};
 use layout::{PANEL, Rows, TRAIL, metric_cost};
 use std::sync::Arc;
@@ -37,10 +40,10 @@ struct Arguments {
     traced: u32,
     rung_chains: u32,
     metric_size: u32,
-    routine: u32,
     members: u32,
+    routine: u32,
     table: u32,
-    padding: u32,
+    share: f32,
 }
 
 pub(super) struct Chains {
@@ -58,59 +61,11 @@ pub(super) struct Chains {
     /// The numbers in the largest metric, and the loop iterations in applying any.
     metric_size: usize,
     metric_cost: u64,
+    /// The most panels of any metric.
+    panels: usize,
     chains: usize,
     job: Job,
     buffers: Buffers,
-}
-
-struct Buffers {
-    /// The chains that there is room for, and the rows for each as [`per_chain`] takes them.
-    capacity: usize,
-    rows: [usize; 3],
-    /// The numbers that `work` has for teams, after the chains' rows.
-    spare: usize,
-    work: Buffer<f32>,
-    reals: Buffer<f32>,
-    wholes: Buffer<i32>,
-    state: Buffer<f32>,
-    metrics: Buffer<f32>,
-    moments: Buffer<f32>,
-    draws: Buffer<f32>,
-}
-
-/// The buffers `work`, `state` and `moments`, given the rows of each.
-fn per_chain(gpu: &Gpu, rows: [usize; 3], spare: usize, chains: usize) -> Result<[Buffer<f32>; 3]> {
-    let needs = [
-        ("the model's variables", rows[0]),
-        ("its state", rows[1]),
-        ("its running moments", rows[2]),
-    ];
-    // The largest is tried first, so that a refusal names a number of chains that fits all three.
-    if let Some((what, rows)) = needs.into_iter().max_by_key(|&(_, rows)| rows) {
-        gpu.check_fit(what, rows * size_of::<f32>(), chains)?;
-    }
-    let [state, moments] =
-        [needs[1], needs[2]].map(|(what, rows)| gpu.per_chain(what, rows, chains));
-    Ok([
-        gpu.zeroed(needs[0].0, rows[0] * chains + spare)?,
-        state?,
-        moments?,
-    ])
-}
-
-impl Buffers {
-    fn bind(&self, kernel: &gpu::Kernel, chains: usize) -> Result<Job> {
-        let named = [
-            ("work", self.work.raw()),
-            ("reals", self.reals.raw()),
-            ("wholes", self.wholes.raw()),
-            ("state", self.state.raw()),
-            ("metrics", self.metrics.raw()),
-            ("moments", self.moments.raw()),
-            ("draws", self.draws.raw()),
-        ];
-        kernel.bind(chains, &named)
-    }
 }
 
 impl Chains {
@@ -163,6 +118,7 @@ impl Chains {
             rungs: 1,
             metric_size: 0,
             metric_cost: 0,
+            panels: 0,
             chains: most_chains,
             buffers,
         };
@@ -328,6 +284,12 @@ impl Chains {
             }
             Sampler::Hmc => {
                 let arguments = self.arguments(step, length);
+                if let Some(members) = self.wide_team() {
+                    return self.queue_wide_trajectory(Arguments {
+                        members,
+                        ..arguments
+                    });
+                }
                 self.queue("leapfrog", Routine::Gradient, length - 1, arguments)?;
                 self.queue("conclude", Routine::DensityAndGradient, 1, arguments)
             }
@@ -443,13 +405,13 @@ impl Kernel for Chains {
     }
 
     fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()> {
-        let cost = |metric: &&Metric| match metric {
-            Metric::Dense(_) => metric_cost(self.dimension, None),
-            Metric::LowRank { pairs, .. } => {
-                metric_cost(self.dimension, Some(pairs.len().div_ceil(PANEL)))
-            }
-        };
-        self.metric_cost = metrics.iter().map(cost).max().unwrap_or(0);
+        let panels = metrics.iter().map(|metric| match metric {
+            Metric::Dense(_) => None,
+            Metric::LowRank { pairs, .. } => Some(pairs.len().div_ceil(PANEL)),
+        });
+        self.panels = panels.clone().flatten().max().unwrap_or(0);
+        let costs = panels.map(|panels| metric_cost(self.dimension, panels));
+        self.metric_cost = costs.max().unwrap_or(0);
         let packed = Vec::from_iter(metrics.iter().map(|metric| layout::packed(metric)));
         (self.rungs, self.metric_size) = (
             metrics.len(),

@@ -165,15 +165,25 @@ fn tuned(posterior: &Posterior, backend: &Backend) -> Box<dyn Ensemble> {
     ensemble
 }
 
-/// The back ends share their random streams, so a trajectory differs by rounding alone.
+/// The back ends share their random streams, so a trajectory differs by rounding alone. In the
+/// last three, a team shares each product with the metric.
 fn trajectories_agree_between_back_ends_for_every_metric() {
     let diagonal = "parameters { vector[200] x; } model { x ~ normal(0, 3); }";
     let low_rank =
         "parameters { vector[200] x; } model { x ~ normal(0, 3); sum(x) ~ std_normal(); }";
+    let dense =
+        "parameters { vector[50] x; } model { x[1] ~ normal(0, 3); x[2:] ~ normal(x[:49], 1); }";
+    let (wide, wide_low_rank) = (
+        diagonal.replace("200", "1101"),
+        low_rank.replace("200", "403"),
+    );
     for (program, mark) in [
         (SKEWED, "Dense"),
         (diagonal, "\"pairs\":[]"),
         (low_rank, "\"pairs\":[["),
+        (dense, "Dense"),
+        (&wide, "\"pairs\":[]"),
+        (&wide_low_rank, "\"pairs\":[["),
     ] {
         let posterior = compile(program, "{}", Settings::default());
         let mut on_cpu = tuned(&posterior, &Backend::Cpu(Precision::F64));
