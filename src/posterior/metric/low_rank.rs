@@ -1,14 +1,13 @@
 //! The metric that corrects a few directions: A = diag(s)·(I + Σ (stretch − 1)·u·uᵀ).
 //!
-//! Wide directions show in the positions, and stiff ones in the gradients. The even chains find
-//! them, and the odd chains say how far to stretch them. A direction that is mere noise then gets
-//! no stretch, and one that is found roughly gets only as much as helps.
+//! Where the diagonal fits, g = −x. So both wide and stiff directions show in x + g, clear of the
+//! noise of all the others. The even chains find them, and the odd chains say how far to stretch
+//! them. A direction that is mere noise then gets no stretch, and one that is found roughly gets
+//! only as much as helps.
 
 use super::{Fit, MOST_RANK, Metric, Sample, Shape, fisher_root, largest_deviation};
-use nalgebra::{DMatrix, DMatrixView, DVector};
+use nalgebra::{DMatrix, DVector};
 
-/// How many wide directions are sought, and how many stiff ones.
-const SOUGHT: usize = MOST_RANK / 2;
 const LEAST_STRETCH: f64 = 1.4;
 
 pub fn fit(mut sample: Sample, diagonal: Shape, most_rank: usize) -> Option<Fit> {
@@ -42,10 +41,10 @@ pub fn fit(mut sample: Sample, diagonal: Shape, most_rank: usize) -> Option<Fit>
     let directions = basis * eigen.eigenvectors.select_columns(&kept);
     let stretches = stretches.select_rows(&kept);
 
-    let widest_after = |points: DMatrixView<f64>, factors: DVector<f64>| {
+    let widest_after = |points: &DMatrix<f64>, factors: DVector<f64>| {
         let changes = DMatrix::from_diagonal(&factors.add_scalar(-1.0));
         let stretched = points + &directions * changes * (directions.transpose() * points);
-        largest_deviation(stretched.as_view(), odd / 2)
+        largest_deviation(stretched.as_view(), even)
     };
     let pair = |(u, stretch): (nalgebra::DVectorView<f64>, &f64)| {
         let moved = u.component_mul(&sample.scales) * (stretch - 1.0);
@@ -57,24 +56,24 @@ pub fn fit(mut sample: Sample, diagonal: Shape, most_rank: usize) -> Option<Fit>
             pairs: directions.column_iter().zip(&stretches).map(pair).collect(),
         },
         shape: Shape {
-            widest: widest_after(x, stretches.map(f64::recip)),
-            stiffest: widest_after(g, stretches.clone()),
+            widest: widest_after(&sample.x, stretches.map(f64::recip)),
+            stiffest: widest_after(&sample.g, stretches.clone()),
             ..diagonal
         },
     })
 }
 
-/// Orthonormal columns that span the principal directions of the even chains' positions and
-/// gradients, by subspace iteration from some of the points themselves.
+/// Orthonormal columns that span the principal directions of x + g in the even chains, by subspace
+/// iteration from some of the points themselves.
 fn subspace(sample: &Sample) -> DMatrix<f64> {
-    let mut both = DMatrix::zeros(sample.x.nrows(), 2 * SOUGHT);
-    for (nth, points) in [&sample.x, &sample.g].into_iter().enumerate() {
-        let points = points.columns(0, sample.even);
-        let mut basis = points.columns(sample.even - SOUGHT, SOUGHT).into_owned();
-        for _ in 0..3 {
-            basis = (points * (basis.transpose() * points).transpose()).qr().q();
-        }
-        both.columns_mut(nth * SOUGHT, SOUGHT).copy_from(&basis);
+    let misfits = sample.x.columns(0, sample.even) + sample.g.columns(0, sample.even);
+    let mut basis = misfits
+        .columns(sample.even - MOST_RANK, MOST_RANK)
+        .into_owned();
+    for _ in 0..3 {
+        basis = (&misfits * (basis.transpose() * &misfits).transpose())
+            .qr()
+            .q();
     }
-    both.qr().q()
+    basis
 }
