@@ -20,7 +20,7 @@ Examples:
 pub const LOOPS: &str = "\
 Examples:
   manychain loops loops.bedpe --region chr1:1000000-2000000
-  manychain loops loops.bedpe --region chr1:1000000-2000000 --beads 250 --dynamics equilibrium";
+  manychain loops loops.bedpe --region chr1:1000000-2000000 --extruders 6 --dynamics equilibrium --steps 4000";
 
 pub const SPINS: &str = "\
 Examples:

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -187,6 +188,8 @@ def test_spins_find_the_least_of_a_quadratic_form() -> None:
 
 def test_ctrl_c_stops_the_run_and_keeps_it() -> None:
     """The timer is a Python thread, so it fires only if the GIL is free."""
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
     threading.Timer(1.0, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(manychain.Interrupted) as caught:
@@ -196,14 +199,20 @@ def test_ctrl_c_stops_the_run_and_keeps_it() -> None:
 
 
 def test_progress_shows_on_a_terminal_only() -> None:
-    program = f"import manychain; manychain.spins(max_time=1.5, **{ENDLESS})"
-    command = [sys.executable, "-Wignore", "-c", program]
-    assert "%" not in subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    def command(seconds: int) -> list[str]:
+        program = f"import manychain; manychain.spins(max_time={seconds}, **{ENDLESS})"
+        return [sys.executable, "-Wignore", "-c", program]
+
+    assert "%" not in subprocess.run(command(2), check=True, capture_output=True, text=True).stderr
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
-    os.set_blocking(reader, False)
-    subprocess.run(command, check=True, stderr=terminal)
-    assert b"acceptance" in os.read(reader, 1 << 16)
+    shown = b""
+    with subprocess.Popen(command(60), stderr=terminal) as child:
+        while b"acceptance" not in shown and child.poll() is None:
+            if select.select([reader], [], [], 0.1)[0]:
+                shown += os.read(reader, 1 << 16)
+        child.terminate()
+    assert b"acceptance" in shown
 
 
 def test_the_package_has_the_command_line() -> None:
