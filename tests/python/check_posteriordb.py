@@ -51,9 +51,9 @@ class Result:
 
 
 def tighten_solvers(program: str) -> str:
-    """Gives each call of an ODE solver by its old name the tolerance 1e-10."""
+    """Gives each call of an ODE solver the tolerance 1e-10."""
     text, done = "", 0
-    for call in re.finditer(r"integrate_ode\w*\(", program):
+    for call in re.finditer(r"\b(integrate_ode\w*|ode_(?:rk45|bdf|adams|ckrk))(_tol)?\(", program):
         depth, ends = 1, []
         for at in range(call.end(), len(program)):
             depth += (program[at] in "([{") - (program[at] in ")]}")
@@ -61,8 +61,12 @@ def tighten_solvers(program: str) -> str:
                 ends.append(at)
             if depth == 0:
                 break
-        text += program[done : ends[6]] + ", 1e-10, 1e-10, 1e7"
-        done = ends[-1]
+        # The old names take the controls last, and the new ones after the times.
+        is_old = call[1].startswith("integrate")
+        name, before = (call[1], ends[6]) if is_old else (call[1] + "_tol", ends[3])
+        text += program[done : call.start()] + name + program[call.end() - 1 : before]
+        text += ", 1e-10, 1e-10, 10000000"
+        done = ends[-1] if is_old else ends[6 if call[2] else 3]
     return text + program[done:]
 
 
@@ -126,6 +130,19 @@ def discrepancy(output: str, values: Numbers, gradients: Numbers) -> float:
 
 
 def compare(binary: str, program: Path, data: Path | None, gpu: bool) -> Result:
+    text = program.read_text(errors="replace")
+    tight = tighten_solvers(text)
+    if tight == text:
+        return compare_as_given(binary, program, data, gpu, DOUBLE)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / program.name
+        copy.write_text(tight)
+        return compare_as_given(binary, copy, data, gpu, ODE)
+
+
+def compare_as_given(
+    binary: str, program: Path, data: Path | None, gpu: bool, tolerance: float
+) -> Result:
     result = Result()
     try:
         points, values, gradients = stanli_points(program, data)
@@ -139,7 +156,6 @@ def compare(binary: str, program: Path, data: Path | None, gpu: bool) -> Result:
         result.fault = " ".join(compiled.stderr.strip().splitlines()[:2]) or "killed"
     if result.fault:
         return result
-    has_ode = re.search(r"\b(integrate_)?ode_\w+\(", program.read_text(errors="replace"))
     for name, flags in EXECUTORS.items():
         single = name.endswith("f32")
         if single and not gpu:
@@ -151,7 +167,7 @@ def compare(binary: str, program: Path, data: Path | None, gpu: bool) -> Result:
             result.fault = f"{name}: {run.stderr.strip()[:200]}"
         else:
             worst = result.errors[name] = discrepancy(run.stdout, values, gradients)
-            if not worst <= (SINGLE if single else ODE if has_ode else DOUBLE):
+            if not worst <= (SINGLE if single else tolerance):
                 result.fault = f"{name} disagrees"
     return result
 
@@ -194,9 +210,7 @@ def main() -> int:
             if data is None:
                 print(f"{path.stem:62} has no data here")
                 continue
-            source = arguments.folder / "models" / "stan" / f"{posterior['model_name']}.stan"
-            program = Path(scratch) / source.name
-            program.write_text(tighten_solvers(source.read_text()))
+            program = arguments.folder / "models" / "stan" / f"{posterior['model_name']}.stan"
             results.append(compare(arguments.binary, program, data, arguments.gpu))
         show(path.stem, results[-1])
     passed = sum(not result.fault for result in results)

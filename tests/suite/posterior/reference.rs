@@ -5,6 +5,7 @@ use crate::harness::shared;
 use manychain::posterior::Settings;
 use manychain::run::BackendChoice::{self, Cpu, Gpu};
 use serde_json::Value;
+use statrs::distribution::{ContinuousCDF, StudentsT};
 use std::fs::read_to_string;
 use std::ops::Range;
 
@@ -23,7 +24,8 @@ const FOUR: [(&str, &str); 4] = [
     ("garch", "garch"),
 ];
 
-/// The verdict is `converged`, means are within 4.5 combined errors, and sds within 10%.
+/// The verdict is `converged`, sds are within 10%, and the means over all seeds are within 4.5
+/// combined errors.
 fn assert_matches((model, data): (&str, &str), backend: BackendChoice, seeds: Range<u64>) {
     let read = |path: String| read_to_string(shared(&path)).unwrap();
     let data = read(format!("reference/posteriordb/data/{data}.json"));
@@ -34,20 +36,34 @@ fn assert_matches((model, data): (&str, &str), backend: BackendChoice, seeds: Ra
     );
     let reference: Value =
         serde_json::from_str(&read(format!("reference/stan/{model}.json"))).unwrap();
-    for seed in seeds {
-        let summary = sample(&posterior, backend, seed);
-        assert_converged(&summary);
-        for (name, expected) in reference["parameters"].as_object().unwrap() {
-            let [mean, sd, error] =
-                ["mean", "sd", "mcse_mean"].map(|key| expected[key].as_f64().unwrap());
-            let ours = summary.quantity(name).unwrap();
-            let errors = (ours.mean.unwrap() - mean) / error.hypot(ours.mcse.unwrap());
-            let ratio = ours.sd.unwrap() / sd;
+    let reference = reference["parameters"].as_object().unwrap();
+    let runs = Vec::from_iter(seeds.map(|seed| sample(&posterior, backend, seed)));
+    runs.iter().for_each(assert_converged);
+    // Errors come from the spread between groups. A sound sampler keeps every mean of every run
+    // within this many of them 999 times in 1,000.
+    let count = runs.len() as f64;
+    let student = StudentsT::new(0.0, 1.0, (runs[0].groups - 1) as f64).unwrap();
+    let limit = -student.inverse_cdf(0.0005 / count / reference.len() as f64);
+    for (name, expected) in reference {
+        let [mean, sd, error] =
+            ["mean", "sd", "mcse_mean"].map(|key| expected[key].as_f64().unwrap());
+        let (mut bias, mut variance) = (0.0, error * error);
+        for run in &runs {
+            let ours = run.quantity(name).unwrap();
+            let (offset, mcse) = (ours.mean.unwrap() - mean, ours.mcse.unwrap());
+            let (errors, ratio) = (offset / error.hypot(mcse), ours.sd.unwrap() / sd);
             assert!(
-                errors.abs() < 4.5 && (ratio - 1.0).abs() < 0.1,
-                "{model}, seed {seed}: {name} is off by {errors:.1} errors, and its sd by a factor of {ratio:.3}"
+                (runs.len() == 1 || errors.abs() < limit) && (ratio - 1.0).abs() < 0.1,
+                "{model}, seed {}: {name} is off by {errors:.1} errors, and its sd by a factor of {ratio:.3}",
+                run.seed
             );
+            (bias, variance) = (bias + offset / count, variance + (mcse / count).powi(2));
         }
+        let errors = bias / variance.sqrt();
+        assert!(
+            errors.abs() < 4.5,
+            "{model}: {name} is off by {errors:.1} errors"
+        );
     }
 }
 
