@@ -80,8 +80,9 @@ def report(binary: Path, shared: Path, folder: Path, parts: list[str]) -> None:
             print(f"{rows:9,} rows {run.cpu:9.2f} s {each:7.2f} ns a row of a gradient")
     if "threads" in parts:
         for name, job in [
+            ("radon", jobs["radon"]),
             ("wells", f"{jobs['wells']} --draws 2000"),
-            ("election", f"{jobs['election']} --warmup 40 --draws 20"),
+            ("election", jobs["election"]),
             ("spins", "spins --lattice 72x72 --chains 512 --sweeps 20000"),
         ]:
             one, two = (cost(binary, folder, f"{job} --threads {n}").wall for n in [1, 2])

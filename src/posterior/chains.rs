@@ -343,7 +343,7 @@ impl Ensemble for Chains {
         let fault = match self.is_single_precision {
             true => {
                 let cold = self.chains() / self.memory.tuning.rungs();
-                precision::fault(&self.compiled, &self.kernel.points()?.first(cold))
+                precision::fault(&self.compiled, &self.kernel.points()?.first(cold))?
             }
             false => None,
         };

@@ -2,10 +2,11 @@
 
 use super::compiled::{Compiled, Routine};
 use super::kernel::Points;
+use crate::Result;
 use crate::density::reference::Machine;
-use crate::target::Kind;
+use crate::target::{Backend, Kind, Precision};
 
-/// How many chains are checked against the reference executor.
+/// How many chains are checked against f64.
 const CHECKED: usize = 32;
 /// An error in the log density with this standard deviation moves no mean by more than as many
 /// posterior standard deviations, and by far less when it is mere rounding noise.
@@ -14,33 +15,32 @@ const MOST_DENSITY_ERROR: f64 = 0.01;
 const COARSEST_GRID: f64 = 0.02;
 
 /// What single precision gets wrong, if anything.
-pub(super) fn fault(compiled: &Compiled, points: &Points) -> Option<String> {
+pub(super) fn fault(compiled: &Compiled, points: &Points) -> Result<Option<String>> {
     let chains = 0..points.log_densities.len().min(CHECKED);
     if !chains.clone().any(|chain| points.is_finite(chain)) {
-        return Some("the log density or its gradient overflows".to_owned());
+        return Ok(Some("the log density or its gradient overflows".to_owned()));
     }
-    let mut density = Machine::new(compiled.program(Routine::Density).program(), 0);
+    let positions =
+        Vec::from_iter(chains.map(|chain| Vec::from_iter(points.of(&points.positions, chain))));
+    let in_double = compiled.evaluate(&Backend::Cpu(Precision::F64), &positions)?;
     let mut observer = Machine::new(compiled.program(Routine::Observe).program(), 0);
     let (mut errors, mut observed) = (Vec::new(), Vec::new());
-    for chain in chains {
-        let position: Vec<f64> = points.of(&points.positions, chain).collect();
+    for ((position, exact), rough) in positions.iter().zip(in_double).zip(&points.log_densities) {
         let mut quantities = vec![0.0; compiled.quantities()];
         // Rounding can carry a point just across a bound.
-        if let (Ok(exact), Ok(_)) = (
-            density.run(&position, &mut []),
-            observer.run(&position, &mut quantities),
-        ) {
-            errors.push(points.log_densities[chain] - exact);
+        if exact.log_density > f64::NEG_INFINITY && observer.run(position, &mut quantities).is_ok()
+        {
+            errors.push(rough - exact.log_density);
             observed.push(quantities);
         }
     }
     let (_, error) = mean_and_deviation(&errors);
     if error > MOST_DENSITY_ERROR {
-        return Some(format!(
+        return Ok(Some(format!(
             "differences in the log density are off by {error:.2}"
-        ));
+        )));
     }
-    coarse_coordinate(points).or_else(|| coarse_quantity(compiled, &observed))
+    Ok(coarse_coordinate(points).or_else(|| coarse_quantity(compiled, &observed)))
 }
 
 /// The gradient's spread is the inverse of a coordinate's spread with the others held fixed,

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.readers
 
 EXTRAS = "generated quantities { real far = positive_infinity(); int whole = 7; }"
 
-# Decimal digits break ties between distances from the median, which moves ranks by about one.
+# R may read a decimal one bit off, which breaks a tie and moves a rank by about one.
 ONE_RANK = 1 / (32 * 100)
 
 R_PROGRAM = """
@@ -35,6 +35,13 @@ def matrix_run(sampled: Sampler, folder: Path, *flags: str) -> tuple[Path, pd.Da
     return run, pd.DataFrame(quantities[:12]).set_index("name")
 
 
+def diagnosed(*files: Path) -> pd.DataFrame:
+    """Draws tie in their distance from the median, and the last digit decides. So ranks are
+    compared on the decimals that the reader saw."""
+    quantities = json.loads(give("summary", *files, "--json"))["quantities"]
+    return pd.DataFrame(quantities).set_index("name")
+
+
 def output(*words: object) -> str:
     return subprocess.run(
         list(map(str, words)), check=True, stdout=subprocess.PIPE, text=True
@@ -48,8 +55,9 @@ def test_r_reads_the_flat_table(sampled: Sampler, tmp_path: Path) -> None:
     text = output("Rscript", tmp_path / "read.R", tmp_path / "draws.csv")
     theirs = pd.read_csv(io.StringIO(text), index_col="variable").loc[ours.index]
     assert np.allclose(theirs["mean"], ours["mean"], rtol=1e-6)
-    assert np.allclose(theirs["rhat"], ours["rhat_rank"], rtol=0, atol=ONE_RANK)
-    assert np.allclose(theirs["ess_bulk"], ours["ess_bulk"], rtol=0.01)
+    ranked = diagnosed(tmp_path / "draws.csv").loc[ours.index]
+    assert np.allclose(theirs["rhat"], ranked["rhat_rank"], rtol=0, atol=ONE_RANK)
+    assert np.allclose(theirs["ess_bulk"], ranked["ess_bulk"], rtol=1e-8)
 
 
 @pytest.mark.parametrize("sampler", ["hmc", "nuts", "metropolis"])
@@ -61,5 +69,6 @@ def test_stansummary_reads_the_chains(sampled: Sampler, tmp_path: Path, sampler:
     assert "32 chains" in printed
     theirs = pd.read_csv(table, index_col="name", comment="#").loc[ours.index]
     assert np.allclose(theirs["Mean"], ours["mean"], rtol=1e-6)
-    assert np.allclose(theirs["R_hat"], ours["rhat_rank"], rtol=0, atol=ONE_RANK)
+    ranked = diagnosed(*(tmp_path / "chains").iterdir()).loc[ours.index]
+    assert np.allclose(theirs["R_hat"], ranked["rhat_rank"], rtol=1e-7)
     assert theirs.loc["m[4,2]", "Mean"].round() == 42
