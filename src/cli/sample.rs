@@ -40,7 +40,8 @@ pub struct SampleArgs {
     #[arg(long, value_name = "N", default_value_t = USUAL_TARGET_ESS, conflicts_with = "draws")]
     #[arg(value_parser = positive, allow_negative_numbers = true)]
     target_ess: f64,
-    /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories diverge]
+    /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories diverge
+    /// or cost little]
     #[arg(long, value_name = "P", value_parser = probability, allow_negative_numbers = true)]
     adapt_delta: Option<f64>,
     /// NUTS doubles a trajectory at most so many times [default: 10]

@@ -54,7 +54,7 @@ pub struct Settings {
     pub cooling: u64,
     /// The steps in which the ensemble tunes itself. By default, as many as it needs.
     pub warmup: Option<u64>,
-    /// HMC's mean acceptance. By default it is 0.8, and rises if trajectories diverge.
+    /// HMC's mean acceptance. By default it is 0.8 or 0.95, and rises if trajectories diverge.
     pub target_acceptance: Option<f64>,
     /// NUTS doubles a trajectory at most so many times.
     pub max_depth: u32,
@@ -99,6 +99,7 @@ impl Posterior {
             rules: Rules {
                 settings,
                 dimension: compiled.dimension(),
+                quantities: compiled.quantities(),
                 costs: Costs {
                     evaluation: compiled.program(routine).operations(),
                     most_rank: metric::MOST_RANK,

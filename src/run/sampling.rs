@@ -13,6 +13,8 @@ use crate::store::Stop;
 
 /// The most that the traced snapshots of one batch may take, unless a single one is larger.
 const BATCH_BYTES: usize = 16 << 20;
+/// More snapshots in a batch than this save nothing, and those of a small model leave the cache.
+const BATCH_SNAPSHOTS: usize = 64;
 
 /// The traces make room for this many snapshots at first, and then for twice as many at a time.
 /// A very long run that is stopped early has then not thinned what little it has.
@@ -130,7 +132,7 @@ fn decide(driver: &mut Driver, tally: &mut Tally) -> Turn {
 /// batch is digested while the next is made, if the pool has a thread to spare.
 fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
     let (every, traced) = (driver.course.plan.every, tally.traces.chains());
-    let most_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).max(1);
+    let most_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).clamp(1, BATCH_SNAPSHOTS);
     let mut taken = tally.snapshots();
     let mut pending = Batch::default();
     loop {

@@ -29,12 +29,17 @@ const LADDER_WIDEST: f64 = 2.0;
 const LADDER_LONGEST: f64 = 32.0;
 /// The target acceptance rises through these while trajectories diverge.
 const TARGETS: [f64; 3] = [0.8, 0.95, 0.99];
+/// With fewer operations in a gradient than this for each quantity, keeping and judging a snapshot
+/// costs more than its trajectory.
+const CHEAP_GRADIENT: f64 = 100.0;
 
 /// What is the same for every rung and step.
 #[derive(Clone, Copy)]
 pub struct Rules {
     pub settings: Settings,
     pub dimension: usize,
+    /// The scalars in a snapshot.
+    pub quantities: usize,
     pub costs: Costs,
 }
 
@@ -46,6 +51,12 @@ impl Rules {
 
     fn best_walk_acceptance(&self) -> f64 {
         0.234 + 0.206 / self.dimension as f64
+    }
+
+    /// Where gradients are cheap, shorter steps buy better draws for next to nothing.
+    fn first_target(&self) -> f64 {
+        let is_cheap = self.costs.evaluation < CHEAP_GRADIENT * self.quantities as f64;
+        TARGETS[usize::from(is_cheap)]
     }
 
     fn may_raise_target(&self) -> bool {
@@ -89,7 +100,10 @@ impl Tuning {
             reference: None,
             target_acceptance: match rules.settings.sampler {
                 Sampler::Metropolis => rules.best_walk_acceptance(),
-                _ => rules.settings.target_acceptance.unwrap_or(TARGETS[0]),
+                _ => rules
+                    .settings
+                    .target_acceptance
+                    .unwrap_or(rules.first_target()),
             },
             effort: 1,
             replaced: 0,
