@@ -4,7 +4,7 @@
 const MISSING: &str = "arg bessel_first_kind bessel_second_kind beta_neg_binomial_cdf \
     beta_neg_binomial_lccdf beta_neg_binomial_lcdf complex_schur_decompose \
     complex_schur_decompose_t complex_schur_decompose_u conj csr_extract dae dae_tol \
-    eigendecompose eigendecompose_sym eigenvalues eigenvectors fft fft2 gaussian_dlm_obs_lpdf \
+    eigendecompose eigendecompose_sym eigenvalues eigenvectors fft fft2 \
     generalized_inverse get_imag get_real hypergeometric_1F0 hypergeometric_2F1 \
     hypergeometric_3F2 hypergeometric_pFq inv_fft inv_fft2 inv_inc_beta laplace_latent_rng \
     laplace_marginal lkj_cov_lpdf modified_bessel_second_kind norm ode_adjoint_tol_ctl polar proj \

@@ -9,6 +9,7 @@ mod covariance;
 mod discrete;
 mod draws;
 mod factor;
+mod kalman;
 mod kernels;
 mod law;
 mod markov;
@@ -82,6 +83,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     multivariate::define(&mut table);
     covariance::define(&mut table);
     markov::define(&mut table);
+    kalman::define(&mut table);
     for (name, sign) in SPELLED_OUT {
         let entries = table.0[sign].clone();
         table.0.insert(name.to_owned(), entries);
