@@ -15,6 +15,8 @@ const DRAW_COLUMNS: [&str; 7] = [
     "draw__",
     "iter",
 ];
+/// A row that starts with one of these would pass for a comment, and be lost.
+const SPREADSHEET_ERRORS: [&str; 6] = ["#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!"];
 
 /// Equally long chains.
 pub struct Draws {
@@ -150,7 +152,18 @@ fn layout(text: &str) -> Option<(u8, usize)> {
 }
 
 fn read_file(file: &Source) -> std::result::Result<(Vec<String>, Vec<Chain>), String> {
-    let text = &file.text;
+    // The reader of CSV ends a comment only at a line feed.
+    let text = &file.text.replace("\r\n", "\n").replace('\r', "\n");
+    for (line, number) in text.lines().zip(1..) {
+        if let Some(error) = SPREADSHEET_ERRORS
+            .iter()
+            .find(|&&error| line.starts_with(error))
+        {
+            return Err(format!(
+                "line {number}: expected a number, and found {error:?}"
+            ));
+        }
+    }
     let (separator, above) = layout(text).ok_or(
         "expected a row of names and then rows of numbers, with commas, semicolons or tabs between them",
     )?;
