@@ -3,17 +3,23 @@
 For manychain that is its whole process: compiling, sampling, diagnostics and the run folder. For
 stanli it is starting Python, compiling, warm-up, and the share of its sampling after which every
 quantity first has a bulk ESS of 1,000 and an R-hat below 1.01. Its diagnostics are free. Each side
-has one core. The exit status is 1 if one of our runs has not converged or is wrong.
+has one core. If stanli uses up --patience, its time is a lower bound, marked >. The exit status is
+1 if one of our runs has not converged or is wrong.
 """
 
 import argparse
 import json
+import multiprocessing
 import os
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
+from multiprocessing.connection import Connection
 from pathlib import Path
 
+import arviz
 import numpy as np
 import timing
 from timing import Array, Posterior
@@ -38,8 +44,6 @@ def reference_posteriors(shared: Path, posteriordb: Path) -> list[Posterior]:
 
 
 def draws_needed(values: Array) -> int | None:
-    import arviz
-
     quantities = [x for x in np.moveaxis(values, 2, 0) if x.std() > 0]
     quantities.sort(key=arviz.ess)
     length = values.shape[1]
@@ -50,9 +54,25 @@ def draws_needed(values: Array) -> int | None:
     return None
 
 
-def stanli_seconds(posterior: Posterior) -> float:
-    """If it never gets there, the time of its longest attempt."""
+def stanli_seconds(posterior: Posterior, patience: int) -> tuple[float, bool]:
+    """The time, and whether it is only a lower bound."""
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.Process(target=time_stanli, args=(posterior, patience, writer))
+    child.start()
+    child.join()
+    if child.exitcode not in (0, -signal.SIGKILL):
+        raise RuntimeError(f"stanli failed on {posterior.name}")
+    seconds = float(patience)
+    while reader.poll():
+        seconds = reader.recv()
+    return seconds, child.exitcode != 0
+
+
+def time_stanli(posterior: Posterior, patience: int, bounds: Connection) -> None:
+    """Sends ever higher bounds. If it never gets there, the last is its longest attempt."""
     import stanli
+
+    resource.setrlimit(resource.RLIMIT_CPU, (patience, patience))
 
     def compile() -> stanli.Model:
         data = json.loads(posterior.data.read_text())
@@ -65,12 +85,14 @@ def stanli_seconds(posterior: Posterior) -> float:
     start = timing.timed(lambda: subprocess.check_call([sys.executable, "-c", "import stanli"]))[2]
     model, _, compiling = timing.timed(compile)
     warm_up, draws = run(1)[2], 1000
+    bounds.send(start + compiling + warm_up)
     while True:
         fit, _, whole = run(draws)
         kept = [at for at, name in enumerate(fit.names) if name in posterior.reference]
         needed = draws_needed(fit.draws()[..., kept])
+        bounds.send(start + compiling + warm_up + (whole - warm_up) * (needed or draws) / draws)
         if needed or draws == MOST_DRAWS:
-            return start + compiling + warm_up + (whole - warm_up) * (needed or draws) / draws
+            return
         draws *= 2
 
 
@@ -80,6 +102,7 @@ def main() -> int:
     parser.add_argument("shared", type=Path, help="the folder of reference models and answers")
     parser.add_argument("--posteriordb", type=Path, help="its folder posterior_database")
     parser.add_argument("--models", nargs="*")
+    parser.add_argument("--patience", type=int, default=600, help="CPU seconds for each posterior")
     args = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     posteriors = timing.five_models(args.shared)
@@ -95,9 +118,10 @@ def main() -> int:
         means = {q["name"]: (q["mean"], q["mcse"]) for q in summary["quantities"]}
         is_right = summary["verdict"] == "converged" and timing.worst_error(posterior, means) < 4.5
         status |= not is_right
-        theirs = stanli_seconds(posterior)
+        theirs, is_bound = stanli_seconds(posterior, args.patience)
         ratios.append(theirs / ours)
         line = f"{posterior.name:48} {ours:8.3f} s  stanli {theirs:8.3f} s {ratios[-1]:7.1f}x"
+        line += " >" * is_bound
         print(line + "  WRONG" * (not is_right), flush=True)
     print(
         f"Faster on {sum(ratio > 1 for ratio in ratios)} of {len(ratios)}: geometric mean "

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 /// Each half keeps the latest points: no more numbers than this, unless that is too few points.
 const MOST_NUMBERS: usize = 1 << 21;
 const FEWEST_POINTS: usize = 128;
+/// More would hardly improve a fit, and memory would grow with the length of warm-up.
+const MOST_POINTS: usize = 4096;
 
 /// Finite points, one after another. The even and the odd chains are kept apart, because they
 /// are independent of each other.
@@ -38,10 +40,10 @@ impl Pool {
         force: impl Fn(usize, f64, f64) -> f64,
     ) {
         let dimension = points.positions.len() / points.log_densities.len();
-        let room = (MOST_NUMBERS / dimension).max(FEWEST_POINTS) * dimension;
+        let room = (MOST_NUMBERS / dimension).clamp(FEWEST_POINTS, MOST_POINTS) * dimension;
         for &chain in chains {
             let half = &mut self.0[chain % 2];
-            if half.positions.len() == room {
+            while half.positions.len() >= room {
                 half.positions.drain(..dimension);
                 half.gradients.drain(..dimension);
             }
