@@ -13,6 +13,7 @@ crate::tests![
     a_model_without_parameters_has_a_density,
     a_failure_in_generated_quantities_is_explained,
     chains_on_different_paths_do_not_disturb_each_other,
+    the_tape_has_the_slope_of_every_operation,
     a_gang_derives_what_each_draw_would_alone,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
@@ -200,6 +201,31 @@ fn a_nan_is_not_lost() {
             assert!(
                 !found[0].log_density.is_finite(),
                 "{function}, {executor:?}"
+            );
+        }
+    }
+}
+
+/// The loop's end depends on the parameters, so the gradient comes from the tape.
+fn the_tape_has_the_slope_of_every_operation() {
+    let program = "parameters { real x; real y; }
+    model {
+      real a = exp(x) + 3;
+      real b = 2 + inv_logit(y);
+      while (a > 1) a = a / b - 0.01 * x * y;
+      target += a / b + 3 / b - (1 - a) * 2 + b ^ a + abs(x) * (x > y ? -a : b) + floor(x) * y;
+      target += sqrt(b) + expm1(a) + log(b) + log1p(a) + log1p_exp(y) + lgamma(b) + digamma(b);
+      target += sin(a) + cos(b) + atan(a) + std_normal_lcdf(a) + inv_Phi(b / 4);
+    }";
+    let compiled = compile(program, "");
+    assert!(compiled.needs_double().is_some());
+    let points = [vec![0.3, -0.8], vec![-1.4, 0.6], vec![2.6, 1.1]];
+    for executor in [Executor::Reference, Executor::Lanes(Precision::F64)] {
+        for (point, seen) in points.iter().zip(executor.run(&compiled, &points).unwrap()) {
+            let expected = numerical_gradient(&compiled.model, point, 2);
+            assert!(
+                distance(&seen.gradient, &expected) < 1e-8 * norm(&expected),
+                "{executor:?} at {point:?}: {seen:?} for {expected:?}"
             );
         }
     }
