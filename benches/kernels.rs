@@ -3,16 +3,17 @@
 //!     cargo bench --features criterion --bench kernels
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use manychain::ensemble::Leg;
-use manychain::rng::Streams;
-use manychain::target::{Backend, Precision};
+use manychain_base::ensemble::Segment;
+use manychain_base::rng::Streams;
+use manychain_base::variable::Precision;
+use manychain_host::target::Backend;
 
 const CHAINS: usize = 64;
 
 /// Ten steps of each workload of `manychain bench`, after its tuning.
 fn steps(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("ten steps");
-    for workload in manychain::bench::workloads().unwrap() {
+    for workload in manychain_host::bench::workloads().unwrap() {
         let backend = Backend::Cpu(Precision::F32);
         let mut ensemble = workload
             .target
@@ -20,7 +21,7 @@ fn steps(criterion: &mut Criterion) {
             .unwrap();
         let mut advance = |steps| {
             ensemble
-                .advance(&Leg {
+                .advance(&Segment {
                     steps,
                     betas: &[1.0; CHAINS],
                     record: None,

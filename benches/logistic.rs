@@ -4,9 +4,11 @@
 //! best turn.
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*};
-use manychain::density::{Lockstep, lanes::Code};
-use manychain::simd::{Line, Real, lanes, lanes_mut, math};
-use manychain::stan::{self, Source};
+use manychain_base::input::Source;
+use manychain_base::simd::{Line, Real, lanes, lanes_mut, math};
+use manychain_density::Lockstep;
+use manychain_density::lanes::Code;
+use manychain_stan as stan;
 use std::time::Instant;
 
 const ROWS: usize = 3000;

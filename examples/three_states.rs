@@ -2,7 +2,8 @@
 //!
 //!     cargo run --example three_states
 
-use manychain::{Kind, Length, Options, Plan, Random, Result, Variable, Verdict, Walk};
+use manychain::{Kind, Length, Options, Plan, Random, Variable, Verdict, Walk};
+use manychain_base::Result;
 
 const CHANCES: [f64; 3] = [0.2, 0.3, 0.5];
 

@@ -67,7 +67,7 @@ struct Share {
 @group(0) @binding(4) var<storage, read_write> bests: array<u32>;
 @group(0) @binding(5) var<storage, read_write> accounts: array<Account>;
 @group(0) @binding(6) var<storage, read_write> shares: array<Share>;
-// The readings of a leg, or the spins while chains change places.
+// The readings of a segment, or the spins while chains change places.
 @group(0) @binding(7) var<storage, read_write> scratch: array<u32>;
 
 const BYTE_PLACES = vec4u(0u, 8u, 16u, 24u);

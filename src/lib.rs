@@ -13,7 +13,7 @@
 //!     parameters { real<lower=0, upper=1> chance; }
 //!     model { heads ~ binomial(tosses, chance); }";
 //! let data = r#"{"tosses": 10, "heads": 7}"#;
-//! let mut run = manychain::sample_stan(program, Some(data), &Options::new(1))?;
+//! let mut run = crate::sample_stan(program, Some(data), &Options::new(1))?;
 //!
 //! assert_eq!(run.summary.verdict, Verdict::Converged);
 //! let chance = run.summary.quantity("chance").unwrap();
@@ -22,9 +22,9 @@
 //! // The draws are in `run.traces`. A run folder has them for ArviZ, beside the report.
 //! # let scratch = tempfile::tempdir().unwrap();
 //! # let place = scratch.path().join("coin");
-//! let folder = manychain::save(&mut run, place)?;
+//! let folder = crate::save(&mut run, place)?;
 //! assert!(folder.join("report.html").exists());
-//! # Ok::<(), manychain::Error>(())
+//! # Ok::<(), manychain_base::Error>(())
 //! ```
 //!
 //! # Bring your own target
@@ -67,13 +67,13 @@
 //!     every: 20,
 //!     ..Plan::new(64, Length::Until { target_ess: 4000.0, min: 128, max: 8192 })
 //! };
-//! let run = manychain::sample_walk(Ring, &plan, &Options::new(1))?;
+//! let run = crate::sample_walk(Ring, &plan, &Options::new(1))?;
 //!
 //! assert_eq!(run.summary.verdict, Verdict::Converged);
 //! let site = run.summary.quantity("site").unwrap();
 //! let exact = 6.0 / (1.0 + 1f64.exp());
 //! assert!((site.mean.unwrap() - exact).abs() < 4.5 * site.mcse.unwrap());
-//! # Ok::<(), manychain::Error>(())
+//! # Ok::<(), manychain_base::Error>(())
 //! ```
 //!
 //! A target with vector kernels or a shader of its own implements [`target::Target`], which builds
@@ -81,35 +81,12 @@
 //! `docs/architecture.md` has the whole picture.
 
 mod api;
-pub mod bench;
 pub mod cli;
-pub mod density;
-pub mod ensemble;
-pub mod error;
-pub mod export;
-pub mod foreign;
-pub mod gpu;
-mod input;
-mod interrupt;
-pub mod loops;
-pub mod polymer;
-pub mod posterior;
-pub mod products;
 #[cfg(feature = "python")]
 mod python;
-pub mod report;
-pub mod rng;
-pub mod run;
-pub mod simd;
-pub mod spins;
-pub mod stan;
-pub mod stats;
-pub mod store;
-pub mod target;
 
 pub use api::{Random, Walk, sample_stan, sample_walk, save};
-pub use error::{Error, Result};
-pub use interrupt::Interrupt;
-pub use run::{Length, Options, Plan, Run, Tempering};
-pub use stats::Verdict;
-pub use target::{Kind, Variable};
+pub use manychain_base::variable::{Kind, Variable};
+pub use manychain_base::{Error, Interrupt, Result};
+pub use manychain_host::run::{Length, Options, Plan, Run, Tempering};
+pub use manychain_host::stats::Verdict;

@@ -1,10 +1,10 @@
 //! The `manychain` program.
 
 #[global_allocator]
-static ALLOCATOR: manychain::run::Allocator = manychain::run::Allocator;
+static ALLOCATOR: manychain_host::run::Allocator = manychain_host::run::Allocator;
 
 fn main() -> std::process::ExitCode {
     // SAFETY: no other thread has started.
-    unsafe { manychain::gpu::quiet_drivers() };
+    unsafe { manychain_gpu::quiet_drivers() };
     manychain::cli::main()
 }

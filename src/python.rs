@@ -1,8 +1,9 @@
 //! The extension module `manychain._native`. The package in `python/` is built on it.
 
 use crate::cli::{self, Call};
-use crate::report::table;
-use crate::{Error, store};
+use manychain_base::Error;
+use manychain_host::report::table;
+use manychain_host::store;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use std::ffi::OsString;
@@ -60,7 +61,7 @@ impl PythonCall {
 #[pyfunction]
 fn describe(folder: PathBuf) -> PyResult<String> {
     let summary = store::read_summary(&folder)?;
-    Ok(table::render(&summary, Some(&folder), table::USUAL_ROWS))
+    Ok(table::render(&summary, Some(&folder), table::DEFAULT_ROWS))
 }
 
 /// The command line, for the package's `manychain` script. It returns the exit status.

@@ -4,12 +4,16 @@ mod walk;
 
 pub use walk::{Random, Walk};
 
-use crate::posterior::{Posterior, Settings, USUAL_TARGET_ESS};
-use crate::run::{self, BackendChoice, Options, Plan, Planner, Run, Unobserved};
-use crate::stan::{self, Context, Source};
-use crate::store::Destination;
-use crate::target::{Precision, Target};
-use crate::{Error, Interrupt, Result, report};
+use manychain_base::input::Source;
+use manychain_base::variable::Precision;
+use manychain_base::{Error, Interrupt, Result};
+use manychain_host::progress::Unobserved;
+use manychain_host::report;
+use manychain_host::run::{self, BackendChoice, Options, Plan, Planner, Run};
+use manychain_host::store::Destination;
+use manychain_host::target::Target;
+use manychain_posterior::{DEFAULT_TARGET_ESS, Posterior, Settings};
+use manychain_stan::{self as stan, Context};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -36,7 +40,7 @@ pub fn sample_stan(program: &str, data: Option<&str>, options: &Options) -> Resu
     let program = source("program", program);
     let model = stan::compile_with(program, data, &context, &mut stan::no_includes)?;
     let posterior = Posterior::new(model, Settings::default())?;
-    let planner = |hardware| posterior.plan(hardware, USUAL_TARGET_ESS);
+    let planner = |hardware| posterior.plan(hardware, DEFAULT_TARGET_ESS);
     sample(&posterior, &planner, options)
 }
 

@@ -1,9 +1,10 @@
 //! Makes a target from the energy and the proposal of a single chain.
 
-use crate::ensemble::{Batch, Ensemble, Leg, State, Work};
-use crate::rng::{Purpose, Stream, Streams};
-use crate::target::{Backend, Layout, Target, Variable, scalar_count};
-use crate::{Error, Result};
+use manychain_base::ensemble::{Batch, Ensemble, Segment, State, Work};
+use manychain_base::rng::{Purpose, Stream, Streams};
+use manychain_base::variable::{Layout, Variable, scalar_count};
+use manychain_base::{Error, Result};
+use manychain_host::target::{Backend, Target};
 use rayon::prelude::*;
 use std::sync::Arc;
 
@@ -94,7 +95,7 @@ struct Chains {
     states: Vec<Vec<f64>>,
 }
 
-/// One chain's leg.
+/// One chain's segment.
 struct Stretch {
     last: Vec<f64>,
     accepted: u64,
@@ -105,22 +106,22 @@ struct Stretch {
 }
 
 impl Chains {
-    fn stretch(&self, chain: usize, leg: &Leg) -> Stretch {
+    fn stretch(&self, chain: usize, segment: &Segment) -> Stretch {
         let (mut state, mut proposal) = (self.states[chain].clone(), self.states[chain].clone());
         let (mut means, mut squares) = (vec![0.0; state.len()], vec![0.0; state.len()]);
         let (mut energy, mut accepted, mut draws) = (self.walk.energy(&state), 0, Vec::new());
-        for done in 1..=leg.steps {
+        for done in 1..=segment.steps {
             let mut random = self.streams.chain(Purpose::Move, chain, self.step + done);
             proposal.copy_from_slice(&state);
             self.walk.propose(&mut random, &mut proposal);
             let proposed = self.walk.energy(&proposal);
             if proposed.is_finite()
-                && libm::log(random.uniform()) < leg.betas[chain] * (energy - proposed)
+                && libm::log(random.uniform()) < segment.betas[chain] * (energy - proposed)
             {
                 std::mem::swap(&mut state, &mut proposal);
                 (energy, accepted) = (proposed, accepted + 1);
             }
-            let Some(record) = leg.record.filter(|record| done % record.every == 0) else {
+            let Some(record) = segment.record.filter(|record| done % record.every == 0) else {
                 continue;
             };
             for ((mean, squares), value) in means.iter_mut().zip(&mut squares).zip(&state) {
@@ -154,30 +155,30 @@ impl Ensemble for Chains {
         self.states.len()
     }
 
-    fn advance(&mut self, leg: &Leg) -> Result<Batch> {
+    fn advance(&mut self, segment: &Segment) -> Result<Batch> {
         let all = (0..self.chains())
             .into_par_iter()
-            .map(|chain| self.stretch(chain, leg));
+            .map(|chain| self.stretch(chain, segment));
         let all = Vec::from_par_iter(all);
         let mut batch = Batch {
             acceptance: Vec::from_iter(
                 all.iter()
-                    .map(|each| each.accepted as f64 / leg.steps as f64),
+                    .map(|each| each.accepted as f64 / segment.steps as f64),
             ),
             work: Work {
-                moves: leg.steps * all.len() as u64,
+                moves: segment.steps * all.len() as u64,
                 gradients: 0,
             },
             ..Batch::default()
         };
-        if let Some(record) = leg.record {
-            batch.snapshots = (leg.steps / record.every) as usize;
+        if let Some(record) = segment.record {
+            batch.snapshots = (segment.steps / record.every) as usize;
             batch.means = by_chain(&all, |each| &each.means);
             batch.squares = by_chain(&all, |each| &each.squares);
             batch.last = by_chain(&all, |each| &each.last);
             batch.draws = by_chain(&all[..record.traced], |each| &each.draws);
         }
-        self.step += leg.steps;
+        self.step += segment.steps;
         self.states = all.into_iter().map(|each| each.last).collect();
         Ok(batch)
     }

@@ -1,9 +1,9 @@
 //! The flags that every sampling command shares.
 
 use super::errand::Errand;
-use crate::run::{BackendChoice, Cooling, Schedule, Shard, Temperature};
-use crate::{Error, Result};
 use clap::{Args, ValueEnum};
+use manychain_base::{Error, Result};
+use manychain_host::run::{BackendChoice, Cooling, Schedule, Shard, Temperature};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;

@@ -1,19 +1,20 @@
 //! `manychain bench`: the throughput of each kernel on each device.
 
 use super::{devices, positive, print};
-use crate::Result;
-use crate::bench::{self, Throughput, Unit, Workload};
-use crate::gpu;
-use crate::target::{Backend, Precision};
 use clap::Args;
+use manychain_base::Result;
+use manychain_base::variable::Precision;
+use manychain_gpu as gpu;
+use manychain_host::bench::{self, Throughput, Unit, Workload};
+use manychain_host::target::Backend;
 use serde::Serialize;
 use std::process::ExitCode;
 use std::time::Duration;
 
 /// All measurements together aim at no more, which leaves time to compile the shaders.
-const USUAL_SECONDS_IN_ALL: f64 = 60.0;
-const USUAL_SECONDS_EACH: f64 = 3.0;
-const MOST_SECONDS_EACH: f64 = 3600.0;
+const DEFAULT_SECONDS_IN_ALL: f64 = 60.0;
+const DEFAULT_SECONDS_EACH: f64 = 3.0;
+const MAX_SECONDS_EACH: f64 = 3600.0;
 
 /// Measure the speed of each kernel on each device
 #[derive(Args, Debug)]
@@ -44,10 +45,20 @@ struct Row<'a> {
 }
 
 pub fn run(args: &BenchArgs) -> Result<ExitCode> {
-    let (workloads, devices) = (bench::workloads()?, all_devices());
-    let share = USUAL_SECONDS_IN_ALL / (workloads.len() * devices.len()) as f64;
-    let seconds = args.seconds.unwrap_or(share.min(USUAL_SECONDS_EACH));
-    let time = Duration::from_secs_f64(seconds.min(MOST_SECONDS_EACH));
+    let (workloads, devices) = (
+        [
+            manychain_loops::workloads()?,
+            manychain_posterior::workloads()?,
+            manychain_spins::workloads()?,
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>(),
+        all_devices(),
+    );
+    let share = DEFAULT_SECONDS_IN_ALL / (workloads.len() * devices.len()) as f64;
+    let seconds = args.seconds.unwrap_or(share.min(DEFAULT_SECONDS_EACH));
+    let time = Duration::from_secs_f64(seconds.min(MAX_SECONDS_EACH));
     let width = workloads.iter().map(|workload| workload.name.len()).max();
     let show = |text: String| if args.json { Ok(()) } else { print(&text) };
     let mut rows = Vec::new();

@@ -1,9 +1,9 @@
 //! `manychain completions`: a script with which a shell completes commands and flags.
 
 use super::{Command, help, print};
-use crate::Result;
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
+use manychain_base::Result;
 use std::process::ExitCode;
 
 /// Print the script with which a shell completes commands and flags

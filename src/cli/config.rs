@@ -6,9 +6,9 @@
 mod loopsage;
 
 use super::{input, tell};
-use crate::{Error, Result};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
+use manychain_base::{Error, Result};
 use std::any::TypeId;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -1,9 +1,10 @@
 //! `manychain devices`: lists the adapters, and checks them.
 
 use super::print;
-use crate::gpu::{self, Adapter, Finding, Survey, Withheld};
-use crate::{Result, loops};
 use clap::Args;
+use manychain_base::Result;
+use manychain_gpu::{self as gpu, Adapter, Finding, Survey, Withheld};
+use manychain_loops as loops;
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -80,7 +81,7 @@ pub fn cpu() -> String {
 }
 
 fn check(adapter: &Adapter) -> Vec<Finding> {
-    let broken = |name, error: crate::Error| Finding {
+    let broken = |name, error: manychain_base::Error| Finding {
         name,
         passed: false,
         detail: error.to_string(),

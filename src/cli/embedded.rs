@@ -3,8 +3,8 @@
 //! The command runs on a thread of its own, and leaves the process's signals, output and exit
 //! status alone. The program asks how it stands.
 
-use crate::run::{Observer, Progress};
-use crate::{Error, Result};
+use manychain_base::{Error, Result};
+use manychain_host::progress::{Observer, Progress};
 use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -3,9 +3,9 @@
 //! `resume` and `merge` need a run's target again. They get it by giving the run's own command
 //! once more, with an errand in a hidden flag, so they work for every target alike.
 
-use crate::run::Extension;
-use crate::store::{self, Invocation};
-use crate::{Error, Result};
+use manychain_base::{Error, Result};
+use manychain_host::run::Extension;
+use manychain_host::store::{self, Invocation};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -4,10 +4,13 @@ use super::args::RunArgs;
 use super::errand::Task;
 use super::progress::Terminal;
 use super::{Call, report, summary, tell};
-use crate::run::{self, Observer, Options, Planner, Run};
-use crate::store::{self, Destination, Input, Keeper, Provenance, StoredRun};
-use crate::target::{Precision, Target};
-use crate::{Result, api};
+use crate::api;
+use manychain_base::Result;
+use manychain_base::variable::Precision;
+use manychain_host::progress::Observer;
+use manychain_host::run::{self, CheckpointWriter, Options, Planner, Provenance, Run};
+use manychain_host::store::{self, Destination, Input, StoredRun};
+use manychain_host::target::Target;
 use serde_json::{Value, json};
 use std::path::Path;
 use std::process::ExitCode;
@@ -39,8 +42,8 @@ pub struct Job<'a> {
 /// What the host is to start from.
 enum Start {
     Nothing,
-    Checkpoint(Box<StoredRun>),
-    Shards(Vec<StoredRun>),
+    Checkpoint(Box<StoredRun<run::Checkpoint>>),
+    Shards(Vec<StoredRun<run::Checkpoint>>),
 }
 
 /// It has 32 bits, to be easy to type and exact in every JSON reader.
@@ -75,7 +78,7 @@ pub fn execute(args: &RunArgs, job: Job) -> Result<ExitCode> {
         Some(call) => call.clone(),
         None => Arc::new(Terminal::new(args.quiet)?),
     };
-    let keeper = Keeper::new(&destination, provenance, args.checkpoint_every, &*observer);
+    let keeper = CheckpointWriter::new(&destination, provenance, args.checkpoint_every, &*observer);
     let task = args.errand.as_ref().map(|errand| &errand.task);
     if let Some(Task::Resume {
         extension: Some(_), ..
@@ -143,7 +146,7 @@ fn prepare(args: &RunArgs, job: &Job) -> Result<(Destination, Start)> {
     {
         Task::Run => Ok((fresh()?, Start::Nothing)),
         Task::Resume { folder, extension } => {
-            let (destination, mut stored) = Destination::resumed(folder)?;
+            let (destination, mut stored) = Destination::resumed::<run::Checkpoint>(folder)?;
             stored.check_inputs(&job.inputs)?;
             if let Some(extension) = extension {
                 let taken = snapshots_taken(&stored)?;
@@ -161,7 +164,7 @@ fn prepare(args: &RunArgs, job: &Job) -> Result<(Destination, Start)> {
 }
 
 /// An extension starts a little before the end of the result that it is to replace.
-fn snapshots_taken(stored: &StoredRun) -> Result<usize> {
+fn snapshots_taken(stored: &StoredRun<run::Checkpoint>) -> Result<usize> {
     let (own, earlier) = (
         &stored.summary,
         store::read_summary(&store::owner(&stored.folder)?)?,
@@ -172,14 +175,20 @@ fn snapshots_taken(stored: &StoredRun) -> Result<usize> {
         .max(if is_same_run { earlier.snapshots } else { 0 }))
 }
 
-fn carry_out(job: &Job, start: Start, options: &Options, observer: &dyn Observer) -> Result<Run> {
+fn carry_out(
+    job: &Job,
+    start: Start,
+    options: &Options,
+    observer: &CheckpointWriter,
+) -> Result<Run> {
     match start {
-        Start::Nothing => run::run(job.target, job.planner, options, observer),
+        Start::Nothing => run::run_with(job.target, job.planner, options, observer, Some(observer)),
         Start::Checkpoint(stored) => run::resume(
             job.target,
             (stored.checkpoint, stored.traces),
             options,
             observer,
+            Some(observer),
         ),
         Start::Shards(shards) => run::merge(job.target, shards, options, observer),
     }

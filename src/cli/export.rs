@@ -3,10 +3,10 @@
 mod output;
 
 use super::{count, execute, help, progress, report, tell};
-use crate::export::Export;
-use crate::stats::list_names;
-use crate::{Error, Result};
 use clap::{Args, ValueEnum};
+use manychain_base::{Error, Result};
+use manychain_host::export::Export;
+use manychain_host::stats::list_names;
 use output::{Output, failed};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};

@@ -1,8 +1,8 @@
 //! Reads the text files that a command is given.
 
-use crate::stan::Source;
-use crate::store::Input;
-use crate::{Result, input};
+use manychain_base::Result;
+use manychain_base::input::{self, Source};
+use manychain_host::store::Input;
 use std::path::Path;
 
 /// A text file, and its entry in the summary.

@@ -2,12 +2,14 @@
 
 use super::model::{ModelArgs, PrecisionChoice};
 use super::{input, print};
-use crate::posterior::Compiled;
-use crate::run::BackendChoice;
-use crate::stan::Context;
-use crate::target::{Backend, Precision};
-use crate::{Error, Result, gpu};
 use clap::Args;
+use manychain_base::variable::Precision;
+use manychain_base::{Error, Result};
+use manychain_gpu as gpu;
+use manychain_host::run::BackendChoice;
+use manychain_host::target::Backend;
+use manychain_posterior::Compiled;
+use manychain_stan::Context;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

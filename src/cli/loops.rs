@@ -5,15 +5,15 @@ mod outputs;
 mod plan;
 
 use super::{Job, RunArgs, TemperatureArgs, execute, tell};
-use crate::ensemble::BLOCK;
-use crate::loops::read::Features;
-use crate::loops::{Model, Parameters, Study};
-use crate::run::Plan;
-use crate::{Error, Result};
 use clap::Args;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::{Error, Result};
+use manychain_host::run::Plan;
+use manychain_loops::read::Features;
+use manychain_loops::{Model, Parameters, Study};
 use model::{Files, InputArgs, ModelArgs};
 use outputs::{MapArgs, StructureArgs};
-use plan::{LengthArgs, usual_chains};
+use plan::{LengthArgs, default_chains};
 use serde_json::{Value, json};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -77,7 +77,7 @@ pub fn run(args: &LoopsArgs) -> Result<ExitCode> {
     let job = Job {
         target: &study,
         planner: &|hardware| Plan {
-            chains: usual_chains(hardware, &plan, parameters.extruders)
+            chains: default_chains(hardware, &plan, parameters.extruders)
                 .max(structures.next_multiple_of(BLOCK)),
             ..plan.clone()
         },

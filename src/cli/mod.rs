@@ -29,9 +29,9 @@ pub use embedded::{Call, News};
 pub use execute::{Job, execute};
 pub use progress::label as progress_label;
 
-use crate::report::{number, table};
-use crate::{Error, Result};
 use clap::{CommandFactory, Parser};
+use manychain_base::{Error, Result};
+use manychain_host::report::{number, table};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

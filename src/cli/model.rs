@@ -1,12 +1,12 @@
 //! The flags that name a Stan program and its data, and compile them.
 
 use super::input;
-use crate::density::Model;
-use crate::stan::Context;
-use crate::store::Input;
-use crate::target::Precision;
-use crate::{Result, stan};
 use clap::{Args, ValueEnum};
+use manychain_base::Result;
+use manychain_base::variable::Precision;
+use manychain_density::Model;
+use manychain_host::store::Input;
+use manychain_stan::{self as stan, Context};
 use std::io::Write;
 use std::path::PathBuf;
 

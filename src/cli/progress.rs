@@ -1,9 +1,9 @@
 //! Follows a run on standard error, and passes signals on to it.
 
 use super::tell;
-use crate::run::{Observer, Phase, Progress};
-use crate::{Error, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use manychain_base::{Error, Result};
+use manychain_host::progress::{Observer, Phase, Progress};
 use signal_hook::consts::signal::*;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};

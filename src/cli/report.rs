@@ -1,9 +1,10 @@
 //! `manychain report`: draws a run's page again.
 
 use super::{help, print, tell};
-use crate::store::{self, REPORT_FILE, SUMMARY_FILE};
-use crate::{Result, report};
 use clap::Args;
+use manychain_base::Result;
+use manychain_host::report;
+use manychain_host::store::{self, REPORT_FILE, SUMMARY_FILE};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

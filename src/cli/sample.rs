@@ -5,13 +5,14 @@ use super::model::{ModelArgs, PrecisionChoice};
 use super::{
     Anneal, Call, Job, RunArgs, TemperatureArgs, count, execute, input, positive, progress,
 };
-use crate::density::Model;
-use crate::posterior::{Posterior, Sampler, Settings, Start, USUAL_TARGET_ESS};
-use crate::run::{Length, Observer, Plan, Tempering};
-use crate::stan::Context;
-use crate::store::{self, Input};
-use crate::{Error, Interrupt, Result};
 use clap::Args;
+use manychain_base::{Error, Interrupt, Result};
+use manychain_density::Model;
+use manychain_host::progress::Observer;
+use manychain_host::run::{Length, Plan, Tempering};
+use manychain_host::store::{self, Input};
+use manychain_posterior::{DEFAULT_TARGET_ESS, Posterior, Sampler, Settings, Start};
+use manychain_stan::Context;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ const WALK_ANNEAL: Anneal = Anneal {
     cold: 1.0,
 };
 
-const USUAL_COOLING: u64 = 96;
+const DEFAULT_COOLING: u64 = 96;
 
 /// The setting that holds the seed of the draws in transformed data, if there are any.
 const DATA_SEED: &str = "data_seed";
@@ -44,7 +45,7 @@ pub struct SampleArgs {
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     draws: Option<usize>,
     /// Go on until every quantity has this effective sample size
-    #[arg(long, value_name = "N", default_value_t = USUAL_TARGET_ESS, conflicts_with = "draws")]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_TARGET_ESS, conflicts_with = "draws")]
     #[arg(value_parser = positive, allow_negative_numbers = true)]
     target_ess: f64,
     /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories diverge
@@ -80,7 +81,7 @@ pub fn run(args: &SampleArgs) -> Result<ExitCode> {
         ));
     }
     let warmup = args.warmup.map(|steps| steps as u64);
-    let cooling = warmup.map_or(USUAL_COOLING, |steps| steps / 2);
+    let cooling = warmup.map_or(DEFAULT_COOLING, |steps| steps / 2);
     let temperature = (args.temperature).resolve(walks.then_some(WALK_ANNEAL), cooling)?;
     let mut run = args.run.clone();
     let context = Context {

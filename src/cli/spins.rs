@@ -1,12 +1,12 @@
 //! `manychain spins`: anneals or samples an Ising or QUBO problem.
 
 use super::{Job, RunArgs, TemperatureArgs, count, execute, input, positive, tell};
-use crate::spins::{
-    self, Aim, Couplings, Format, Goal, Instance, Lattice, Model, Range, Request, Vartype,
-};
-use crate::store::Input;
-use crate::{Error, Result};
 use clap::Args;
+use manychain_base::{Error, Result};
+use manychain_host::store::Input;
+use manychain_spins::{
+    self as spins, Aim, Couplings, Format, Goal, Instance, Lattice, Model, Range, Request, Vartype,
+};
 use serde_json::json;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -59,7 +59,7 @@ pub struct SpinsArgs {
     #[arg(conflicts_with = "sweeps")]
     target_ess: Option<f64>,
     /// Report this many of the best states
-    #[arg(long, value_name = "N", default_value_t = Model::USUAL_STATES_KEPT)]
+    #[arg(long, value_name = "N", default_value_t = Model::DEFAULT_STATES_KEPT)]
     #[arg(value_parser = count, allow_negative_numbers = true)]
     keep: usize,
     #[command(flatten)]
@@ -195,7 +195,7 @@ impl SpinsArgs {
         let lattice = self.lattice.as_ref().filter(|_| unstated);
         Ok(Aim::Sample {
             held: lattice.map_or(asked.held, |lattice| {
-                lattice.usual_temperature(self.couplings.unwrap_or_default())
+                lattice.default_temperature(self.couplings.unwrap_or_default())
             }),
             cooling: asked.cooling.map(|cooling| (cooling.hot, cooling.schedule)),
             temper: temper || (unstated && model.suits_a_ladder()),

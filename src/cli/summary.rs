@@ -1,10 +1,10 @@
 //! `manychain summary`: prints a stored run again, or diagnoses another sampler's draws.
 
 use super::{count, input, print, table};
-use crate::foreign::{self, Draws};
-use crate::store::{self, Summary};
-use crate::{Error, Result};
 use clap::Args;
+use manychain_base::{Error, Result};
+use manychain_host::foreign::{self, Draws};
+use manychain_host::store::{self, Summary};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -32,7 +32,7 @@ pub fn run(args: &SummaryArgs) -> Result<ExitCode> {
     let rows = if args.all {
         usize::MAX
     } else {
-        table::USUAL_ROWS
+        table::DEFAULT_ROWS
     };
     let is_run =
         |path: &&PathBuf| path.is_dir() || path.extension().is_some_and(|end| end == "json");
@@ -63,6 +63,6 @@ pub fn run(args: &SummaryArgs) -> Result<ExitCode> {
 pub fn show(summary: &Summary, folder: Option<&Path>, json: bool) -> Result<()> {
     print(&match json {
         true => summary.to_json(),
-        false => table::render(summary, folder, table::USUAL_ROWS),
+        false => table::render(summary, folder, table::DEFAULT_ROWS),
     })
 }

@@ -1,8 +1,8 @@
 //! What all commands share in reading files, and tables of other samplers' draws.
 
 use crate::harness::{Finished, finished, manychain};
-use manychain::foreign::Draws;
-use manychain::stan::Source;
+use manychain_base::input::Source;
+use manychain_host::foreign::Draws;
 use serde_json::Value;
 use std::fs;
 use std::io::Write;
@@ -88,7 +88,7 @@ fn a_chromosome_is_never_a_formula() {
     }
 }
 
-fn draws(text: &str) -> manychain::Result<Draws> {
+fn draws(text: &str) -> manychain_base::Result<Draws> {
     Draws::read(std::iter::once(Ok(Source {
         name: "draws.csv".into(),
         text: text.into(),

@@ -1,8 +1,8 @@
 //! The GPU layer: its check, its limits, and that it notices work that was not done.
 
 use crate::harness::gpu;
-use manychain::Error;
-use manychain::gpu::{self, Buffer, Gpu, Job, LEAST_BUDGET};
+use manychain_base::Error;
+use manychain_gpu::{self as gpu, Buffer, Gpu, Job, MIN_BUDGET};
 
 crate::tests![
     every_part_of_the_check_passes: Adapter,
@@ -49,7 +49,7 @@ fn stirred(word: u32, rounds: u32) -> u32 {
     })
 }
 
-fn device_error<T>(outcome: manychain::Result<T>) -> String {
+fn device_error<T>(outcome: manychain_base::Result<T>) -> String {
     match outcome.err() {
         Some(Error::Device(message)) => message,
         other => panic!("expected a device error, got {other:?}"),
@@ -66,7 +66,7 @@ fn long_work_cut_to_the_budget_is_whole() {
     let (mut job, words) = mixer(&gpu());
     let mut left = 1_000_000;
     while left > 0 {
-        assert!(job.budget() >= LEAST_BUDGET);
+        assert!(job.budget() >= MIN_BUDGET);
         let rounds = job.budget().min(left);
         job.queue("stir", &rounds, rounds).unwrap();
         left -= rounds;

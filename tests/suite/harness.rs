@@ -1,7 +1,7 @@
 //! Declares tests with their needs, and runs them.
 
 use libtest_mimic::{Arguments, Trial};
-use manychain::gpu::{self, Gpu};
+use manychain_gpu::{self as gpu, Gpu};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};

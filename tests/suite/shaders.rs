@@ -4,12 +4,14 @@
 
 use crate::harness::gpu;
 use crate::posterior::compile;
-use manychain::gpu::Gpu;
-use manychain::posterior::{Compiled, Sampler, Settings};
-use manychain::rng::Streams;
-use manychain::stan::{self, Source};
-use manychain::target::{Backend, Target};
-use manychain::{loops, polymer, spins};
+use manychain_base::input::Source;
+use manychain_base::rng::Streams;
+use manychain_gpu::Gpu;
+use manychain_host::target::{Backend, Target};
+use manychain_loops::{self as loops, polymer};
+use manychain_posterior::{Compiled, Sampler, Settings};
+use manychain_spins as spins;
+use manychain_stan as stan;
 use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use std::path::Path;
@@ -115,7 +117,8 @@ fn generated_densities_translate_to_msl_and_hlsl() {
             text: program.into(),
         };
         let compiled = Compiled::new(stan::compile(program, None).unwrap()).unwrap();
-        (compiled.needs_double().is_none()).then(|| compiled.shader().source)
+        (compiled.needs_double().is_none())
+            .then(|| manychain_posterior::density_source(&compiled.shader()))
     };
     let normals = compile(NORMALS, "{}", Settings::default());
     let (_, sampler) = sources_of(|_, backend| start(&normals, backend)).remove(0);

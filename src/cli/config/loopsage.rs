@@ -1,7 +1,7 @@
 //! Reads a LoopSage INI file as settings of `manychain loops`.
 
 use super::Setting;
-use crate::polymer::{BOND_IN_NANOMETRES, Field, KT_IN_KILOJOULES};
+use manychain_loops::polymer::{BOND_IN_NANOMETRES, Field, KT_IN_KILOJOULES};
 use std::collections::BTreeMap;
 
 /// LoopSage's keys whose value is that of one of our flags.
@@ -72,7 +72,7 @@ const FORCES: [(&str, &str, f64); 4] = [
     ("contact_radius", "contact-radius", 1.0 / BOND_IN_NANOMETRES),
 ];
 
-const USUAL_STRUCTURES: &str = "32";
+const DEFAULT_STRUCTURES: &str = "32";
 
 /// Whether some line sets a key that only LoopSage has. `seed` and `threads` are ours too.
 pub fn recognises(text: &str) -> bool {
@@ -249,7 +249,7 @@ impl Translation {
         if self.switch("run_md")? != Some(true) {
             return Ok(());
         }
-        self.set("structures", USUAL_STRUCTURES);
+        self.set("structures", DEFAULT_STRUCTURES);
         self.set("attraction", Field::usual(0).attraction);
         for (key, flag, factor) in FORCES {
             if let Some(value) = self.left.remove(key) {

@@ -1,9 +1,9 @@
 //! Puts an export in files. They are written out of sight, so that no failure leaves half of one.
 
 use crate::cli::{progress, tell};
-use crate::export::Export;
-use crate::store::{self, Workspace, files, seal};
-use crate::{Error, Result};
+use manychain_base::{Error, Result};
+use manychain_host::export::Export;
+use manychain_host::store::{self, Workspace, files, seal};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

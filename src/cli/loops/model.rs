@@ -2,11 +2,11 @@
 
 use super::{finite, not_negative};
 use crate::cli::count;
-use crate::loops::read::{self, Features, Selection, Table};
-use crate::loops::{Anchors, Dynamics, Family, Grid, Parameters, Potts, Region, profiles};
-use crate::store::Input;
-use crate::{Error, Result, input};
 use clap::{Args, ValueEnum};
+use manychain_base::{Error, Result, input};
+use manychain_host::store::Input;
+use manychain_loops::read::{self, Features, Selection, Table};
+use manychain_loops::{Anchors, Dynamics, Family, Grid, Parameters, Potts, Region, profiles};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use std::fs::File;
@@ -177,7 +177,7 @@ impl InputArgs {
         let selection = Selection {
             weight_column: self.weight_column,
             direction_columns: self.direction_columns.clone(),
-            least_weight: self.min_weight,
+            min_weight: self.min_weight,
         };
         let features = read::read_features(&files.table(&self.input)?, &self.region, &selection)?;
         let mut grid = Grid::new(&self.region, self.beads)?;

@@ -3,11 +3,11 @@
 use super::model::Files;
 use super::not_negative;
 use crate::cli::{count, positive};
-use crate::loops::read::read_contacts;
-use crate::loops::{Grid, Maps, Parameters, Structures, base_pairs};
-use crate::polymer::Field;
-use crate::{Error, Result};
 use clap::Args;
+use manychain_base::{Error, Result};
+use manychain_loops::polymer::Field;
+use manychain_loops::read::read_contacts;
+use manychain_loops::{Grid, Maps, Parameters, Structures, base_pairs};
 use std::path::PathBuf;
 use std::time::Instant;
 

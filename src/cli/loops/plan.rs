@@ -2,28 +2,28 @@
 
 use super::LoopsArgs;
 use crate::cli::{Anneal, count};
-use crate::ensemble::BLOCK;
-use crate::loops::{Dynamics, Model, Parameters};
-use crate::run::{Hardware, Length, Plan, Tempering};
-use crate::{Error, Result};
 use clap::Args;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::{Error, Result};
+use manychain_host::run::{Hardware, Length, Plan, Tempering};
+use manychain_loops::{Dynamics, Model, Parameters};
 
-const USUAL_ANNEAL: Anneal = Anneal {
+const DEFAULT_ANNEAL: Anneal = Anneal {
     hot: 3.0,
     cold: 1.0,
 };
-const USUAL_STEPS: usize = 20_000;
-const USUAL_SNAPSHOTS: u64 = 250;
+const DEFAULT_STEPS: usize = 20_000;
+const DEFAULT_SNAPSHOTS: u64 = 250;
 /// On a CPU, the default ensemble of driven chains holds about this many extruders.
-const USUAL_EXTRUDERS: usize = 1 << 16;
+const DEFAULT_EXTRUDERS: usize = 1 << 16;
 
 /// In units of the temperature. A chain on its own seldom leaves a deeper well.
 const DEEP_WELL: f64 = 8.0;
 const STEPS_BETWEEN_SWAPS: u64 = 5;
 /// A ladder's rungs and moves both grow with the extruders. Beyond this many it must be asked for.
-const MOST_TEMPERED: usize = 64;
+const MAX_TEMPERED: usize = 64;
 /// Beyond this many extruders, waiting for convergence would take too long to be the default.
-const MOST_AWAITED: usize = 16;
+const MAX_AWAITED: usize = 16;
 const AWAITED_EVERY: u64 = 200;
 const AWAITED: Length = Length::Until {
     target_ess: 2000.0,
@@ -50,14 +50,14 @@ pub struct LengthArgs {
 }
 
 /// A map of the final step is as precise as the chains are many.
-pub fn usual_chains(hardware: Hardware, plan: &Plan, extruders: usize) -> usize {
+pub fn default_chains(hardware: Hardware, plan: &Plan, extruders: usize) -> usize {
     match (hardware, matches!(plan.tempering, Tempering::Always(_))) {
         (Hardware::Gpu, true) => 1024,
         (Hardware::Gpu, false) => 8192,
         (_, true) => 32,
         (Hardware::SoftwareDriver, false) => 64,
         (Hardware::Cpu, false) if plan.ages => {
-            1 << (USUAL_EXTRUDERS / extruders).clamp(256, 1024).ilog2()
+            1 << (DEFAULT_EXTRUDERS / extruders).clamp(256, 1024).ilog2()
         }
         (Hardware::Cpu, false) => 256,
     }
@@ -67,9 +67,9 @@ impl LoopsArgs {
     /// Driven chains age, so their plan is as long on every device and never stops by itself.
     pub(super) fn plan(&self, parameters: &Parameters, model: &Model) -> Result<Plan> {
         let asked = &self.length;
-        let steps = asked.steps.unwrap_or(USUAL_STEPS) as u64;
+        let steps = asked.steps.unwrap_or(DEFAULT_STEPS) as u64;
         let cool_steps = asked.cool_steps.unwrap_or(steps / 4);
-        let temperature = self.temperature.resolve(Some(USUAL_ANNEAL), cool_steps)?;
+        let temperature = self.temperature.resolve(Some(DEFAULT_ANNEAL), cool_steps)?;
         let plan = Plan {
             temperature,
             tempering: self.tempering(parameters, model.deepest_well() / temperature.held)?,
@@ -79,12 +79,13 @@ impl LoopsArgs {
             ..Plan::new(BLOCK, AWAITED)
         };
         let is_fixed = plan.ages || asked.steps.is_some() || self.run.shard().is_some();
-        if !is_fixed && parameters.extruders <= MOST_AWAITED {
+        if !is_fixed && parameters.extruders <= MAX_AWAITED {
             return Ok(plan);
         }
         let (cooling, burn_in) = (temperature.cooling_steps(), plan.burn_in_steps);
         let sampling = steps.saturating_sub(cooling).saturating_sub(burn_in);
-        let every = (asked.every).map_or((sampling / USUAL_SNAPSHOTS).max(1), |every| every as u64);
+        let every =
+            (asked.every).map_or((sampling / DEFAULT_SNAPSHOTS).max(1), |every| every as u64);
         if sampling < every {
             return Err(Error::Input(format!(
                 "--steps {steps} counts the whole run. After {cooling} steps of cooling and \
@@ -109,7 +110,7 @@ impl LoopsArgs {
                 return Err(Error::Input(cause.into()));
             }
             (Dynamics::Extrusion, false) => Tempering::Never,
-            (_, false) if parameters.extruders > MOST_TEMPERED => Tempering::Never,
+            (_, false) if parameters.extruders > MAX_TEMPERED => Tempering::Never,
             (_, false) if depth < DEEP_WELL => Tempering::IfNeeded(STEPS_BETWEEN_SWAPS),
             _ => Tempering::Always(STEPS_BETWEEN_SWAPS),
         })

@@ -83,7 +83,7 @@ fn the_flat_table_holds_every_draw() {
     let columns = columns(&text);
     let column = |name: &str| &columns.iter().find(|(own, _)| own == name).unwrap().1;
     let stored = |path| {
-        manychain::store::read_array(&place.0.path().join("run"), path)
+        manychain_host::store::read_array(&place.0.path().join("run"), path)
             .unwrap()
             .1
     };

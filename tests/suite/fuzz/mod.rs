@@ -8,7 +8,7 @@
 mod mutate;
 mod parsers;
 
-use manychain::Error;
+use manychain_base::Error;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use std::io::{Seek, Write};
@@ -32,7 +32,7 @@ struct Parser {
     /// Words of the format, with spaces between them.
     words: &'static str,
     /// Takes an input, and the file that holds it.
-    parse: fn(&[u8], &Path) -> manychain::Result<()>,
+    parse: fn(&[u8], &Path) -> manychain_base::Result<()>,
 }
 
 fn variable(name: &str) -> Option<u64> {

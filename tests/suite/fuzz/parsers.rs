@@ -2,12 +2,13 @@
 
 use super::Parser;
 use manychain::cli::Call;
-use manychain::foreign::{self, Draws};
-use manychain::loops::read::{self, Selection, Table};
-use manychain::loops::{Anchors, Grid, Region};
-use manychain::spins::{self, Vartype};
-use manychain::stan::{self, Source};
-use manychain::{Error, Result};
+use manychain_base::input::Source;
+use manychain_base::{Error, Result};
+use manychain_host::foreign::{self, Draws};
+use manychain_loops::read::{self, Selection, Table};
+use manychain_loops::{Anchors, Grid, Region};
+use manychain_spins::{self as spins, Vartype};
+use manychain_stan as stan;
 use std::io::Cursor;
 use std::path::Path;
 use std::time::Duration;
@@ -154,7 +155,7 @@ fn loop_tables() {
             let named = Selection {
                 weight_column: Some(input.len() % 11),
                 direction_columns: vec![input.len() % 13, 8],
-                least_weight: 2.0,
+                min_weight: 2.0,
             };
             drop(read::read_features(&table, &region, &named));
             let features = read::read_features(&table, &region, &Selection::default())?;

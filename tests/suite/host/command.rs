@@ -3,7 +3,7 @@
 use super::folder::write;
 use super::mock::Mock;
 use crate::harness::{Finished, finished, manychain};
-use manychain::store::{Destination, Input};
+use manychain_host::store::{Destination, Input};
 use std::fs;
 use std::path::Path;
 use tempfile::TempDir;

@@ -1,12 +1,12 @@
 //! The statistics of given draws, against ArviZ, R's posterior package and plain arithmetic.
 
 use crate::harness::shared;
-use manychain::ensemble::{Batch, ProblemKind};
-use manychain::rng::{Purpose, Streams};
-use manychain::stats::{
+use manychain_base::ensemble::{Batch, ProblemKind};
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::variable::Kind;
+use manychain_host::stats::{
     ChainClasses, Estimate, Evidence, Moments, Profile, Profiler, Scalar, Scratch, TraceShape,
 };
-use manychain::target::Kind;
 use serde_json::Value;
 
 crate::tests![

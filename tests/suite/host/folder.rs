@@ -1,8 +1,8 @@
 //! The guards on the run folder: nothing of the user's is lost, and neither is a run.
 
 use super::mock::{Mock, fixed, options};
-use manychain::store::{Destination, read_summary};
-use manychain::{Error, Result};
+use manychain_base::{Error, Result};
+use manychain_host::store::{Destination, read_summary};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;

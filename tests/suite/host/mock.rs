@@ -1,11 +1,15 @@
 //! A target whose quantities are any function of a stationary AR(1) process with unit variance.
 
-use manychain::Result;
-use manychain::ensemble::{Batch, Ensemble, Leg, Problem, ProblemKind, State, Work, pick_chains};
-use manychain::rng::{Purpose, Streams};
-use manychain::run::{self, BackendChoice, Length, Options, Plan, Run, Unobserved};
-use manychain::store::Summary;
-use manychain::target::{Backend, Kind, Layout, Precision, Target, Variable, scalar_count};
+use manychain_base::Result;
+use manychain_base::ensemble::{
+    Batch, Ensemble, Problem, ProblemKind, Segment, State, Work, pick_chains,
+};
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::variable::{Kind, Layout, Precision, Variable, scalar_count};
+use manychain_host::progress::Unobserved;
+use manychain_host::run::{self, BackendChoice, Length, Options, Plan, Run};
+use manychain_host::store::Summary;
+use manychain_host::target::{Backend, Target};
 use std::sync::{Arc, Mutex};
 
 /// What a quantity's value may depend on.
@@ -21,7 +25,7 @@ pub struct Site {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Start(usize),
-    Leg {
+    Segment {
         steps: u64,
         beta: f64,
         recorded: bool,
@@ -181,7 +185,7 @@ impl Chains {
         }
     }
 
-    fn record(&self, leg: &Leg, traced: usize, batch: &mut Batch) {
+    fn record(&self, segment: &Segment, traced: usize, batch: &mut Batch) {
         let State { chains, step, .. } = self.state;
         let size = self.state.reals.len();
         for table in [&mut batch.means, &mut batch.squares, &mut batch.last] {
@@ -189,7 +193,7 @@ impl Chains {
         }
         batch.snapshots += 1;
         for (quantity, noises) in self.state.reals.chunks(chains).enumerate() {
-            for (chain, (&noise, &beta)) in noises.iter().zip(leg.betas).enumerate() {
+            for (chain, (&noise, &beta)) in noises.iter().zip(segment.betas).enumerate() {
                 let value = (self.mock.value)(&Site {
                     quantity,
                     chain,
@@ -219,31 +223,32 @@ impl Ensemble for Chains {
         self.state.chains
     }
 
-    fn advance(&mut self, leg: &Leg) -> Result<Batch> {
-        assert_eq!(leg.betas.len(), self.chains());
+    fn advance(&mut self, segment: &Segment) -> Result<Batch> {
+        assert_eq!(segment.betas.len(), self.chains());
         assert!(
-            leg.record
-                .is_none_or(|record| leg.steps.is_multiple_of(record.every))
+            segment
+                .record
+                .is_none_or(|record| segment.steps.is_multiple_of(record.every))
         );
-        self.mock.log(Event::Leg {
-            steps: leg.steps,
-            beta: leg.betas[0],
-            recorded: leg.record.is_some(),
+        self.mock.log(Event::Segment {
+            steps: segment.steps,
+            beta: segment.betas[0],
+            recorded: segment.record.is_some(),
         });
         let mut batch = Batch {
-            acceptance: vec![0.5 * leg.betas[0]; self.chains()],
+            acceptance: vec![0.5 * segment.betas[0]; self.chains()],
             work: Work {
-                moves: leg.steps * self.chains() as u64,
+                moves: segment.steps * self.chains() as u64,
                 gradients: 0,
             },
             ..Batch::default()
         };
-        for done in 1..=leg.steps {
+        for done in 1..=segment.steps {
             self.state.step += 1;
             self.refresh(self.mock.phi);
             batch.divergences += u64::from(self.state.step.is_multiple_of(self.mock.diverge_every));
-            if let Some(record) = leg.record.filter(|record| done % record.every == 0) {
-                self.record(leg, record.traced, &mut batch);
+            if let Some(record) = segment.record.filter(|record| done % record.every == 0) {
+                self.record(segment, record.traced, &mut batch);
             }
         }
         Ok(batch)

@@ -1,14 +1,16 @@
-//! The legs that the host asks for, and when it stops, starts again or refuses.
+//! The segments that the host asks for, and when it stops, starts again or refuses.
 
 use super::mock::{Event, Mock, fixed, kinds, options, until, variable};
-use manychain::Error;
-use manychain::ensemble::ProblemKind;
-use manychain::rng::{Purpose, Streams};
-use manychain::run::{self, BackendChoice, Cooling, Hardware, Observer, Options, Phase, Plan};
-use manychain::run::{Length, Progress, Schedule, Temperature, Unobserved};
-use manychain::stats::Verdict;
-use manychain::store::{Seconds, Stop};
-use manychain::target::{Kind, Precision};
+use manychain_base::Error;
+use manychain_base::ensemble::ProblemKind;
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::variable::{Kind, Precision};
+use manychain_host::progress::{Observer, Phase, Progress, Unobserved};
+use manychain_host::run::{
+    self, BackendChoice, Cooling, Hardware, Length, Options, Plan, Schedule, Temperature,
+};
+use manychain_host::stats::Verdict;
+use manychain_host::store::{Seconds, Stop};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -18,7 +20,7 @@ crate::tests![
     warm_up_never_enters_a_mean,
     a_latecomer_does_not_inflate_the_deviation,
     cloning_comes_between_tuning_and_burn_in,
-    costly_steps_shorten_legs_and_change_no_draw,
+    costly_steps_shorten_segments_and_change_no_draw,
     an_open_ended_run_stops_at_its_target,
     a_slow_derived_quantity_prolongs_the_run,
     an_open_ended_run_ends_at_its_maximum,
@@ -41,15 +43,15 @@ fn cooling(hot: f64, held: f64, steps: u64, schedule: Schedule) -> Temperature {
     Temperature { held, cooling }
 }
 
-/// The steps and temperature of each leg that recorded nothing.
-fn warm_up_legs(temperature: Temperature) -> Vec<(u64, f64)> {
+/// The steps and temperature of each segment that recorded nothing.
+fn warm_up_segments(temperature: Temperature) -> Vec<(u64, f64)> {
     let mock = Mock::ar1(1, 0.0);
     mock.summary(&Plan {
         temperature,
         ..fixed(32, 1)
     });
     let unrecorded = |event| match event {
-        Event::Leg {
+        Event::Segment {
             steps,
             beta,
             recorded: false,
@@ -64,9 +66,9 @@ fn cooling_follows_its_schedule() {
         (Schedule::Linear, [16.0, 12.25, 8.5, 4.75, 1.0]),
         (Schedule::Geometric, [16.0, 8.0, 4.0, 2.0, 1.0]),
     ] {
-        let legs = warm_up_legs(cooling(16.0, 1.0, 5, schedule));
-        assert_eq!(legs.len(), 5);
-        for ((steps, temperature), expected) in legs.into_iter().zip(expected) {
+        let segments = warm_up_segments(cooling(16.0, 1.0, 5, schedule));
+        assert_eq!(segments.len(), 5);
+        for ((steps, temperature), expected) in segments.into_iter().zip(expected) {
             assert_eq!(steps, 1);
             assert!((temperature - expected).abs() < 1e-12, "{temperature}");
         }
@@ -74,10 +76,10 @@ fn cooling_follows_its_schedule() {
 }
 
 fn long_cooling_takes_a_few_hundred_stairs() {
-    let legs = warm_up_legs(cooling(3.0, 1.0, 5001, Schedule::Linear));
-    assert!((100..=500).contains(&legs.len()));
-    assert_eq!(legs.iter().map(|leg| leg.0).sum::<u64>(), 5001);
-    assert!(legs.is_sorted_by(|a, b| a.1 > b.1));
+    let segments = warm_up_segments(cooling(3.0, 1.0, 5001, Schedule::Linear));
+    assert!((100..=500).contains(&segments.len()));
+    assert_eq!(segments.iter().map(|segment| segment.0).sum::<u64>(), 5001);
+    assert!(segments.is_sorted_by(|a, b| a.1 > b.1));
 }
 
 fn warm_up_never_enters_a_mean() {
@@ -111,7 +113,7 @@ fn cloning_comes_between_tuning_and_burn_in() {
         burn_in_steps: 3,
         ..fixed(80, 1)
     });
-    let leg = |steps, recorded| Event::Leg {
+    let segment = |steps, recorded| Event::Segment {
         steps,
         beta: 1.0,
         recorded,
@@ -119,18 +121,18 @@ fn cloning_comes_between_tuning_and_burn_in() {
     let expected = [
         Event::Start(80),
         Event::Rebuild((0..32).collect()),
-        leg(7, false),
+        segment(7, false),
         Event::Rebuild((0..32).chain(0..32).chain(0..16).collect()),
-        leg(3, false),
+        segment(3, false),
         Event::Audit,
-        leg(1, true),
+        segment(1, true),
         Event::Audit,
     ];
     assert_eq!(mock.events(), expected);
     assert_eq!((summary.chains, summary.groups), (80, 32));
 }
 
-fn costly_steps_shorten_legs_and_change_no_draw() {
+fn costly_steps_shorten_segments_and_change_no_draw() {
     let plan = Plan {
         burn_in_steps: 50,
         every: 20,
@@ -145,7 +147,7 @@ fn costly_steps_shorten_legs_and_change_no_draw() {
     let [a, b] = [&cheap, &costly].map(|mock| mock.run(&plan, &options(1)).unwrap());
     assert_eq!(a.traces.quantities, b.traces.quantities);
     assert_eq!(a.summary.steps, b.summary.steps);
-    let is_long = |event: &Event| matches!(event, Event::Leg { steps: 16.., .. });
+    let is_long = |event: &Event| matches!(event, Event::Segment { steps: 16.., .. });
     assert!(!costly.events().iter().any(is_long));
     assert!(
         cheap.events().len() < costly.events().len() / 3,
@@ -255,7 +257,7 @@ fn imprecision_fails_a_run_whose_precision_is_forced() {
     assert_eq!(kinds(&summary), [ProblemKind::Precision]);
 }
 
-/// Interrupts once it has seen so many legs of sampling.
+/// Interrupts once it has seen so many segments of sampling.
 struct Impatient(usize, Mutex<Vec<Progress>>);
 
 impl Observer for Impatient {
@@ -289,7 +291,7 @@ fn an_interrupted_run_keeps_what_exists() {
         (Verdict::NotConverged, Stop::Interrupted)
     );
     assert_eq!(kinds(&summary), [ProblemKind::StoppedEarly]);
-    // The first legs of sampling take 16 snapshots each.
+    // The first segments of sampling take 16 snapshots each.
     assert_eq!(summary.snapshots, 80);
     assert_eq!(
         (summary.stored.chains, summary.stored.draws),

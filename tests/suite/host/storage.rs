@@ -1,9 +1,9 @@
 //! Which draws are kept, and how they lie in `draws.zarr`.
 
 use super::mock::{Mock, fixed, options, until, variable};
-use manychain::run::{Options, Plan};
-use manychain::store::{Destination, Summary, read_array, read_traces};
-use manychain::target::{Kind, Layout, Precision};
+use manychain_base::variable::{Kind, Layout, Precision};
+use manychain_host::run::{Options, Plan};
+use manychain_host::store::{Destination, Summary, read_array, read_traces};
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,12 +1,12 @@
 //! The errors are calibrated, sound runs pass, and each kind of unsound run is named.
 
 use super::mock::{Mock, fixed, kinds, options, until, variable};
-use manychain::Error;
-use manychain::ensemble::ProblemKind;
-use manychain::run::{Options, Plan};
-use manychain::stats::Verdict;
-use manychain::store::{Quantity, Stop};
-use manychain::target::Kind;
+use manychain_base::Error;
+use manychain_base::ensemble::ProblemKind;
+use manychain_base::variable::Kind;
+use manychain_host::run::{Options, Plan};
+use manychain_host::stats::Verdict;
+use manychain_host::store::{Quantity, Stop};
 
 crate::tests![
     errors_are_calibrated_and_chance_flags_nothing,

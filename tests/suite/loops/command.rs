@@ -193,10 +193,13 @@ fn bench_times_every_workload_on_every_device() {
         "--json",
     ])));
     let rows = rows.as_array().unwrap();
-    let devices = 1 + manychain::gpu::adapters().len();
+    let devices = 1 + manychain_gpu::adapters().len();
     assert_eq!(
         rows.len(),
-        devices * manychain::bench::workloads().unwrap().len()
+        devices
+            * (manychain_loops::workloads().unwrap().len()
+                + manychain_posterior::workloads().unwrap().len()
+                + manychain_spins::workloads().unwrap().len())
     );
     assert!(rows.iter().all(|row| row["rate"].as_f64().unwrap() > 0.0));
     let number = |name: &str| rows[0][name].as_f64().unwrap();

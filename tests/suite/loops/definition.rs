@@ -1,7 +1,7 @@
 //! The model's definition, in real numbers and with no code shared with the kernels.
 
-use manychain::ensemble::State;
-use manychain::loops::{Dynamics, Parameters, pair_index};
+use manychain_base::ensemble::State;
+use manychain_loops::{Dynamics, Parameters, pair_index};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

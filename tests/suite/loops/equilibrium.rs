@@ -5,7 +5,7 @@ use super::exact::exact_law;
 use super::input::{grid, select};
 use super::kernels::{CHIAPET, real_anchors};
 use crate::harness::shared;
-use manychain::loops::{Anchors, Dynamics, Parameters};
+use manychain_loops::{Anchors, Dynamics, Parameters};
 use serde_json::Value;
 
 crate::tests![

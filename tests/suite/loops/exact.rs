@@ -4,9 +4,9 @@
 use super::definition::{Chain, quantities};
 use super::kernels::{CPU, advance, mean_and_error};
 use crate::harness::gpu;
-use manychain::loops::{Dynamics, Family, Model, Parameters, Potts, pair_index};
-use manychain::rng::Streams;
-use manychain::target::{Backend, Target};
+use manychain_base::rng::Streams;
+use manychain_host::target::{Backend, Target};
+use manychain_loops::{Dynamics, Family, Model, Parameters, Potts, pair_index};
 use std::collections::BTreeMap;
 
 crate::tests![

@@ -2,8 +2,8 @@
 
 use super::kernels::input_error;
 use crate::harness::shared;
-use manychain::loops::read::{Features, Loop, Peak, Selection, Table, read_features};
-use manychain::loops::{Anchors, Grid, Region, pair_index};
+use manychain_loops::read::{Features, Loop, Peak, Selection, Table, read_features};
+use manychain_loops::{Anchors, Grid, Region, pair_index};
 use std::io::Write;
 
 crate::tests![
@@ -29,12 +29,20 @@ const ROWS: [&str; 3] = [
     "chr2\t1000\t1200\tchr2\t5000\t5200",
 ];
 
-pub fn select(contents: &[u8], region: &str, selection: &Selection) -> manychain::Result<Features> {
+pub fn select(
+    contents: &[u8],
+    region: &str,
+    selection: &Selection,
+) -> manychain_base::Result<Features> {
     let table = Table::new("loops.bedpe".as_ref(), contents)?;
     read_features(&table, &region.parse()?, selection)
 }
 
-fn read(text: &str, region: &str, weight_column: Option<usize>) -> manychain::Result<Features> {
+fn read(
+    text: &str,
+    region: &str,
+    weight_column: Option<usize>,
+) -> manychain_base::Result<Features> {
     let selection = Selection {
         weight_column,
         ..Selection::default()
@@ -362,9 +370,9 @@ fn peaks_are_read_by_their_format() {
     }
     assert!(input_error(read("chr1 5 9", "2:0-9k", None)).contains("has peaks on `chr1`"));
     assert!(input_error(read("chr1 5 x\nchr1 5 9", "1:0-9k", None)).contains("line 1: column 3"));
-    let heavy = |least_weight| {
+    let heavy = |min_weight| {
         let selection = Selection {
-            least_weight,
+            min_weight,
             ..Selection::default()
         };
         select(b"1 5 9 3\n1 7 9 4", "1:0-9k", &selection)

@@ -4,12 +4,14 @@ use super::definition::{self, Chain};
 use super::input::{grid, select};
 use crate::harness::{gpu, shared};
 use fearless_simd::Level;
-use manychain::Error;
-use manychain::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
-use manychain::loops::{Anchors, Dynamics, Extruder, Family, Model, Parameters, Potts};
-use manychain::loops::{pair_index, synthetic};
-use manychain::rng::Streams;
-use manychain::target::{Backend, Precision, Target};
+use manychain_base::Error;
+use manychain_base::ensemble::{BLOCK, Batch, Ensemble, Record, Segment, State};
+use manychain_base::rng::Streams;
+use manychain_base::variable::Precision;
+use manychain_host::target::{Backend, Target};
+use manychain_loops::{
+    Anchors, Dynamics, Extruder, Family, Model, Parameters, Potts, pair_index, synthetic,
+};
 use serde_json::Value;
 
 crate::tests![
@@ -37,7 +39,7 @@ pub fn advance(chains: &mut dyn Ensemble, steps: u64, every: Option<u64>, traced
     let betas = vec![1.0; chains.chains()];
     let record = every.map(|every| Record { every, traced });
     chains
-        .advance(&Leg {
+        .advance(&Segment {
             steps,
             betas: &betas,
             record,
@@ -45,7 +47,7 @@ pub fn advance(chains: &mut dyn Ensemble, steps: u64, every: Option<u64>, traced
         .unwrap()
 }
 
-pub fn input_error<T>(outcome: manychain::Result<T>) -> String {
+pub fn input_error<T>(outcome: manychain_base::Result<T>) -> String {
     match outcome.err() {
         Some(Error::Input(message)) => message,
         other => panic!("expected an input error, got {other:?}"),
@@ -125,7 +127,7 @@ fn history(mut chains: Box<dyn Ensemble>) -> Vec<(Batch, State, Vec<f64>)> {
     ] {
         let betas: Vec<f64> = ladder.into_iter().cycle().take(chains.chains()).collect();
         let batch = chains
-            .advance(&Leg {
+            .advance(&Segment {
                 steps: 35,
                 betas: &betas,
                 record,
@@ -489,7 +491,7 @@ fn impossible_states_and_legs_are_refused() {
     state.integers[16 + 5] = Extruder { left: 2, right: 3 }.pack();
     chains.restore(&state).unwrap();
     assert!(input_error(chains.rebuild(&[16; 16])).contains("no chain 16"));
-    let leg = Leg {
+    let leg = Segment {
         steps: 1,
         betas: &[f64::NAN; 16],
         record: None,

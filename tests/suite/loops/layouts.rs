@@ -2,7 +2,7 @@
 
 use super::input::select;
 use super::kernels::input_error;
-use manychain::loops::read::{Features, Selection};
+use manychain_loops::read::{Features, Selection};
 
 crate::tests![
     coordinates_are_found_wherever_they_stand,
@@ -42,7 +42,7 @@ fn rows(pattern: &str) -> String {
     (0..).zip(LOOPS).map(row).collect()
 }
 
-fn read_with(text: &str, weight_column: Option<usize>) -> manychain::Result<Features> {
+fn read_with(text: &str, weight_column: Option<usize>) -> manychain_base::Result<Features> {
     let selection = Selection {
         weight_column,
         ..Selection::default()

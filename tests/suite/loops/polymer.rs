@@ -2,10 +2,10 @@
 
 use super::kernels::CPU;
 use crate::harness::gpu;
-use manychain::polymer::{Body, Field, Flight, Size, contacts, integrator, sample};
-use manychain::rng::Streams;
-use manychain::stats::Verdict;
-use manychain::target::Backend;
+use manychain_base::rng::Streams;
+use manychain_host::stats::Verdict;
+use manychain_host::target::Backend;
+use manychain_loops::polymer::{Body, Field, Flight, Size, contacts, integrator, sample};
 
 crate::tests![
     forces_match_finite_differences_on_the_cpu,

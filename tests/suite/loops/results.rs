@@ -4,10 +4,11 @@ use super::exact::exact_law;
 use super::input::{grid, select};
 use super::kernels::CPU;
 use crate::harness::gpu;
-use manychain::loops::read::MeasuredMap;
-use manychain::loops::{Anchors, Dynamics, Maps, Model, Parameters, Potts, Study};
-use manychain::products::Numbers;
-use manychain::run::{self, BackendChoice, Length, Options, Plan, Run, Unobserved};
+use manychain_host::progress::Unobserved;
+use manychain_host::run::{self, BackendChoice, Length, Options, Plan, Run};
+use manychain_host::store::Numbers;
+use manychain_loops::read::MeasuredMap;
+use manychain_loops::{Anchors, Dynamics, Maps, Model, Parameters, Potts, Study};
 use nalgebra::DMatrix;
 
 crate::tests![
@@ -298,7 +299,7 @@ fn agreement_is_not_flattered_by_decay_or_gaps() {
     );
     // Noise under the same decay does not: over 900 pixels, a correlation has an error of 0.033.
     let noise = |i, j| {
-        manychain::rng::Streams::new(60 * i as u64)
+        manychain_base::rng::Streams::new(60 * i as u64)
             .whole_run(j as u64)
             .uniform()
     };
@@ -311,22 +312,22 @@ fn agreement_is_not_flattered_by_decay_or_gaps() {
 
 /// At 600 beads the device logs the longest loops apart from its band of counts.
 fn the_gpu_counts_what_the_cpu_does() {
-    use manychain::ensemble::{Leg, Record};
-    use manychain::target::{Backend, Target};
+    use manychain_base::ensemble::{Record, Segment};
+    use manychain_host::target::{Backend, Target};
     let (study, _) = study(600, |parameters| Parameters {
         dynamics: Dynamics::Equilibrium,
         ..with_potts(parameters)
     });
     let [on_cpu, on_gpu] = [CPU, Backend::Gpu(gpu())].map(|backend| {
         let mut chains = study
-            .start(&backend, 48, manychain::rng::Streams::new(4))
+            .start(&backend, 48, manychain_base::rng::Streams::new(4))
             .unwrap();
         let record = Some(Record {
             every: 20,
             traced: 0,
         });
         chains
-            .advance(&Leg {
+            .advance(&Segment {
                 steps: 200,
                 betas: &[1.0; 48],
                 record,

@@ -2,9 +2,9 @@
 
 use super::input::grid;
 use super::kernels::input_error;
-use manychain::loops::Grid;
-use manychain::loops::profiles::{binding_shares, compartment_field, loading_chances};
-use manychain::loops::read::{MeasuredMap, Table, read_bedgraph, read_bigwig, read_contacts};
+use manychain_loops::Grid;
+use manychain_loops::profiles::{binding_shares, compartment_field, loading_chances};
+use manychain_loops::read::{MeasuredMap, Table, read_bedgraph, read_bigwig, read_contacts};
 use std::io::Cursor;
 
 crate::tests![
@@ -55,7 +55,7 @@ fn a_bedgraph_gives_its_mean_on_each_bead() {
     }
 }
 
-fn bigwig(bytes: &[u8], beads: &Grid) -> manychain::Result<Vec<f64>> {
+fn bigwig(bytes: &[u8], beads: &Grid) -> manychain_base::Result<Vec<f64>> {
     read_bigwig("signal.bw".as_ref(), Cursor::new(bytes), beads)
 }
 

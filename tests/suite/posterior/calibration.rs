@@ -1,8 +1,8 @@
 //! Whether the error bars, and the posteriors themselves, are right over many runs.
 
 use super::{assert_converged, compile, sample, sample_with};
-use manychain::posterior::Settings;
-use manychain::run::BackendChoice::Cpu;
+use manychain_host::run::BackendChoice::Cpu;
+use manychain_posterior::Settings;
 use rand::{SeedableRng, rngs::StdRng};
 use rand_distr::{Distribution, StandardNormal};
 use rayon::prelude::*;

@@ -2,13 +2,14 @@
 
 use super::{assert_converged, assert_mean, compile, sample, sample_with};
 use crate::harness::gpu;
-use manychain::ensemble::{Ensemble, Leg, ProblemKind, Record};
-use manychain::posterior::{Posterior, Sampler, Settings};
-use manychain::rng::Streams;
-use manychain::run::BackendChoice::{self, Cpu, Gpu};
-use manychain::run::{Length, Plan, Tempering};
-use manychain::store::Seconds;
-use manychain::target::{Backend, Precision, Target};
+use manychain_base::ensemble::{Ensemble, ProblemKind, Record, Segment};
+use manychain_base::rng::Streams;
+use manychain_base::variable::Precision;
+use manychain_host::run::BackendChoice::{Cpu, Gpu};
+use manychain_host::run::{BackendChoice, Length, Plan, Tempering};
+use manychain_host::store::Seconds;
+use manychain_host::target::{Backend, Target};
+use manychain_posterior::{Posterior, Sampler, Settings};
 use std::f64::consts::TAU;
 
 crate::tests![
@@ -20,7 +21,7 @@ crate::tests![
     undefined_proposals_are_rejected_and_counted_on_the_gpu: Adapter,
     trajectories_agree_between_back_ends_for_every_metric: Adapter,
     teams_give_the_reference_gradient: Adapter,
-    threads_and_legs_change_no_draw,
+    threads_and_segments_change_no_draw,
     a_non_finite_chain_harms_no_other,
     a_constant_gradient_leaves_the_metric_finite,
     nuts_reports_its_depth_limit,
@@ -148,7 +149,7 @@ fn advance(ensemble: &mut dyn Ensemble, steps: u64, records: bool) -> Vec<f64> {
         traced: betas.len(),
     });
     ensemble
-        .advance(&Leg {
+        .advance(&Segment {
             steps,
             betas,
             record,
@@ -245,7 +246,7 @@ fn teams_give_the_reference_gradient() {
     }
 }
 
-fn threads_and_legs_change_no_draw() {
+fn threads_and_segments_change_no_draw() {
     for sampler in SAMPLERS {
         let posterior = skewed(sampler);
         let [one, three] = [1, 3].map(|threads| {
@@ -258,10 +259,11 @@ fn threads_and_legs_change_no_draw() {
             summary
         });
         assert_eq!(one, three);
-        let [whole, cut] = [&[50][..], &[1, 40, 9]].map(|legs| {
+        let [whole, cut] = [&[50][..], &[1, 40, 9]].map(|segments| {
             let mut ensemble = tuned(&posterior, &Backend::Cpu(Precision::F32));
             Vec::from_iter(
-                legs.iter()
+                segments
+                    .iter()
                     .flat_map(|&steps| advance(ensemble.as_mut(), steps, true)),
             )
         });

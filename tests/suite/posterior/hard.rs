@@ -1,11 +1,11 @@
 //! Posteriors that defeat simple samplers. The answer is right, or else not called converged.
 
 use super::{assert_converged, assert_mean, compile, sample, sample_with};
-use manychain::ensemble::ProblemKind;
-use manychain::posterior::{Settings, Start};
-use manychain::run::BackendChoice::{self, Cpu, Gpu};
-use manychain::run::{Length, Plan};
-use manychain::stats::Verdict;
+use manychain_base::ensemble::ProblemKind;
+use manychain_host::run::BackendChoice::{Cpu, Gpu};
+use manychain_host::run::{BackendChoice, Length, Plan};
+use manychain_host::stats::Verdict;
+use manychain_posterior::{Settings, Start};
 use statrs::distribution::{ContinuousCDF, Normal};
 use std::f64::consts::PI;
 use std::ops::Range;

@@ -1,14 +1,16 @@
 //! A run shows the program's own words, and gives advice that fits it.
 
 use super::{assert_converged, assert_mean, case, compile, sample, sample_with};
-use manychain::Error;
-use manychain::ensemble::ProblemKind::{self, *};
-use manychain::posterior::{Posterior, Sampler, Settings, Start, USUAL_TARGET_ESS};
-use manychain::run::BackendChoice::{self, Cpu, Gpu};
-use manychain::run::{self, Length, Options, Plan, Tempering, Unobserved};
-use manychain::stats::Verdict;
-use manychain::store::Summary;
-use manychain::target::Precision;
+use manychain_base::Error;
+use manychain_base::ensemble::ProblemKind;
+use manychain_base::ensemble::ProblemKind::*;
+use manychain_base::variable::Precision;
+use manychain_host::progress::Unobserved;
+use manychain_host::run::BackendChoice::{Cpu, Gpu};
+use manychain_host::run::{self, BackendChoice, Length, Options, Plan, Tempering};
+use manychain_host::stats::Verdict;
+use manychain_host::store::Summary;
+use manychain_posterior::{DEFAULT_TARGET_ESS, Posterior, Sampler, Settings, Start};
 use std::ops::Range;
 
 crate::tests![
@@ -37,8 +39,8 @@ fn with(sampler: Sampler, program: &str) -> Posterior {
     compile(program, "{}", settings)
 }
 
-fn attempt(posterior: &Posterior, options: Options) -> manychain::Result<Summary> {
-    let planner = |hardware| posterior.plan(hardware, USUAL_TARGET_ESS);
+fn attempt(posterior: &Posterior, options: Options) -> manychain_base::Result<Summary> {
+    let planner = |hardware| posterior.plan(hardware, DEFAULT_TARGET_ESS);
     Ok(run::run(posterior, &planner, &options, &Unobserved)?.summary)
 }
 
@@ -241,7 +243,7 @@ fn a_frozen_parameter_is_never_constant() {
     };
     let start = Start::Points(vec![vec![Some(59000.0), None]]);
     let posterior = with(Sampler::Hmc, program).starting(start);
-    let planner = |hardware| short(posterior.plan(hardware, USUAL_TARGET_ESS));
+    let planner = |hardware| short(posterior.plan(hardware, DEFAULT_TARGET_ESS));
     let summary = run::run(&posterior, &planner, &forced, &Unobserved)
         .unwrap()
         .summary;

@@ -10,11 +10,13 @@ mod reference;
 mod soak;
 
 use crate::harness::Test;
-use manychain::posterior::{Posterior, Settings, USUAL_TARGET_ESS};
-use manychain::run::{self, BackendChoice, Options, Plan, Run, Unobserved};
-use manychain::stan::{self, Source};
-use manychain::store::Summary;
-use manychain::target::Precision;
+use manychain_base::input::Source;
+use manychain_base::variable::Precision;
+use manychain_host::progress::Unobserved;
+use manychain_host::run::{self, BackendChoice, Options, Plan, Run};
+use manychain_host::store::Summary;
+use manychain_posterior::{DEFAULT_TARGET_ESS, Posterior, Settings};
+use manychain_stan as stan;
 
 pub fn tests() -> Vec<Test> {
     let modules = [
@@ -63,7 +65,7 @@ fn sample_with(
         backend,
         ..Options::new(seed)
     };
-    let planner = |hardware| change(posterior.plan(hardware, USUAL_TARGET_ESS));
+    let planner = |hardware| change(posterior.plan(hardware, DEFAULT_TARGET_ESS));
     let run = run::run(posterior, &planner, &options, &Unobserved).unwrap();
     // A run whose GPU fails goes on without it, and would prove nothing of the shaders. One that
     // needs f64 has found that out in them.
@@ -90,7 +92,7 @@ fn assert_converged(summary: &Summary) {
     } = summary;
     assert_eq!(
         *verdict,
-        manychain::stats::Verdict::Converged,
+        manychain_host::stats::Verdict::Converged,
         "seed {seed}: {problems:?} {notes:?}"
     );
 }

@@ -2,8 +2,8 @@
 
 use super::case;
 use crate::harness::{Finished, finished, manychain};
-use manychain::stats::Verdict;
-use manychain::store::{Stop, Summary, read_summary, read_traces};
+use manychain_host::stats::Verdict;
+use manychain_host::store::{Stop, Summary, read_summary, read_traces};
 use std::fs;
 use tempfile::TempDir;
 

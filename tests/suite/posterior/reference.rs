@@ -2,8 +2,9 @@
 
 use super::{assert_converged, compile, sample};
 use crate::harness::shared;
-use manychain::posterior::Settings;
-use manychain::run::BackendChoice::{self, Cpu, Gpu};
+use manychain_host::run::BackendChoice;
+use manychain_host::run::BackendChoice::{Cpu, Gpu};
+use manychain_posterior::Settings;
 use serde_json::Value;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use std::fs::read_to_string;

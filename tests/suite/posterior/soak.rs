@@ -2,10 +2,11 @@
 //! all runs must converge. `tests/python/make_soak.py` writes them, with their exact answers.
 
 use super::{case, compile, sample};
-use manychain::posterior::Settings;
-use manychain::run::BackendChoice::{self, Cpu, Gpu};
-use manychain::stats::Verdict;
-use manychain::store::Summary;
+use manychain_host::run::BackendChoice;
+use manychain_host::run::BackendChoice::{Cpu, Gpu};
+use manychain_host::stats::Verdict;
+use manychain_host::store::Summary;
+use manychain_posterior::Settings;
 use rayon::prelude::*;
 use serde::Deserialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::path::Path;
 
-pub const MOST_BYTES: usize = 5_000_000;
+pub const MAX_BYTES: usize = 5_000_000;
 
 pub struct Page {
     pub html: String,
@@ -14,7 +14,7 @@ pub struct Page {
 impl Page {
     pub fn of(folder: &Path) -> Page {
         let html = std::fs::read_to_string(folder.join("report.html")).unwrap();
-        assert!(html.len() < MOST_BYTES, "{} bytes", html.len());
+        assert!(html.len() < MAX_BYTES, "{} bytes", html.len());
         let json = between(&html, "type=\"application/json\">", "</script>");
         let figures = serde_json::from_str(json).unwrap();
         Page { html, figures }

@@ -3,15 +3,17 @@
 use super::{Desk, LOOPS, SCHOOLS, SPINS};
 use crate::harness::finished;
 use crate::posterior::compile;
-use manychain::ensemble::Ensemble;
-use manychain::gpu::Gpu;
-use manychain::posterior::{Posterior, Settings};
-use manychain::rng::Streams;
-use manychain::run::{self, BackendChoice, Length, Observer, Options, Phase, Plan, Progress, Run};
-use manychain::stats::Verdict;
-use manychain::store::read_summary;
-use manychain::target::{Backend, Layout, Target};
-use manychain::{Error, Result};
+use manychain_base::ensemble::Ensemble;
+use manychain_base::rng::Streams;
+use manychain_base::variable::Layout;
+use manychain_base::{Error, Result};
+use manychain_gpu::Gpu;
+use manychain_host::progress::{Observer, Phase, Progress};
+use manychain_host::run::{self, BackendChoice, Length, Options, Plan, Run};
+use manychain_host::stats::Verdict;
+use manychain_host::store::read_summary;
+use manychain_host::target::{Backend, Target};
+use manychain_posterior::{Posterior, Settings};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -70,7 +72,7 @@ struct Frail {
     posterior: Posterior,
     room: usize,
     losses: AtomicUsize,
-    legs: AtomicUsize,
+    segments: AtomicUsize,
     gpu: Mutex<Option<Arc<Gpu>>>,
 }
 
@@ -84,7 +86,7 @@ impl Frail {
             ),
             room,
             losses: losses.into(),
-            legs: 0.into(),
+            segments: 0.into(),
             gpu: Mutex::default(),
         };
         let options = Options {
@@ -134,7 +136,7 @@ impl Target for Frail {
 impl Observer for Frail {
     fn progress(&self, progress: &Progress) {
         if progress.phase == Phase::Sampling
-            && self.legs.fetch_add(1, Relaxed) % 3 == 2
+            && self.segments.fetch_add(1, Relaxed) % 3 == 2
             && self.losses.load(Relaxed) > 0
         {
             self.losses.fetch_sub(1, Relaxed);
@@ -143,7 +145,7 @@ impl Observer for Frail {
     }
 
     fn wants_checkpoint(&self) -> bool {
-        self.legs.load(Relaxed) % 3 == 1
+        self.segments.load(Relaxed) % 3 == 1
     }
 }
 
@@ -166,7 +168,7 @@ fn an_ensemble_beyond_a_buffer_is_split() {
 }
 
 fn the_variables_of_wgpu_are_honoured() {
-    let (desk, first) = (Desk::new(), manychain::gpu::find(None).unwrap());
+    let (desk, first) = (Desk::new(), manychain_gpu::find(None).unwrap());
     let listed = |name: &str, value: &str| {
         let outcome = finished(desk.command("devices --json").env(name, value));
         serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()

@@ -5,7 +5,7 @@ use super::resuming::{send, wait_for};
 use super::tracer::{Call, Fault, FileSystem, trace};
 use super::{Desk, copy};
 use crate::harness::{Finished, finished};
-use manychain::store::{is_finished, read_summary, read_traces};
+use manychain_host::store::{is_finished, read_summary, read_traces};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

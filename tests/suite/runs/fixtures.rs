@@ -1,7 +1,7 @@
 //! Run folders that released versions wrote.
 
 use super::Desk;
-use manychain::store::{read_summary, read_traces};
+use manychain_host::store::{read_summary, read_traces};
 use serde_json::Value;
 use std::fs;
 

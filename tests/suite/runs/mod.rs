@@ -11,7 +11,7 @@ mod sharding;
 mod tracer;
 
 use crate::harness::{Finished, Test, finished, manychain};
-use manychain::store::{read_summary, read_traces};
+use manychain_host::store::{read_summary, read_traces};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use super::resuming::{send, wait_for};
 use super::{Desk, SCHOOLS, copy};
 use crate::harness::finished;
-use manychain::store::{Stop, read_summary};
+use manychain_host::store::{Stop, read_summary};
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::sync::atomic::{AtomicBool, Ordering};

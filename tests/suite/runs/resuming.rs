@@ -2,7 +2,7 @@
 
 use super::{Desk, LOOPS, SCHOOLS, SPINS, WELLS};
 use crate::harness::finished;
-use manychain::store::{Stop, read_summary, read_traces};
+use manychain_host::store::{Stop, read_summary, read_traces};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use std::fs;
 use std::process::{Child, Command, Stdio};
@@ -20,11 +20,11 @@ crate::tests![
 ];
 
 /// Starts a command, and waits until its run has a folder that is so far on.
-fn start(desk: &Desk, line: &str, least_snapshots: usize) -> Child {
-    follow(desk, &mut desk.command(line), least_snapshots)
+fn start(desk: &Desk, line: &str, min_snapshots: usize) -> Child {
+    follow(desk, &mut desk.command(line), min_snapshots)
 }
 
-fn follow(desk: &Desk, command: &mut Command, least_snapshots: usize) -> Child {
+fn follow(desk: &Desk, command: &mut Command, min_snapshots: usize) -> Child {
     let command = command.stdout(Stdio::null()).stderr(Stdio::null());
     // SAFETY: `signal` may be called between `fork` and `exec`. The tests may run under `nohup`.
     #[cfg(unix)]
@@ -35,14 +35,13 @@ fn follow(desk: &Desk, command: &mut Command, least_snapshots: usize) -> Child {
         });
     }
     let mut child = command.spawn().unwrap();
-    wait_for(desk, &mut child, least_snapshots);
+    wait_for(desk, &mut child, min_snapshots);
     child
 }
 
-pub fn wait_for(desk: &Desk, child: &mut Child, least_snapshots: usize) {
-    let is_ready = || {
-        read_summary(&desk.path("run")).is_ok_and(|summary| summary.snapshots >= least_snapshots)
-    };
+pub fn wait_for(desk: &Desk, child: &mut Child, min_snapshots: usize) {
+    let is_ready =
+        || read_summary(&desk.path("run")).is_ok_and(|summary| summary.snapshots >= min_snapshots);
     while !is_ready() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -2,8 +2,8 @@
 
 use super::{Desk, LOOPS, SCHOOLS, SPINS, WELLS};
 use crate::harness::finished;
-use manychain::stats::Verdict;
-use manychain::store::read_summary;
+use manychain_host::stats::Verdict;
+use manychain_host::store::read_summary;
 
 crate::tests![
     merged_discrete_shards_equal_one_run,

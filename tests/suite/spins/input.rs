@@ -1,8 +1,8 @@
 //! The three file formats, and the flags.
 
 use super::command::spins;
-use manychain::Error;
-use manychain::spins::{Format, Goal, InstanceFile, Vartype, parse};
+use manychain_base::Error;
+use manychain_spins::{Format, Goal, InstanceFile, Vartype, parse};
 
 crate::tests![
     each_format_keeps_its_conventions,

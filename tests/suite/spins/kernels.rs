@@ -2,18 +2,19 @@
 
 use crate::harness::gpu;
 use fearless_simd::Level;
-use manychain::Error;
-use manychain::ensemble::{BLOCK, Batch, Ensemble, Leg, Record, State};
-use manychain::rng::Streams;
-use manychain::spins::{Couplings, Instance, Lattice, Model, Term, compare_with_cpu, synthetic};
-use manychain::target::{Backend, Precision, Target};
+use manychain_base::Error;
+use manychain_base::ensemble::{BLOCK, Batch, Ensemble, Record, Segment, State};
+use manychain_base::rng::Streams;
+use manychain_base::variable::Precision;
+use manychain_host::target::{Backend, Target};
+use manychain_spins::{Couplings, Instance, Lattice, Model, Term, compare_with_cpu, synthetic};
 
 crate::tests![
     the_lanes_equal_the_reference,
     the_shader_equals_the_reference: Adapter,
     the_device_check_passes: Adapter,
     running_energies_stay_exact,
-    threads_legs_and_shards_change_nothing,
+    threads_segments_and_shards_change_nothing,
     a_state_moves_between_devices: Adapter,
     infinite_temperature_forgets_in_one_sweep,
     misuse_is_an_error,
@@ -99,7 +100,7 @@ fn advance(chains: &mut dyn Ensemble, steps: u64, ladder: &[f64], every: Option<
         .collect();
     let record = every.map(|every| Record { every, traced: 3 });
     chains
-        .advance(&Leg {
+        .advance(&Segment {
             steps,
             betas: &betas,
             record,
@@ -124,7 +125,7 @@ fn history(mut chains: Box<dyn Ensemble>, steps: u64) -> (Vec<Batch>, Vec<f64>, 
         Some(2),
     ));
     chains.rebuild(&shuffle[..2 * BLOCK]).unwrap();
-    // The streams' positions pass 2³² in this leg.
+    // The streams' positions pass 2³² in this segment.
     let late = State {
         step: u64::from(u32::MAX),
         ..chains.save().unwrap()
@@ -176,9 +177,9 @@ fn running_energies_stay_exact() {
     }
 }
 
-fn threads_legs_and_shards_change_nothing() {
+fn threads_segments_and_shards_change_nothing() {
     let model = &models()[1];
-    let run = |threads, legs: &[u64], first_chain, count| {
+    let run = |threads, segments: &[u64], first_chain, count| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         pool.unwrap().install(|| {
             let streams = Streams {
@@ -186,7 +187,7 @@ fn threads_legs_and_shards_change_nothing() {
                 ..STREAMS
             };
             let mut chains = model.start(&CPU, count, streams).unwrap();
-            for &steps in legs {
+            for &steps in segments {
                 advance(&mut *chains, steps, &[0.5], Some(5));
             }
             chains.save().unwrap()
@@ -263,7 +264,7 @@ fn misuse_is_an_error() {
     for betas in [&uneven[..], &[1.0; 8], &[f64::NAN; 16], &[-1.0; 16]] {
         outcomes.push(
             chains
-                .advance(&Leg {
+                .advance(&Segment {
                     steps: 1,
                     betas,
                     record: None,

@@ -2,8 +2,8 @@
 //! that the front end wrote, and the gradient that a tape finds for that.
 
 use super::*;
-use manychain::density::Passes;
-use manychain::density::gang::Gang;
+use manychain_density::Passes;
+use manychain_density::gang::Gang;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 

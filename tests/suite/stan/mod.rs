@@ -11,11 +11,13 @@ mod programs;
 mod scale;
 
 use crate::harness::gpu;
-use manychain::density::Model;
-use manychain::density::reference::Machine;
-use manychain::posterior::{Compiled, Evaluation};
-use manychain::stan::{self, Source};
-use manychain::target::{Backend, Precision};
+use manychain_base::input::Source;
+use manychain_base::variable::Precision;
+use manychain_density::Model;
+use manychain_density::reference::Machine;
+use manychain_host::target::Backend;
+use manychain_posterior::{Compiled, Evaluation};
+use manychain_stan as stan;
 
 pub fn tests() -> Vec<crate::harness::Test> {
     let modules = [
@@ -33,7 +35,7 @@ pub fn tests() -> Vec<crate::harness::Test> {
 }
 
 /// `data` is empty if there is none.
-fn try_compile(program: &str, data: &str) -> manychain::Result<Compiled> {
+fn try_compile(program: &str, data: &str) -> manychain_base::Result<Compiled> {
     let source = |name: &str, text: &str| Source {
         name: name.to_owned(),
         text: text.to_owned(),
@@ -49,7 +51,7 @@ fn compile(program: &str, data: &str) -> Compiled {
 /// The message with which the input is refused.
 fn refusal(program: &str, data: &str) -> String {
     match try_compile(program, data) {
-        Err(manychain::Error::Input(message)) => message,
+        Err(manychain_base::Error::Input(message)) => message,
         Err(other) => panic!("this is no fault of the input: {other}"),
         Ok(_) => panic!("this compiles:\n{program}\n{data}"),
     }
@@ -67,7 +69,7 @@ fn reported(model: &Model, point: &[f64], seed: u64) -> [Vec<f64>; 2] {
     Machine::new(&model.derive, seed)
         .run(&kept, &mut derived)
         .unwrap_or_else(explain);
-    kept.truncate(manychain::target::scalar_count(&model.quantities));
+    kept.truncate(manychain_base::variable::scalar_count(&model.quantities));
     [kept, derived]
 }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::harness::{finished, manychain};
-use manychain::density::gang::Gang;
+use manychain_density::gang::Gang;
 
 crate::tests![
     programs_match_on_the_cpu,

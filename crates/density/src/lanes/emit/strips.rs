@@ -1,0 +1,172 @@
+//! Emits a loop so that each instruction runs over a strip of trips before the next one starts.
+
+use super::*;
+use crate::passes::LONG_LOOP;
+use std::collections::BTreeSet;
+
+/// The loop that is being emitted.
+pub(super) struct Strip {
+    pub counter: Value,
+    /// The indices that change with the trip, and where they lie in the table of whole numbers.
+    pub indices: HashMap<Value, Offset>,
+    pub tiles: usize,
+}
+
+/// How a loop uses an array. Any one of these leaves its statements free to run apart.
+#[derive(PartialEq)]
+enum Access {
+    Reads,
+    Adds,
+    /// Anything, at this address, which differs from trip to trip.
+    Own(Affine),
+}
+
+impl Emitter<'_> {
+    pub(super) fn suits_strips(&self, counter: Value, body: &Block) -> bool {
+        let program = self.program;
+        let (mut indices, mut ways) = (BTreeSet::new(), HashMap::<ArrayId, Vec<Access>>::new());
+        let mut suits = |statement: &Statement| {
+            if statement.is_compound()
+                || matches!(statement, Statement::Declare(..))
+                || program.operands(statement).contains(&counter)
+            {
+                return false;
+            }
+            let Some(place) = program.place_of(statement) else {
+                return true;
+            };
+            let address = program.address(place, 0);
+            let steps = address.terms.get(&counter).is_some_and(|&step| step != 0);
+            let picks = address
+                .terms
+                .keys()
+                .filter(|&term| indices.contains(term))
+                .count();
+            let mut fitting = match statement {
+                Statement::Let(value) if !self.varies[*value] => {
+                    indices.extend(steps.then_some(*value));
+                    return picks == 0;
+                }
+                Statement::Let(_) => vec![Access::Reads],
+                Statement::Add(..) => vec![Access::Adds],
+                _ => Vec::new(),
+            };
+            fitting.extend((steps && picks == 0).then_some(Access::Own(address)));
+            let earlier = ways.remove(&place.array);
+            fitting.retain(|way| earlier.as_ref().is_none_or(|earlier| earlier.contains(way)));
+            usize::from(steps) + picks <= 1
+                && !ways.entry(place.array).or_insert(fitting).is_empty()
+        };
+        self.max_trips[counter] >= LONG_LOOP && body.iter().all(&mut suits)
+    }
+
+    pub(super) fn in_strips(&mut self, counter: Value, limit: Counter, body: &Block) {
+        let start = self.routine.instructions.len();
+        let rows = [&mut self.free_rows, &mut self.spent_rows].map(std::mem::take);
+        self.strip = Some(Strip {
+            counter,
+            indices: HashMap::new(),
+            tiles: 0,
+        });
+        self.block(body);
+        let tiles = self.strip.take().map_or(0, |strip| strip.tiles);
+        self.routine.tiles = tiles.max(self.routine.tiles);
+        [self.free_rows, self.spent_rows] = rows;
+        // What is left of the arithmetic on indices is the same in every trip.
+        let (counting, body): (Vec<_>, Vec<_>) = self
+            .routine
+            .instructions
+            .drain(start..)
+            .partition(is_counting);
+        self.routine.instructions.extend(counting);
+        self.push(Instruction::Strips(limit, body));
+    }
+
+    fn changing_index(&self, address: &Affine) -> Option<(Value, Offset)> {
+        let indices = &self.strip.as_ref()?.indices;
+        (address.terms.keys()).find_map(|term| Some((*term, *indices.get(term)?)))
+    }
+
+    /// Whether the element's index comes from a table, and changes along the strip.
+    pub(super) fn is_picked(&self, place: &Place) -> bool {
+        self.strip.is_some() && self.changing_index(&self.address(place)).is_some()
+    }
+
+    pub(super) fn picked(&mut self, place: &Place) -> Picked {
+        let mut address = self.address(place);
+        let (term, index) = self
+            .changing_index(&address)
+            .expect("the element is picked");
+        let weight = address.terms.remove(&term).unwrap_or(0) as i32;
+        Picked {
+            start: self.offset(&address),
+            weight,
+            index,
+        }
+    }
+
+    /// Emits an addition to an element that several trips of a strip may share, if this is one.
+    pub(super) fn add_across_trips(&mut self, place: &Place, value: Value) -> bool {
+        let Some(strip) = &self.strip else {
+            return false;
+        };
+        if self
+            .address(place)
+            .terms
+            .get(&strip.counter)
+            .is_some_and(|&step| step != 0)
+        {
+            return false;
+        }
+        let (size, sign) = self.without_negations(value, 1.0);
+        let instruction = match *self.program.op(size) {
+            _ if self.is_picked(place) => {
+                Instruction::Scatter(vec![self.picked(place)], self.row(value))
+            }
+            Op::Binary(Binary::Mul, x, y)
+                if self.is_delayed(size) && self.varies[x] && self.varies[y] =>
+            {
+                Instruction::Dot(
+                    self.element(place),
+                    self.row(x),
+                    self.row(y),
+                    self.constant(sign.into()),
+                )
+            }
+            _ => {
+                let (x, factor) = self.scaled_row(value, 1.0);
+                Instruction::Reduce(vec![(self.element(place), factor)], x)
+            }
+        };
+        // It joins an earlier one that reads the same tile, if nothing wrote a tile since.
+        for earlier in self.routine.instructions.iter_mut().rev() {
+            match (earlier, &instruction) {
+                (Instruction::Scatter(all, x), Instruction::Scatter(more, y))
+                    if x == y && all.len() < MAX_TERMS =>
+                {
+                    all.extend(more)
+                }
+                (Instruction::Reduce(all, x), Instruction::Reduce(more, y))
+                    if x == y && all.len() < MAX_TERMS =>
+                {
+                    all.extend(more)
+                }
+                (Instruction::Scatter(..) | Instruction::Reduce(..) | Instruction::Dot(..), _) => {
+                    continue;
+                }
+                (earlier, _) if is_counting(earlier) => continue,
+                _ => break,
+            }
+            return true;
+        }
+        self.push(instruction);
+        true
+    }
+}
+
+fn is_counting(instruction: &Instruction) -> bool {
+    matches!(
+        instruction,
+        Instruction::Count(..) | Instruction::LookUp(..)
+    )
+}

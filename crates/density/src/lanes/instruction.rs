@@ -1,0 +1,118 @@
+//! The instructions of the CPU executor.
+//!
+//! Each runs over a series of lines. Usually those are one row, and so all chains. In a loop whose
+//! trips do not depend on each other, they are instead a *strip* of trips, for one line of chains.
+//! Decoding then costs little however few the chains are, and sums stay in registers.
+
+use crate::primitive::{Binary, Unary};
+
+/// The trips in a strip. Each value of the loop takes a *tile* of this many lines.
+pub(super) const STRIP: usize = 64;
+
+/// The most operands of one instruction that are each of the same kind.
+pub(super) const MAX_TERMS: usize = 4;
+
+/// One compiled program.
+pub(super) struct Routine {
+    pub instructions: Vec<Instruction>,
+    pub outputs: usize,
+    /// Rows of the workspace that it uses, input and output included.
+    pub rows: usize,
+    pub counters: usize,
+    pub tiles: usize,
+}
+
+/// A register for a whole number that all chains share. Register 0 is always zero.
+pub(super) type Counter = u32;
+
+/// base + stride · counter + step · trip
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Offset {
+    pub base: i32,
+    pub stride: i32,
+    pub counter: Counter,
+    /// Zero outside strips.
+    pub step: i32,
+    /// Whether `base` numbers a tile.
+    pub is_tile: bool,
+}
+
+impl Offset {
+    pub fn fixed(base: usize) -> Offset {
+        Offset {
+            base: base as i32,
+            stride: 0,
+            counter: 0,
+            step: 0,
+            is_tile: false,
+        }
+    }
+}
+
+/// A row of the workspace.
+pub(super) type Row = Offset;
+
+/// An entry of the table of reals, the same for all chains.
+pub(super) type Scalar = Offset;
+
+/// In a strip, the row `start + weight · index`, with an index from the table of whole numbers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Picked {
+    pub start: Row,
+    pub weight: i32,
+    pub index: Offset,
+}
+
+/// The first row of each is where the result goes.
+#[derive(Clone, Debug)]
+pub(super) enum Instruction {
+    Splat(Row, Scalar),
+    SplatCounter(Row, Counter),
+    /// x·a
+    Scale(Row, Row, Scalar),
+    /// x·a + b
+    Affine(Row, Row, Scalar, Scalar),
+    /// y + Σ x·a. It makes sums, regressions and their gradients.
+    AddScaled(Row, Row, Vec<(Row, Scalar)>),
+    /// In a strip: the sum of some picked rows, and perhaps one more.
+    Gather(Row, Option<Row>, Vec<Picked>),
+    /// In a strip: adds the last row to each picked one.
+    Scatter(Vec<Picked>, Row),
+    /// In a strip: adds Σ x·a over the trips to each row, where x is the last.
+    Reduce(Vec<(Row, Scalar)>, Row),
+    /// In a strip: adds a · Σ x·y over the trips.
+    Dot(Row, Row, Row, Scalar),
+    /// x·y
+    Product(Row, Row, Row),
+    /// z + x·y
+    AddProduct(Row, Row, Row, Row),
+    /// z − x·y
+    SubtractProduct(Row, Row, Row, Row),
+    /// a / x
+    Inverse(Row, Scalar, Row),
+    Unary(Unary, Row, Row),
+    Binary(Binary, Row, Row, Row),
+    Select(Row, Row, Row, Row),
+    /// Adds x·a to the target.
+    Target(Row, Scalar),
+    Require(Row),
+    /// Reads the table of whole numbers.
+    LookUp(Counter, Offset),
+    /// Sets a counter to another plus an offset.
+    Count(Counter, Counter, Offset),
+    /// Starts a loop's counter at zero, or jumps past the loop if its limit is not above that.
+    Enter {
+        counter: Counter,
+        limit: Counter,
+        exit: u32,
+    },
+    /// Steps a loop's counter, and jumps back while it is below the limit.
+    Repeat {
+        counter: Counter,
+        limit: Counter,
+        start: u32,
+    },
+    JumpIfZero(Counter, u32),
+    /// A loop of this many trips, in strips.
+    Strips(Counter, Vec<Instruction>),
+}

@@ -1,0 +1,107 @@
+//! The CPU executor. It interprets one instruction at a time over a whole block of chains, so
+//! the cost of decoding is shared between their lanes.
+
+mod arithmetic;
+mod emit;
+mod instruction;
+mod operands;
+mod run;
+
+use super::memory::Tables;
+use super::passes::Lockstep;
+use instruction::Routine;
+use manychain_base::Interrupt;
+use manychain_base::simd::{Line, Real};
+
+/// Lockstep programs over one input vector, compiled for lanes of `T`.
+pub struct Code<T> {
+    methods: Vec<Method>,
+    reals: Vec<T>,
+    wholes: Vec<i32>,
+    inputs: usize,
+    /// A run that this cuts short leaves its results unfinished.
+    interrupt: Interrupt,
+}
+
+enum Method {
+    Together(Routine),
+    /// In gangs, with the length of the output.
+    Apart(Box<Lockstep>, usize),
+}
+
+/// The memory for running a [`Code`] on one block of chains. It is a list of *rows*, each one
+/// number for every chain: first the input, then the output, then scratch.
+pub struct Workspace {
+    /// Lines in a row.
+    width: usize,
+    inputs: usize,
+    lines: Vec<Line>,
+    tiles: Vec<Line>,
+    counters: Vec<i32>,
+    /// Each chain's target after a run. It is −∞ where a requirement failed.
+    pub targets: Vec<f64>,
+}
+
+impl<T: Real> Code<T> {
+    /// Each program comes with the length of its output.
+    pub fn new(inputs: usize, programs: &[(&Lockstep, usize)]) -> Code<T> {
+        let mut tables = Tables::default();
+        let methods = (programs.iter())
+            .map(|&(lockstep, outputs)| match lockstep.obstacle() {
+                None => Method::Together(emit::emit(lockstep, inputs, outputs, &mut tables)),
+                Some(_) => Method::Apart(Box::new(lockstep.clone()), outputs),
+            })
+            .collect();
+        Code {
+            methods,
+            reals: tables.reals.iter().map(|&x| T::of(x)).collect(),
+            wholes: tables.wholes,
+            inputs,
+            interrupt: (programs.first()).map_or_else(Interrupt::default, |(first, _)| {
+                first.program.interrupt.clone()
+            }),
+        }
+    }
+
+    /// How many numbers each chain needs.
+    pub fn rows(&self) -> usize {
+        let rows = self.methods.iter().map(|method| match method {
+            Method::Together(routine) => routine.rows,
+            Method::Apart(_, outputs) => self.inputs + outputs,
+        });
+        rows.max().unwrap_or(0)
+    }
+
+    /// Room for `chains` chains, a multiple of the lanes in a line.
+    pub fn workspace(&self, chains: usize) -> Workspace {
+        let width = chains / T::LANES;
+        let most = |need: fn(&Routine) -> usize| {
+            let needs = self.methods.iter().map(|method| match method {
+                Method::Together(routine) => need(routine),
+                Method::Apart(..) => 0,
+            });
+            needs.max().unwrap_or(0)
+        };
+        Workspace {
+            width,
+            inputs: self.inputs,
+            lines: vec![Line::ZERO; self.rows() * width],
+            tiles: vec![Line::ZERO; most(|routine| routine.tiles) * instruction::STRIP],
+            counters: vec![0; most(|routine| routine.counters)],
+            targets: vec![0.0; chains],
+        }
+    }
+}
+
+impl Workspace {
+    pub fn chains(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// The input, and the first `outputs` rows of the last run's output.
+    #[inline(always)]
+    pub fn input_and_output(&mut self, outputs: usize) -> (&mut [Line], &[Line]) {
+        let (input, rest) = self.lines.split_at_mut(self.inputs * self.width);
+        (input, &rest[..outputs * self.width])
+    }
+}

@@ -1,0 +1,175 @@
+//! The interpreter's control flow.
+
+use super::instruction::*;
+use super::operands::{Memory, View};
+use super::{Code, Method, Workspace};
+use crate::Lockstep;
+use fearless_simd::{Level, Simd, dispatch};
+use manychain_base::Interrupt;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::simd::{Line, Real, lanes_mut};
+use std::array::from_fn;
+use std::cell::Cell;
+
+/// The loop trips between two looks at the interrupt.
+const POLLED_TRIPS: i32 = 1 << 16;
+
+impl<T: Real> Code<T> {
+    /// Runs the `nth` program on the workspace's input.
+    #[inline(never)]
+    pub fn run(&self, level: Level, nth: usize, workspace: &mut Workspace) {
+        let routine = match &self.methods[nth] {
+            Method::Together(routine) => routine,
+            Method::Apart(program, outputs) => return run_apart::<T>(program, *outputs, workspace),
+        };
+        let width = workspace.width;
+        workspace.lines[self.inputs * width..][..routine.outputs * width].fill(Line::ZERO);
+        workspace.targets.fill(0.0);
+        let memory = Memory {
+            width,
+            reals: &self.reals,
+            wholes: &self.wholes,
+            lines: Cell::from_mut(&mut workspace.lines[..]).as_slice_of_cells(),
+            tiles: Cell::from_mut(&mut workspace.tiles[..]).as_slice_of_cells(),
+            counters: Cell::from_mut(&mut workspace.counters[..]).as_slice_of_cells(),
+        };
+        dispatch!(level, simd => interpret(simd, memory, &routine.instructions, &mut workspace.targets, &self.interrupt));
+    }
+}
+
+/// Runs the chains in gangs, and those of a gang that gives up one by one. A chain that is
+/// rejected gets NaN for its output.
+fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
+    let (chains, inputs) = (workspace.chains(), workspace.inputs);
+    let (given, results) = lanes_mut::<T>(&mut workspace.lines).split_at_mut(inputs * chains);
+    let (mut gang, mut output) = (program.gang::<BLOCK>(), vec![[0.0; BLOCK]; outputs]);
+    for (nth, targets) in workspace
+        .targets
+        .as_chunks_mut::<BLOCK>()
+        .0
+        .iter_mut()
+        .enumerate()
+    {
+        let rows = given
+            .chunks(chains)
+            .map(|row| from_fn(|lane| row[nth * BLOCK + lane].into()));
+        let input: Vec<[f64; BLOCK]> = rows.collect();
+        *targets = gang.run(&input, &mut output).unwrap_or_else(|| {
+            let (mut one, mut own) = (program.gang(), vec![[0.0]; outputs]);
+            from_fn(|lane| {
+                let point: Vec<[f64; 1]> = input.iter().map(|row| [row[lane]]).collect();
+                let target = one.run(&point, &mut own);
+                (output.iter_mut().zip(&own))
+                    .for_each(|(row, &[x])| row[lane] = target.map_or(f64::NAN, |_| x));
+                target.map_or(f64::NEG_INFINITY, |[target]| target)
+            })
+        });
+        for (row, numbers) in results.chunks_mut(chains).zip(&output) {
+            row[nth * BLOCK..][..BLOCK].copy_from_slice(&numbers.map(T::of));
+        }
+    }
+}
+
+#[inline(always)]
+fn interpret<T: Real, S: Simd>(
+    simd: S,
+    memory: Memory<T>,
+    instructions: &[Instruction],
+    targets: &mut [f64],
+    interrupt: &Interrupt,
+) {
+    assert!(memory.width > 0);
+    let view = View::<T, S, false> {
+        simd,
+        memory,
+        trip: 0,
+        column: 0,
+        count: memory.width,
+    };
+    let (mut next, mut trips) = (0, 0);
+    while let Some(instruction) = instructions.get(next) {
+        next += 1;
+        match *instruction {
+            Instruction::LookUp(to, offset) => view
+                .counter(to)
+                .set(memory.wholes[view.offset(offset) as usize]),
+            Instruction::Count(to, from, offset) => {
+                view.counter(to)
+                    .set(view.counter(from).get().wrapping_add(view.offset(offset)));
+            }
+            Instruction::Enter {
+                counter,
+                limit,
+                exit,
+            } => {
+                view.counter(counter).set(0);
+                if view.counter(limit).get() <= 0 {
+                    next = exit as usize;
+                }
+            }
+            Instruction::Repeat {
+                counter,
+                limit,
+                start,
+            } => {
+                view.counter(counter).update(|trip| trip + 1);
+                if view.counter(counter).get() < view.counter(limit).get() {
+                    next = start as usize;
+                }
+                trips += 1;
+                if trips >= POLLED_TRIPS {
+                    if interrupt.is_due() {
+                        return;
+                    }
+                    trips = 0;
+                }
+            }
+            Instruction::JumpIfZero(counter, to) => {
+                if view.counter(counter).get() == 0 {
+                    next = to as usize;
+                }
+            }
+            Instruction::Strips(limit, ref body) => {
+                let count = view.counter(limit).get();
+                in_strips(simd, memory, count, body, targets, interrupt);
+                trips += count.clamp(0, POLLED_TRIPS);
+            }
+            _ => view.compute(instruction, targets),
+        }
+    }
+}
+
+/// Every line of chains takes its turn at a strip while the strip's data is in the cache.
+#[inline(never)]
+fn in_strips<T: Real, S: Simd>(
+    simd: S,
+    memory: Memory<T>,
+    trips: i32,
+    body: &[Instruction],
+    targets: &mut [f64],
+    interrupt: &Interrupt,
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            for trip in (0..trips).step_by(STRIP) {
+                if trip > 0 && trip % POLLED_TRIPS < STRIP as i32 && interrupt.is_due() {
+                    return;
+                }
+                let count = ((trips - trip) as usize).clamp(1, STRIP);
+                for (column, targets) in targets.chunks_exact_mut(T::LANES).enumerate() {
+                    let view = View::<T, S, true> {
+                        simd,
+                        memory,
+                        trip,
+                        column,
+                        count,
+                    };
+                    for instruction in body {
+                        view.compute(instruction, targets);
+                    }
+                }
+            }
+        },
+    );
+}

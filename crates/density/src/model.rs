@@ -1,0 +1,67 @@
+//! What a front end hands to the samplers.
+
+use super::program::{Program, Site};
+use super::reference::{Cause, Failure};
+use manychain_base::variable::Variable;
+use manychain_base::{Error, Result};
+use std::sync::Arc;
+
+/// A log density over unconstrained real vectors, with the variables that it reports.
+#[derive(Clone)]
+pub struct Model {
+    /// The length of the unconstrained vector.
+    pub dimension: usize,
+    /// Takes the unconstrained vector. Its target is the log density, Jacobian included.
+    pub density: Program,
+    /// Takes the unconstrained vector, and outputs `quantities` and then `latent`. It runs in lockstep.
+    pub observe: Program,
+    pub quantities: Vec<Variable>,
+    /// For each scalar of `quantities`, whether it is a parameter that its constraint fixes.
+    pub pinned: Vec<bool>,
+    /// The unconstrained coordinates of those parameters whose values `derive` computes again.
+    pub latent: Vec<Variable>,
+    /// Takes `quantities`, `latent` and a 1, and outputs `derived`. With a 0 in place of the 1 it
+    /// reads the parameters from `quantities` alone. It runs in gangs.
+    pub derive: Program,
+    pub derived: Vec<Variable>,
+    /// Puts a failure of any of these programs in the user's terms, with its place.
+    pub explain: Arc<dyn Fn(&Failure) -> String + Send + Sync>,
+    pub consequence: Arc<dyn Fn(Site) -> Consequence + Send + Sync>,
+    /// A sentence on how the model could be written with an easier geometry, if one is known.
+    pub reparameterisation: Option<String>,
+    /// Whether its data depends on the seed that it was compiled with.
+    pub is_seeded: bool,
+    /// What the program printed while it was compiled, for the user to see.
+    pub printed: String,
+    /// Reads a file of initial values, given its name and its text.
+    pub initial: Arc<ReadInitial>,
+}
+
+/// What a failure at some place in a program means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Consequence {
+    /// The point is outside some function's domain.
+    #[default]
+    OutOfDomain,
+    BadIndex,
+    /// The program rejects the point.
+    Deliberate,
+    /// The run must end.
+    Fatal,
+}
+
+impl Model {
+    /// The message of a failure at one point. One that ends the run is an error.
+    pub fn describe(&self, failure: &Failure) -> Result<String> {
+        let message = (self.explain)(failure);
+        match (&failure.cause, (self.consequence)(failure.site)) {
+            (Cause::Interrupted, _) => Err(Error::Interrupted(message)),
+            (Cause::TooManyTrips, _) | (_, Consequence::Fatal) => Err(Error::Fatal(message)),
+            _ => Ok(message),
+        }
+    }
+}
+
+/// Gives the unconstrained coordinates of each starting point in a file, of which there is at
+/// least one. A coordinate is `None` where the file leaves its parameter out.
+pub type ReadInitial = dyn Fn(&str, &str) -> Result<Vec<Vec<Option<f64>>>> + Send + Sync;

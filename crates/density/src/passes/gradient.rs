@@ -1,0 +1,290 @@
+//! Reverse-mode differentiation of a whole program.
+//!
+//! A *scope* is a block that runs forwards and then backwards. The program is one. So is each
+//! trip of a loop whose only effect is on the target: its terms have adjoint 1 whatever comes
+//! later, so the loop waits for the backward sweep and does both sweeps row by row, with no tape.
+//!
+//! Any other loop runs in the forward sweep, and again in reverse order in the backward sweep,
+//! where it computes its values afresh. Only a load whose element is overwritten in between is
+//! kept on a tape, and pruning removes that too unless a derivative needs it.
+
+use super::Variation;
+use super::facts::Facts;
+use super::rewrite::Rewriter;
+use crate::program::*;
+use std::collections::{BTreeSet, HashMap};
+
+/// Arrays that hold, during the backward sweep, what they held when a statement read them.
+type Settled = BTreeSet<ArrayId>;
+
+struct Differentiator<'p> {
+    rewriter: Rewriter<'p>,
+    facts: &'p Facts,
+    variation: Variation,
+    adjoints: Per<Value, Adjoint>,
+    array_adjoints: Per<ArrayId, Option<ArrayId>>,
+    tapes: HashMap<Value, ArrayId>,
+    /// The depth of the innermost scope, and the counters of the loops open inside it.
+    scope: (usize, Vec<Value>),
+}
+
+#[derive(Clone, Default)]
+struct Adjoint {
+    /// The depth of the value's own block in the backward sweep.
+    depth: usize,
+    /// What that block has contributed so far.
+    sum: Option<Value>,
+    /// A scalar that collects what the loops and branches inside it contribute.
+    collector: Option<ArrayId>,
+}
+
+impl<'p> AsMut<Rewriter<'p>> for Differentiator<'p> {
+    fn as_mut(&mut self) -> &mut Rewriter<'p> {
+        &mut self.rewriter
+    }
+}
+
+/// A program with the same target, whose output is the target's gradient.
+pub(super) fn gradient(program: &Program, facts: &Facts) -> Program {
+    let mut pass = Differentiator {
+        rewriter: Rewriter::new(program),
+        facts,
+        variation: Variation::of(program),
+        adjoints: program.per_value(Adjoint::default()),
+        array_adjoints: program.per_array(None),
+        tapes: HashMap::new(),
+        scope: (0, Vec::new()),
+    };
+    for (id, array) in program.arrays.iter().enumerate() {
+        if let Role::Input(start) = array.role {
+            let slope = Array {
+                role: Role::Output(start),
+                whole: false,
+                ..array.clone()
+            };
+            pass.array_adjoints[ArrayId(id as u32)] = Some(pass.rewriter.out.array(slope));
+        }
+    }
+    pass.both_sweeps(&program.body, &Settled::new());
+    pass.rewriter.out.finish()
+}
+
+impl<'p> Differentiator<'p> {
+    fn both_sweeps(&mut self, block: &'p Block, inherited: &Settled) {
+        let scope = (self.rewriter.out.depth(), Vec::new());
+        let outer = std::mem::replace(&mut self.scope, scope);
+        let settled = self.settled_arrays(block, inherited);
+        for (statement, settled) in block.iter().zip(&settled) {
+            self.forward(statement, settled, false);
+        }
+        self.open_adjoints(block);
+        for (statement, settled) in block.iter().zip(&settled).rev() {
+            self.backward(statement, settled);
+        }
+        self.scope = outer;
+    }
+
+    /// For each loop or branch of a scope, the arrays that it may read again later.
+    fn settled_arrays(&self, block: &Block, inherited: &Settled) -> Vec<Settled> {
+        let mut unchanged = inherited.clone();
+        for statement in block {
+            if let Statement::Declare(array, _) = statement {
+                unchanged.insert(*array);
+            }
+        }
+        let mut settled = vec![Settled::new(); block.len()];
+        for (statement, settled) in block.iter().zip(&mut settled).rev() {
+            for array in self.rewriter.source.effects(statement).writes {
+                if self.facts.arrays[array].overwritten {
+                    unchanged.remove(&array);
+                }
+            }
+            if statement.is_compound() {
+                settled.clone_from(&unchanged);
+            }
+        }
+        settled
+    }
+
+    /// Whether a loop or branch can wait for the backward sweep.
+    fn can_wait(&self, statement: &Statement, settled: &Settled) -> bool {
+        let effects = self.rewriter.source.effects(statement);
+        let mut outside_reads = effects.reads.difference(&effects.declares);
+        effects.writes == effects.declares && outside_reads.all(|array| settled.contains(array))
+    }
+
+    fn forward(&mut self, statement: &'p Statement, settled: &Settled, nested: bool) {
+        if statement.is_compound() && self.can_wait(statement, settled) {
+            return;
+        }
+        let loops_open = self.scope.1.len();
+        if let Statement::Loop { counter, .. } = statement {
+            self.scope.1.push(*counter);
+        }
+        Rewriter::copy(self, statement, |pass, block| {
+            block
+                .iter()
+                .for_each(|inner| pass.forward(inner, settled, true));
+        });
+        self.scope.1.truncate(loops_open);
+        if let Statement::Let(value) = statement
+            && nested
+            && self.needs_tape(*value, settled)
+        {
+            let (depth, counters) = &self.scope;
+            let extents: Vec<usize> = counters.iter().map(|&c| self.facts.max_trips[c]).collect();
+            let tape = self.rewriter.declare_sized(*depth, &extents);
+            let (index, loaded) = (self.rewriter.all(counters), self.rewriter.value(*value));
+            self.rewriter.out.store(tape, &index, loaded);
+            self.tapes.insert(*value, tape);
+        }
+    }
+
+    fn needs_tape(&self, value: Value, settled: &Settled) -> bool {
+        let source = self.rewriter.source;
+        matches!(source.op(value), Op::Load(place)
+            if source.is_mutable(place.array) && !settled.contains(&place.array))
+    }
+
+    /// Starts the adjoints of a block's own values and arrays at zero.
+    fn open_adjoints(&mut self, block: &Block) {
+        let depth = self.rewriter.out.depth();
+        for statement in block {
+            match statement {
+                Statement::Let(value) => {
+                    self.adjoints[*value] = Adjoint {
+                        depth,
+                        ..Adjoint::default()
+                    }
+                }
+                Statement::Declare(array, _) => {
+                    let extents = &self.rewriter.source.array(*array).extents;
+                    let adjoint = self.rewriter.declare_sized(depth, extents);
+                    self.rewriter.out.fill(adjoint, 0.0);
+                    self.array_adjoints[*array] = Some(adjoint);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn backward(&mut self, statement: &'p Statement, settled: &Settled) {
+        match statement {
+            Statement::Let(value) => self.backward_value(*value),
+            Statement::Store(place, value) | Statement::Add(place, value) => {
+                let (array, index) = self.adjoint_place(place);
+                let adjoint = self.rewriter.out.load(array, &index);
+                self.contribute(*value, adjoint);
+                // What the element held before this store has no effect through it.
+                if matches!(statement, Statement::Store(..))
+                    && self.facts.arrays[place.array].overwritten
+                {
+                    let zero = self.rewriter.out.constant(0.0);
+                    self.rewriter.out.store(array, &index, zero);
+                }
+            }
+            Statement::Target(term) => {
+                let one = self.rewriter.out.constant(1.0);
+                self.contribute(*term, one);
+            }
+            Statement::Declare(..) | Statement::Require { .. } => {}
+            _ if self.can_wait(statement, settled) => {
+                Rewriter::copy(self, statement, |pass, block| {
+                    pass.both_sweeps(block, settled)
+                });
+            }
+            Statement::Loop {
+                counter,
+                trips: Trips::Count(count),
+                body,
+            } => {
+                let count = self.rewriter.value(*count);
+                let out = &mut self.rewriter.out;
+                let last = out.shift(count, -1.0);
+                let trip = out.open_loop(count);
+                self.rewriter.values[*counter] = Some(out.sub(last, trip));
+                self.scope.1.push(*counter);
+                self.replay(body, settled);
+                self.scope.1.pop();
+                self.rewriter.out.close();
+            }
+            Statement::Loop { .. } | Statement::Call(..) => unreachable!("this is not lockstep"),
+            Statement::If { .. } => {
+                Rewriter::copy(self, statement, |pass, block| pass.replay(block, settled));
+            }
+        }
+    }
+
+    /// The backward sweep of a block whose forward values are gone.
+    fn replay(&mut self, block: &'p Block, settled: &Settled) {
+        for statement in block {
+            let &Statement::Let(value) = statement else {
+                continue;
+            };
+            if let Some(&tape) = self.tapes.get(&value) {
+                let index = self.rewriter.all(&self.scope.1);
+                self.rewriter.values[value] = Some(self.rewriter.out.load(tape, &index));
+            } else {
+                self.rewriter.compute(value);
+            }
+        }
+        self.open_adjoints(block);
+        (block.iter().rev()).for_each(|statement| self.backward(statement, settled));
+    }
+
+    fn backward_value(&mut self, value: Value) {
+        let Adjoint { sum, collector, .. } = std::mem::take(&mut self.adjoints[value]);
+        let out = &mut self.rewriter.out;
+        let collected = collector.map(|scalar| out.load(scalar, &[]));
+        let Some(adjoint) = sum
+            .into_iter()
+            .chain(collected)
+            .reduce(|x, y| out.add(x, y))
+            .filter(|&adjoint| out.as_constant(adjoint) != Some(0.0))
+        else {
+            return;
+        };
+        let op = self.rewriter.source.op(value);
+        if let Op::Load(place) = op {
+            let (array, index) = self.adjoint_place(place);
+            return self.rewriter.out.add_to(array, &index, adjoint);
+        }
+        let operands = op.operands();
+        let (copies, result) = (self.rewriter.all(&operands), self.rewriter.value(value));
+        for (nth, &operand) in operands.iter().enumerate() {
+            if self.variation.values[operand]
+                && let Some(share) =
+                    (self.rewriter.out).pull_back(op, &copies, result, nth, adjoint)
+            {
+                self.contribute(operand, share);
+            }
+        }
+    }
+
+    fn adjoint_place(&mut self, place: &Place) -> (ArrayId, Vec<Value>) {
+        let array = self.array_adjoints[place.array].expect("the array varies");
+        (array, self.rewriter.all(&place.index))
+    }
+
+    fn contribute(&mut self, value: Value, share: Value) {
+        if !self.variation.values[value] {
+            return;
+        }
+        let adjoint = &mut self.adjoints[value];
+        let out = &mut self.rewriter.out;
+        if adjoint.depth == out.depth() {
+            adjoint.sum = Some(adjoint.sum.map_or(share, |sum| out.add(sum, share)));
+            return;
+        }
+        let array = *adjoint.collector.get_or_insert_with(|| {
+            let (array, zero) = (out.declare_at(adjoint.depth, &[], false), out.constant(0.0));
+            let index = Vec::new();
+            out.push_at(
+                adjoint.depth,
+                Statement::Store(Place { array, index }, zero),
+            );
+            array
+        });
+        out.add_to(array, &[], share);
+    }
+}

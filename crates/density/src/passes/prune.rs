@@ -1,0 +1,84 @@
+//! Removes what no result depends on.
+
+use crate::program::*;
+use crate::walk::visit;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keep {
+    Everything,
+    /// Drop the target and the requirements.
+    Output,
+    /// Only the loops, and what decides their trips.
+    Loops,
+}
+
+struct Liveness<'p> {
+    program: &'p Program,
+    keep: Keep,
+    values: Per<Value, bool>,
+    arrays: Per<ArrayId, bool>,
+}
+
+pub(super) fn prune(mut program: Program, keep: Keep) -> Program {
+    let mut live = Liveness {
+        program: &program,
+        keep,
+        values: program.per_value(false),
+        arrays: program.per_array(false),
+    };
+    let mut statements = Vec::new();
+    visit(&program.body, &mut |statement| statements.push(statement));
+    // Going backwards settles values in one round. Only arrays carry liveness round a loop.
+    let mut spreading = true;
+    while std::mem::take(&mut spreading) {
+        for statement in statements.iter().rev() {
+            spreading |= live.is_live(statement) && live.mark_needs(statement);
+        }
+    }
+    let mut body = program.body.clone();
+    live.sweep(&mut body);
+    program.body = body;
+    program
+}
+
+impl Liveness<'_> {
+    fn is_live(&self, statement: &Statement) -> bool {
+        match statement {
+            Statement::Let(value) => self.values[*value],
+            Statement::Declare(array, _) | Statement::Call(_, _, array) => self.arrays[*array],
+            Statement::Store(place, _) | Statement::Add(place, _) => {
+                let output = matches!(self.program.array(place.array).role, Role::Output(_));
+                (output && self.keep != Keep::Loops) || self.arrays[place.array]
+            }
+            Statement::Target(_) | Statement::Require { .. } => self.keep == Keep::Everything,
+            Statement::Loop { .. } if self.keep == Keep::Loops => true,
+            _ => (statement.blocks().flatten()).any(|inner| self.is_live(inner)),
+        }
+    }
+
+    /// Marks what a live statement needs, and says whether that made an array live.
+    fn mark_needs(&mut self, statement: &Statement) -> bool {
+        let mut needed = self.program.operands(statement);
+        needed.extend(self.program.steering(statement));
+        let mut read = None;
+        match statement {
+            Statement::Require { evidence, .. } => needed.extend(evidence),
+            Statement::Call(_, input, _) => read = Some(*input),
+            Statement::Let(_) => read = self.program.place_of(statement).map(|place| place.array),
+            Statement::Loop {
+                trips: Trips::While(flag),
+                ..
+            } => read = Some(*flag),
+            _ => {}
+        }
+        needed.iter().for_each(|&value| self.values[value] = true);
+        read.is_some_and(|array| !std::mem::replace(&mut self.arrays[array], true))
+    }
+
+    fn sweep(&self, block: &mut Block) {
+        block.retain(|statement| self.is_live(statement));
+        for statement in block {
+            statement.blocks_mut().for_each(|inner| self.sweep(inner));
+        }
+    }
+}

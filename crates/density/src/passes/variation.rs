@@ -1,0 +1,83 @@
+//! Which values and arrays depend on the input, and so differ between chains.
+
+use crate::program::*;
+use crate::reference::{Cause, Failure};
+use crate::walk::visit;
+
+pub(crate) struct Variation {
+    pub values: Per<Value, bool>,
+    /// An array varies as a whole, if anything that is ever stored in it does.
+    pub arrays: Per<ArrayId, bool>,
+}
+
+impl Variation {
+    pub fn of(program: &Program) -> Variation {
+        let mut values = program.per_value(false);
+        let mut arrays = program.per_array(false);
+        for (id, array) in program.arrays.iter().enumerate() {
+            arrays[ArrayId(id as u32)] = matches!(array.role, Role::Input(_) | Role::Output(_));
+        }
+        let mut spreading = true;
+        while std::mem::take(&mut spreading) {
+            visit(&program.body, &mut |statement| match statement {
+                Statement::Let(value) => {
+                    values[*value] = match program.op(*value) {
+                        Op::Load(place) if arrays[place.array] => true,
+                        Op::Random(..) => true,
+                        op => op.operands().iter().any(|&operand| values[operand]),
+                    }
+                }
+                Statement::Store(place, value) | Statement::Add(place, value)
+                    if values[*value] && !arrays[place.array] =>
+                {
+                    arrays[place.array] = true;
+                    spreading = true;
+                }
+                Statement::Call(_, input, output) if arrays[*input] && !arrays[*output] => {
+                    arrays[*output] = true;
+                    spreading = true;
+                }
+                _ => {}
+            });
+        }
+        Variation { values, arrays }
+    }
+
+    /// Checks that all chains take the same path through the program.
+    pub fn require_lockstep(&self, program: &Program) -> Result<(), Failure> {
+        let (mut culprit, mut stored) = (None, program.per_array(None));
+        visit(&program.body, &mut |statement| {
+            let mut steering = program.steering(statement).iter().copied();
+            if let Statement::Store(place, value) = statement {
+                stored[place.array] = Some(*value);
+            }
+            culprit = culprit.or(match statement {
+                Statement::Call(_, input, _) if self.arrays[*input] => stored[*input],
+                Statement::Loop {
+                    counter,
+                    trips: Trips::While(flag),
+                    ..
+                } if self.arrays[*flag] => Some(*counter),
+                Statement::Let(value) if matches!(program.op(*value), Op::Random(..)) => {
+                    Some(*value)
+                }
+                _ => steering.find(|&value| self.values[value]),
+            });
+        });
+        culprit.map_or(Ok(()), |at| Err(program.failure(at, Cause::NotLockstep)))
+    }
+
+    /// Whether a statement, or any inside it, does something that differs between chains.
+    pub fn statement(&self, statement: &Statement) -> bool {
+        match statement {
+            Statement::Let(value)
+            | Statement::Target(value)
+            | Statement::Require {
+                condition: value, ..
+            } => self.values[*value],
+            Statement::Declare(array, _) | Statement::Call(_, _, array) => self.arrays[*array],
+            Statement::Store(place, _) | Statement::Add(place, _) => self.arrays[place.array],
+            _ => (statement.blocks().flatten()).any(|inner| self.statement(inner)),
+        }
+    }
+}

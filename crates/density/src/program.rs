@@ -1,0 +1,246 @@
+//! The program form: scalar operations in single-assignment form, arrays, loops and branches.
+//!
+//! Every value is a number. Integers and truth values (zero is false) are numbers that happen
+//! to be whole. A value is visible from its `Let` to the end of that block, and is never
+//! reassigned; whatever changes lives in an array, and a mutable scalar is an array with no
+//! dimensions. Indices count from zero.
+//!
+//! A value *varies* if it depends on the input, and is *fixed* otherwise. The reference
+//! executor runs any program. The lockstep executors need every index, size and loop bound
+//! to be fixed, so that all chains take the same path. A branch that varies becomes a mask.
+
+use super::primitive::{Binary, Procedure, Random, Unary};
+use manychain_base::Interrupt;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub(super) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ArrayId(pub(super) u32);
+
+/// A place in the source. Only the front end knows what the number means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site(pub u32);
+
+/// A function from an input vector to a sum (the *target*) and an output vector.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub(super) values: Vec<Definition>,
+    pub(super) arrays: Vec<Array>,
+    pub(super) body: Block,
+    /// Whatever runs the program gives up when this is due.
+    pub interrupt: Interrupt,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Definition {
+    pub op: Op,
+    pub site: Site,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Op {
+    /// The bits of an f64. A constant needs no `Let`, and is visible everywhere.
+    Constant(u64),
+    /// Defined by its loop.
+    Counter,
+    /// Outside the array it gives NaN, so a load may run before the check of its index.
+    Load(Place),
+    Unary(Unary, Value),
+    Binary(Binary, Value, Value),
+    /// The second value if the first is not zero, else the third. Both are computed.
+    Select(Value, Value, Value),
+    Random(Random, Vec<Value>),
+}
+
+/// One element of an array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub array: ArrayId,
+    pub index: Vec<Value>,
+}
+
+pub(super) type Block = Vec<Statement>;
+
+#[derive(Clone, Debug)]
+pub(super) enum Statement {
+    Let(Value),
+    /// Makes a local array of these extents, full of NaN, that lives to the end of the block.
+    Declare(ArrayId, Vec<Value>),
+    Store(Place, Value),
+    /// Adds to an element.
+    Add(Place, Value),
+    /// Reads all of the first local array, and writes all of the second.
+    Call(Procedure, ArrayId, ArrayId),
+    /// Adds to the target.
+    Target(Value),
+    /// If `condition` is zero, the input is outside the density's support, or the data is bad.
+    Require {
+        condition: Value,
+        site: Site,
+        /// What the message quotes.
+        evidence: Vec<Value>,
+    },
+    /// The counter runs from zero.
+    Loop {
+        counter: Value,
+        trips: Trips,
+        body: Block,
+    },
+    If {
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Trips {
+    /// This many, or none if it is negative.
+    Count(Value),
+    /// For as long as this scalar is not zero. It is tested before each trip.
+    While(ArrayId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub role: Role,
+    /// For a local array, these are not known until its declaration has run.
+    pub extents: Vec<usize>,
+    /// How far apart neighbours along each dimension lie.
+    pub strides: Vec<usize>,
+    /// Whether every element is a whole number.
+    pub whole: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// Read-only numbers, the same for all chains.
+    Data(Arc<[f64]>),
+    /// A read-only view of the input vector, from this offset.
+    Input(usize),
+    /// A view of the output vector, from this offset. The output starts at zero.
+    Output(usize),
+    Local,
+}
+
+impl Array {
+    /// A row-major array.
+    pub fn new(role: Role, extents: &[usize]) -> Array {
+        let whole = match &role {
+            Role::Data(values) => values.iter().all(|&x| is_whole(x)),
+            _ => false,
+        };
+        Array {
+            role,
+            extents: extents.to_vec(),
+            strides: row_major_strides(extents),
+            whole,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    /// Where an element lies from the array's start, or `None` if it is outside.
+    #[inline(always)]
+    pub(super) fn offset(&self, index: impl Iterator<Item = f64>) -> Option<usize> {
+        let mut offset = 0;
+        for ((at, &extent), stride) in index.zip(&self.extents).zip(&self.strides) {
+            if !(at >= 0.0 && at < extent as i64 as f64) {
+                return None;
+            }
+            offset += at as i32 as usize * stride;
+        }
+        Some(offset)
+    }
+}
+
+pub(super) fn row_major_strides(extents: &[usize]) -> Vec<usize> {
+    (1..=extents.len())
+        .map(|next| extents[next..].iter().product())
+        .collect()
+}
+
+/// Whether `x` is a whole number that an i32 holds.
+pub(super) fn is_whole(x: f64) -> bool {
+    f64::from(x as i32) == x
+}
+
+impl Program {
+    pub(super) fn op(&self, value: Value) -> &Op {
+        &self.values[value.0 as usize].op
+    }
+
+    pub(super) fn array(&self, id: ArrayId) -> &Array {
+        &self.arrays[id.0 as usize]
+    }
+
+    pub(super) fn constant(&self, value: Value) -> Option<f64> {
+        match *self.op(value) {
+            Op::Constant(bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn constant_trips(&self, trips: Trips) -> Option<usize> {
+        match trips {
+            Trips::Count(count) => self.constant(count).map(|count| count as usize),
+            Trips::While(_) => None,
+        }
+    }
+}
+
+impl Op {
+    pub(super) fn operands(&self) -> Vec<Value> {
+        match self {
+            Op::Constant(_) | Op::Counter => Vec::new(),
+            Op::Load(place) => place.index.clone(),
+            Op::Unary(_, x) => vec![*x],
+            Op::Binary(_, x, y) => vec![*x, *y],
+            Op::Select(condition, x, y) => vec![*condition, *x, *y],
+            Op::Random(_, arguments) => arguments.clone(),
+        }
+    }
+}
+
+/// Something for each value, or for each array, of one program.
+#[derive(Clone, Debug)]
+pub(super) struct Per<Key, T>(Vec<T>, std::marker::PhantomData<Key>);
+
+impl Program {
+    pub(super) fn per_value<T: Clone>(&self, initial: T) -> Per<Value, T> {
+        Per(vec![initial; self.values.len()], Default::default())
+    }
+
+    pub(super) fn per_array<T: Clone>(&self, initial: T) -> Per<ArrayId, T> {
+        Per(vec![initial; self.arrays.len()], Default::default())
+    }
+}
+
+impl From<Value> for usize {
+    fn from(value: Value) -> usize {
+        value.0 as usize
+    }
+}
+
+impl From<ArrayId> for usize {
+    fn from(array: ArrayId) -> usize {
+        array.0 as usize
+    }
+}
+
+impl<Key: Into<usize>, T> std::ops::Index<Key> for Per<Key, T> {
+    type Output = T;
+    fn index(&self, key: Key) -> &T {
+        &self.0[key.into()]
+    }
+}
+
+impl<Key: Into<usize>, T> std::ops::IndexMut<Key> for Per<Key, T> {
+    fn index_mut(&mut self, key: Key) -> &mut T {
+        &mut self.0[key.into()]
+    }
+}

@@ -1,0 +1,418 @@
+//! The reference executor: one point at a time, in f64, for any program.
+//!
+//! It is the plainest statement of what a program means. It also runs transformed data, explains
+//! failures, and lets the passes watch one run to learn what the data implies.
+
+use super::meter::{MAX_WHILE_OPERATIONS, MAX_WHILE_OPERATIONS_A_DRAW, Meter};
+use super::program::*;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+pub use super::meter::MAX_TRIPS;
+
+/// The most elements that one local array may hold.
+pub const MAX_ELEMENTS: usize = 1 << 28;
+
+/// A run that only counts work gives a `while` loop so many operations.
+const MAX_COUNTED_OPERATIONS: u64 = 1 << 24;
+
+/// Why a program stopped or cannot be compiled, and where.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub site: Site,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// A requirement failed, with this evidence.
+    Required(Vec<f64>),
+    /// An array would have these extents: one is negative, or they pass [`MAX_ELEMENTS`].
+    Extents(Vec<f64>),
+    /// A `while` loop had not ended after so many operations.
+    Endless(u64),
+    /// The loops passed [`MAX_TRIPS`].
+    TooManyTrips,
+    Interrupted,
+    /// A term of the target had this value. Only [`Machine::run_finite`] fails so.
+    NonFinite(f64),
+    /// An index that nothing checked fell outside its array.
+    OutOfBounds,
+    /// An index, size, loop bound or procedure depends on the input, so chains cannot share it.
+    NotLockstep,
+}
+
+/// Sees each event of a run.
+pub(super) trait Observer {
+    fn value(&mut self, _value: Value, _number: f64) {}
+    fn declare(&mut self, _array: ArrayId, _shape: &Array) {}
+    fn read(&mut self, _array: ArrayId, _offset: usize) {}
+
+    fn write(&mut self, _array: ArrayId, _offset: usize) {}
+    fn read_outside(&mut self, _load: Value) {}
+    fn target(&mut self, _term: Value, _number: f64) {}
+    fn enter_loop(&mut self, _counter: Value) {}
+    fn leave_loop(&mut self, _counter: Value, _trips: usize) {}
+    /// Whether a failure of this condition ends the run.
+    fn enforces(&mut self, _condition: Value, _failure: impl FnOnce() -> Failure) -> bool {
+        true
+    }
+}
+
+impl Observer for () {}
+
+struct Judge<F>(F);
+
+impl<F: FnMut(Failure) -> bool> Observer for Judge<F> {
+    fn enforces(&mut self, _: Value, failure: impl FnOnce() -> Failure) -> bool {
+        self.0(failure())
+    }
+}
+
+/// Finds the first term of the target that is not finite.
+struct FirstNonFinite(Option<(Value, f64)>);
+
+impl Observer for FirstNonFinite {
+    fn target(&mut self, term: Value, number: f64) {
+        self.0 = self.0.or((!number.is_finite()).then_some((term, number)));
+    }
+}
+
+/// Runs one program any number of times.
+pub struct Machine<'p> {
+    program: &'p Program,
+    numbers: Vec<f64>,
+    arrays: Vec<Array>,
+    locals: Vec<Vec<f64>>,
+    rng: Xoshiro256PlusPlus,
+    has_drawn: bool,
+    while_limit: u64,
+}
+
+/// What one run reads and accumulates.
+struct Run<'a, O> {
+    input: &'a [f64],
+    output: &'a mut [f64],
+    observer: &'a mut O,
+    target: f64,
+    meter: Meter<'a>,
+    /// The trips of the loop that a failure of the meter is so far blamed on.
+    blamed_trips: usize,
+}
+
+impl<'p> Machine<'p> {
+    pub fn new(program: &'p Program, seed: u64) -> Machine<'p> {
+        let values = (0..program.values.len() as u32).map(Value);
+        Machine {
+            program,
+            numbers: (values.map(|value| program.constant(value).unwrap_or(f64::NAN))).collect(),
+            arrays: program.arrays.clone(),
+            locals: vec![Vec::new(); program.arrays.len()],
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
+            has_drawn: false,
+            while_limit: MAX_WHILE_OPERATIONS,
+        }
+    }
+
+    /// For a program that runs at every step or draw, and so has a lower limit.
+    pub fn for_draws(program: &'p Program, seed: u64) -> Machine<'p> {
+        Machine {
+            while_limit: MAX_WHILE_OPERATIONS_A_DRAW,
+            ..Machine::new(program, seed)
+        }
+    }
+
+    pub(super) fn for_counting(program: &'p Program) -> Machine<'p> {
+        Machine {
+            while_limit: MAX_COUNTED_OPERATIONS,
+            ..Machine::new(program, 0)
+        }
+    }
+
+    pub fn has_drawn(&self) -> bool {
+        self.has_drawn
+    }
+
+    /// Runs a program without output, and also fails if a term of its target is not finite.
+    pub fn run_finite(&mut self, input: &[f64]) -> Result<f64, Failure> {
+        let mut first = FirstNonFinite(None);
+        let target = self.run_observed(input, &mut [], &mut first)?;
+        let failure = |(term, number)| self.program.failure(term, Cause::NonFinite(number));
+        first.0.map(failure).map_or(Ok(target), Err)
+    }
+
+    /// Fills `output` and returns the target.
+    pub fn run(&mut self, input: &[f64], output: &mut [f64]) -> Result<f64, Failure> {
+        self.run_observed(input, output, &mut ())
+    }
+
+    /// Like [`Machine::run`], but a failed requirement ends the run only if `ends` says so.
+    pub fn run_judged(
+        &mut self,
+        input: &[f64],
+        output: &mut [f64],
+        ends: impl FnMut(Failure) -> bool,
+    ) -> Result<f64, Failure> {
+        self.run_observed(input, output, &mut Judge(ends))
+    }
+
+    /// The number that a value of the outermost block had in the last run.
+    pub fn number(&self, value: Value) -> f64 {
+        self.numbers[value.0 as usize]
+    }
+
+    /// What a local array of the outermost block held after the last run, as an array of data.
+    pub fn take_data(&mut self, id: ArrayId) -> Array {
+        let values = std::mem::take(&mut self.locals[id.0 as usize]);
+        let extents = &self.arrays[id.0 as usize].extents;
+        Array::new(Role::Data(values.into()), extents)
+    }
+
+    pub(super) fn run_observed(
+        &mut self,
+        input: &[f64],
+        output: &mut [f64],
+        observer: &mut impl Observer,
+    ) -> Result<f64, Failure> {
+        output.fill(0.0);
+        let mut run = Run {
+            input,
+            output,
+            observer,
+            target: 0.0,
+            meter: Meter::new(&self.program.interrupt, self.while_limit),
+            blamed_trips: 0,
+        };
+        self.block(&self.program.body, &mut run)?;
+        Ok(run.target)
+    }
+
+    fn block<O: Observer>(&mut self, block: &Block, run: &mut Run<O>) -> Result<(), Failure> {
+        for statement in block {
+            match statement {
+                Statement::Let(value) => {
+                    let number = self.evaluate(*value, run);
+                    self.set(*value, number, run);
+                }
+                Statement::Declare(id, extents) => {
+                    self.declare(*id, extents)?;
+                    run.observer.declare(*id, &self.arrays[id.0 as usize]);
+                }
+                Statement::Store(place, value) => self.write(place, *value, false, run)?,
+                Statement::Add(place, value) => self.write(place, *value, true, run)?,
+                Statement::Target(term) => {
+                    run.target += self.number(*term);
+                    run.observer.target(*term, self.number(*term));
+                }
+                Statement::Require {
+                    condition,
+                    site,
+                    evidence,
+                } => {
+                    let failure = || Failure {
+                        site: *site,
+                        cause: Cause::Required(self.numbers_of(evidence)),
+                    };
+                    if self.number(*condition) == 0.0 && run.observer.enforces(*condition, failure)
+                    {
+                        return Err(failure());
+                    }
+                }
+                Statement::Call(procedure, input, output) => {
+                    let (input, output) = (usize::from(*input), usize::from(*output));
+                    let mut results = std::mem::take(&mut self.locals[output]);
+                    procedure.apply(
+                        &self.locals[input],
+                        self.arrays[input].extents[0],
+                        &mut results,
+                    );
+                    self.locals[output] = results;
+                }
+                Statement::Loop {
+                    counter,
+                    trips,
+                    body,
+                } => self.repeat(*counter, *trips, body, run)?,
+                Statement::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
+                    let holds = self.number(*condition) != 0.0;
+                    self.block(if holds { then } else { otherwise }, run)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn repeat<O: Observer>(
+        &mut self,
+        counter: Value,
+        trips: Trips,
+        body: &Block,
+        run: &mut Run<O>,
+    ) -> Result<(), Failure> {
+        run.observer.enter_loop(counter);
+        let is_while = matches!(trips, Trips::While(_));
+        let failed = |cause| self.program.failure(counter, cause);
+        if let Trips::Count(count) = trips
+            && let Some(inner) = self.idle_trips(body, counter)
+        {
+            let count = self.number(count).max(0.0).ceil();
+            run.meter.skip(count * (1.0 + inner)).map_err(failed)?;
+            run.observer.leave_loop(counter, count as usize);
+            return Ok(());
+        }
+        if is_while {
+            run.meter.enter_while();
+        }
+        let mut trip = 0;
+        while match trips {
+            Trips::Count(count) => (trip as f64) < self.number(count),
+            Trips::While(flag) => self.locals[flag.0 as usize][0] != 0.0,
+        } {
+            let outcome = match run.meter.trip(body, is_while) {
+                Ok(()) => {
+                    self.set(counter, trip as f64, run);
+                    self.block(body, run)
+                }
+                Err(cause) => Err(self.program.failure(counter, cause)),
+            };
+            trip += 1;
+            // The open loop that has taken the most trips is the likeliest to be at fault.
+            match outcome {
+                Err(Failure { cause, .. })
+                    if trip >= run.blamed_trips
+                        && (cause == Cause::TooManyTrips
+                            || (is_while && matches!(cause, Cause::Endless(_)))) =>
+                {
+                    run.blamed_trips = trip;
+                    return Err(self.program.failure(counter, cause));
+                }
+                outcome => outcome?,
+            }
+        }
+        if is_while {
+            run.meter.leave_while();
+        }
+        run.observer.leave_loop(counter, trip);
+        Ok(())
+    }
+
+    /// The trips of a block that holds only empty loops, if they are the same at every trip of the
+    /// loop with this counter. Such loops are all that is left of a program whose trips are counted.
+    fn idle_trips(&self, block: &Block, outer: Value) -> Option<f64> {
+        let trips = block.iter().map(|statement| match statement {
+            Statement::Loop {
+                trips: Trips::Count(count),
+                body,
+                ..
+            } if *count < outer || self.program.constant(*count).is_some() => {
+                Some(self.number(*count).max(0.0).ceil() * (1.0 + self.idle_trips(body, outer)?))
+            }
+            _ => None,
+        });
+        trips.sum()
+    }
+
+    fn evaluate<O: Observer>(&mut self, value: Value, run: &mut Run<O>) -> f64 {
+        match self.program.op(value) {
+            Op::Constant(_) | Op::Counter => unreachable!("these have no Let"),
+            Op::Load(place) => {
+                let Some(offset) = self.offset(place) else {
+                    run.observer.read_outside(value);
+                    return f64::NAN;
+                };
+                match &self.arrays[place.array.0 as usize].role {
+                    Role::Data(values) => values[offset],
+                    Role::Input(start) => run.input[start + offset],
+                    Role::Output(start) => run.output[start + offset],
+                    Role::Local => {
+                        run.observer.read(place.array, offset);
+                        self.locals[place.array.0 as usize][offset]
+                    }
+                }
+            }
+            Op::Unary(op, x) => op.apply(self.number(*x)),
+            Op::Binary(op, x, y) => op.apply(self.number(*x), self.number(*y)),
+            Op::Select(condition, x, y) => self.number(if self.number(*condition) != 0.0 {
+                *x
+            } else {
+                *y
+            }),
+            Op::Random(law, arguments) => {
+                self.has_drawn = true;
+                law.draw(&self.numbers_of(arguments), &mut self.rng)
+            }
+        }
+    }
+
+    fn declare(&mut self, id: ArrayId, extents: &[Value]) -> Result<(), Failure> {
+        let size: f64 = extents.iter().map(|&x| self.number(x).max(1.0)).product();
+        let unusable = |x: &Value| self.number(*x) < 0.0 || self.number(*x).is_nan();
+        if size > MAX_ELEMENTS as f64 || extents.iter().any(unusable) {
+            let cause = Cause::Extents(self.numbers_of(extents));
+            return Err(self.program.failure(extents[0], cause));
+        }
+        let array = &mut self.arrays[id.0 as usize];
+        array.strides.resize(extents.len(), 0);
+        let mut size = 1;
+        for (axis, extent) in extents.iter().enumerate().rev() {
+            array.extents[axis] = self.numbers[extent.0 as usize] as usize;
+            array.strides[axis] = size;
+            size *= array.extents[axis];
+        }
+        let cells = &mut self.locals[id.0 as usize];
+        cells.clear();
+        cells.resize(size, f64::NAN);
+        Ok(())
+    }
+
+    fn write<O: Observer>(
+        &mut self,
+        place: &Place,
+        value: Value,
+        adding: bool,
+        run: &mut Run<O>,
+    ) -> Result<(), Failure> {
+        let number = self.number(value);
+        let outside = || self.program.failure(value, Cause::OutOfBounds);
+        let offset = self.offset(place).ok_or_else(outside)?;
+        let cell = match self.arrays[place.array.0 as usize].role {
+            Role::Output(start) => &mut run.output[start + offset],
+            Role::Local => {
+                if adding {
+                    run.observer.read(place.array, offset);
+                }
+                run.observer.write(place.array, offset);
+                &mut self.locals[place.array.0 as usize][offset]
+            }
+            Role::Data(_) | Role::Input(_) => unreachable!("the array is read-only"),
+        };
+        *cell = if adding { *cell + number } else { number };
+        Ok(())
+    }
+
+    fn offset(&self, place: &Place) -> Option<usize> {
+        let index = place.index.iter().map(|&at| self.number(at));
+        self.arrays[place.array.0 as usize].offset(index)
+    }
+
+    fn set<O: Observer>(&mut self, value: Value, number: f64, run: &mut Run<O>) {
+        self.numbers[value.0 as usize] = number;
+        run.observer.value(value, number);
+    }
+
+    fn numbers_of(&self, values: &[Value]) -> Vec<f64> {
+        values.iter().map(|&value| self.number(value)).collect()
+    }
+}
+
+impl Program {
+    /// A failure at the place that `value` came from.
+    pub(super) fn failure(&self, value: Value, cause: Cause) -> Failure {
+        let site = self.values[value.0 as usize].site;
+        Failure { site, cause }
+    }
+}

@@ -1,0 +1,160 @@
+//! Typed storage buffers, within the device's limits.
+
+use super::Gpu;
+use bytemuck::Pod;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::{Error, Result};
+use std::marker::PhantomData;
+use std::ops::Range;
+use wgpu::BufferUsages;
+
+/// A binding cannot be empty, and must hold at least one element of the shader's array.
+const MIN_BYTES: u64 = 64;
+
+/// An array on the device. `T` is made of 32-bit words. A [`Job`](super::Job) reads and
+/// writes it.
+pub struct Buffer<T> {
+    raw: wgpu::Buffer,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> Buffer<T> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The buffer as [`Kernel::bind`](super::Kernel::bind) takes it.
+    pub fn raw(&self) -> &wgpu::Buffer {
+        &self.raw
+    }
+
+    pub(super) fn bytes(elements: Range<usize>) -> Range<u64> {
+        (elements.start * size_of::<T>()) as u64..(elements.end * size_of::<T>()) as u64
+    }
+}
+
+impl Gpu {
+    /// The most bytes that one buffer may hold. Shaders address them with 32 bits.
+    pub fn buffer_limit(&self) -> usize {
+        let bound = self.limits.max_storage_buffer_binding_size;
+        bound.min(self.limits.max_buffer_size).min(u32::MAX.into()) as usize
+    }
+
+    /// A zeroed buffer with `each` elements for every chain. `what` names it in errors.
+    pub fn per_chain<T: Pod>(&self, what: &str, each: usize, chains: usize) -> Result<Buffer<T>> {
+        self.check_fit(what, each.saturating_mul(size_of::<T>()), chains)?;
+        self.zeroed(what, each * chains)
+    }
+
+    /// Refuses more chains than one buffer can give `bytes_each` to, and says how many would fit.
+    pub fn check_fit(&self, what: &str, bytes_each: usize, chains: usize) -> Result<()> {
+        let limit = self.buffer_limit();
+        if bytes_each.saturating_mul(chains) > limit {
+            return Err(Error::Input(format!(
+                "{chains} chains do not fit on {}: each needs {bytes_each} bytes for {what}, and \
+                 the limit for one buffer is {} MiB. At most {} chains would fit",
+                self.name(),
+                limit >> 20,
+                limit / bytes_each / BLOCK * BLOCK,
+            )));
+        }
+        Ok(())
+    }
+
+    /// A buffer that holds `values`.
+    pub fn upload<T: Pod>(&self, what: &str, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.zeroed(what, values.len())?;
+        self.write(&buffer, 0, values)?;
+        Ok(buffer)
+    }
+
+    /// A zeroed buffer whose size does not follow the number of chains.
+    pub fn zeroed<T: Pod>(&self, what: &str, len: usize) -> Result<Buffer<T>> {
+        const { assert!(size_of::<T>().is_multiple_of(4)) };
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes > self.buffer_limit() {
+            return Err(Error::Input(format!(
+                "{} MiB are needed for {what}, and the limit for one buffer on {} is {} MiB. \
+                 Use --backend cpu",
+                bytes.div_ceil(1 << 20),
+                self.name(),
+                self.buffer_limit() >> 20,
+            )));
+        }
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        Ok(Buffer {
+            raw: self.allocate(what, (bytes as u64).max(MIN_BYTES), usage)?,
+            len,
+            element: PhantomData,
+        })
+    }
+
+    pub(super) fn allocate(
+        &self,
+        what: &str,
+        size: u64,
+        usage: BufferUsages,
+    ) -> Result<wgpu::Buffer> {
+        self.guarded(|| {
+            self.device.create_buffer(&wgpu::BufferDescriptor {
+                label: Some(what),
+                size,
+                usage,
+                mapped_at_creation: false,
+            })
+        })
+    }
+
+    pub(super) fn write<T: Pod>(
+        &self,
+        buffer: &Buffer<T>,
+        first: usize,
+        values: &[T],
+    ) -> Result<()> {
+        let offset = (first * size_of::<T>()) as u64;
+        self.guarded(|| {
+            (self.queue).write_buffer(&buffer.raw, offset, bytemuck::cast_slice(values))
+        })
+    }
+
+    /// Copies part of a buffer to the host, after all that has been submitted.
+    pub(super) fn download<T: Pod>(
+        &self,
+        buffer: &Buffer<T>,
+        part: Range<usize>,
+    ) -> Result<Vec<T>> {
+        if part.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Range { start, end } = Buffer::<T>::bytes(part);
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let staging = self.allocate("readback", end - start, usage)?;
+        let (sender, mapped) = std::sync::mpsc::channel();
+        let copy = self.submit(|encoder| {
+            encoder.copy_buffer_to_buffer(&buffer.raw, start, &staging, 0, end - start);
+            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |outcome| {
+                // The receiver is gone only if the read has already failed.
+                sender.send(outcome).ok();
+            });
+        })?;
+        // Another thread's poll may be the one that runs the callback, a moment later.
+        let outcome = loop {
+            self.wait(copy.clone())?;
+            match mapped.recv_timeout(std::time::Duration::from_millis(10)) {
+                Err(std::sync::mpsc::RecvTimeoutError::Timeout) => continue,
+                outcome => break outcome,
+            }
+        };
+        if !matches!(outcome, Ok(Ok(()))) {
+            return Err(self.failure("results could not be read back"));
+        }
+        let view = (staging.get_mapped_range(..)).map_err(|error| self.failure(error))?;
+        let elements = view.chunks_exact(size_of::<T>());
+        Ok(elements.map(bytemuck::pod_read_unaligned).collect())
+    }
+}

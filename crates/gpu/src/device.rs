@@ -1,0 +1,132 @@
+//! An opened device, and the guard that turns its failures into errors.
+
+use super::Adapter;
+use manychain_base::{Error, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use wgpu::ErrorFilter;
+
+/// A submission aims at 50 ms, but a driver may compile the shader inside the first.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// An opened device. A clone is another handle to the same one.
+#[derive(Clone)]
+pub struct Gpu {
+    pub info: wgpu::AdapterInfo,
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    pub(super) limits: wgpu::Limits,
+    pub(super) loop_cap: Option<u32>,
+    pub(super) stopwatch: Option<Arc<super::stopwatch::Stopwatch>>,
+    pub(super) sources: Option<std::sync::mpsc::Sender<(String, String)>>,
+    /// The first failure that no call could be blamed for. Nothing is trusted after it.
+    fault: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    /// Asks for no optional feature of shaders, so that a kernel that runs here runs everywhere.
+    pub(super) fn unchecked(adapter: &Adapter) -> Result<Gpu> {
+        let limits = adapter.handle.limits();
+        let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
+            required_limits: limits.clone(),
+            required_features: adapter.handle.features() & wgpu::Features::TIMESTAMP_QUERY,
+            ..Default::default()
+        });
+        let (device, queue) = pollster::block_on(request).map_err(|error| {
+            Error::Device(format!("{} could not be opened: {error}", adapter.name))
+        })?;
+        let fault = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (fault.clone(), fault.clone());
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            on_error.get_or_init(|| error.to_string());
+        }));
+        device.set_device_lost_callback(move |reason, message| {
+            on_loss.get_or_init(|| format!("the device was lost ({reason:?}) {message}"));
+        });
+        Ok(Gpu {
+            info: adapter.handle.get_info(),
+            device,
+            queue,
+            limits,
+            loop_cap: None,
+            stopwatch: None,
+            sources: None,
+            fault,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// Whether the driver runs shaders on the CPU.
+    pub fn is_software(&self) -> bool {
+        self.info.device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// The number of loop iterations after which this driver silently ends an invocation's
+    /// loops, if it has one.
+    pub fn loop_cap(&self) -> Option<u32> {
+        self.loop_cap
+    }
+
+    /// Gives up the device. All later work on it fails, as if it had been lost.
+    pub fn close(&self) {
+        self.device.destroy();
+    }
+
+    pub(super) fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        Error::Device(format!("{}: {cause}", self.name()))
+    }
+
+    /// Runs calls into wgpu, which reports failure by callback or by panic.
+    pub(super) fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+        let filters = [
+            ErrorFilter::Validation,
+            ErrorFilter::Internal,
+            ErrorFilter::OutOfMemory,
+        ];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let outcome = catch_unwind(AssertUnwindSafe(calls));
+        let errors: Vec<wgpu::Error> = (scopes.into_iter().rev())
+            .filter_map(|scope| pollster::block_on(scope.pop()))
+            .collect();
+        match (self.fault.get(), errors.first(), outcome) {
+            (Some(fault), ..) => Err(self.failure(fault)),
+            (_, Some(wgpu::Error::OutOfMemory { .. }), _) => {
+                Err(self.failure("out of memory; ask for fewer chains"))
+            }
+            (_, Some(error), _) => Err(self.failure(error)),
+            (_, _, Err(panic)) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str);
+                let message = message.unwrap_or("the driver failed");
+                Err(self.failure(self.fault.get_or_init(|| message.to_owned())))
+            }
+            (_, _, Ok(value)) => Ok(value),
+        }
+    }
+
+    pub(super) fn submit(
+        &self,
+        record: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<wgpu::SubmissionIndex> {
+        let index = self.guarded(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            record(&mut encoder);
+            self.queue.submit([encoder.finish()])
+        })?;
+        index.ok_or_else(|| self.failure("a submission was refused"))
+    }
+
+    pub(super) fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
+        let until_done = wgpu::PollType::Wait {
+            submission_index: Some(submission),
+            timeout: Some(PATIENCE),
+        };
+        match self.guarded(|| self.device.poll(until_done))? {
+            Ok(_) => Ok(()),
+            Err(error) => Err(self.failure(format!("the device does not answer: {error}"))),
+        }
+    }
+}

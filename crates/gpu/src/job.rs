@@ -1,0 +1,278 @@
+//! A kernel bound to its buffers: packs dispatches into submissions, and checks their proof.
+
+use super::kernel::{Kernel, PROBE_ROUNDS, TRUNCATED, WORKGROUP};
+use super::pace::Pace;
+use super::{Buffer, Gpu};
+use bytemuck::Pod;
+use manychain_base::{Error, Result};
+use std::ops::Range;
+use std::time::Instant;
+use wgpu::{BindingResource, BufferBindingType, BufferUsages};
+
+/// The most dispatches in one submission.
+const MAX_DISPATCHES: usize = 256;
+
+/// Dispatches run in the order queued, and reads and writes take their place in that order.
+pub struct Job {
+    kernel: Kernel,
+    chains: usize,
+    groups: [wgpu::BindGroup; 2],
+    proofs: Buffer<u32>,
+    /// Holds the arguments of one submission's dispatches, `stride` bytes apart.
+    arguments: wgpu::Buffer,
+    argument_bytes: usize,
+    stride: usize,
+    pending: Pending,
+    in_flight: Option<Submission>,
+    pace: Pace,
+    /// Dispatches queued so far, and how many of them a read has proven.
+    queued: u64,
+    proven: u64,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// Each with its invocations for a chain.
+    entries: Vec<(usize, u32)>,
+    arguments: Vec<u8>,
+    cost: u64,
+}
+
+struct Submission {
+    index: wgpu::SubmissionIndex,
+    cost: u64,
+    started: Instant,
+}
+
+impl Job {
+    pub(super) fn new(
+        kernel: Kernel,
+        chains: usize,
+        buffers: &[(&str, &wgpu::Buffer)],
+    ) -> Result<Job> {
+        let gpu = &kernel.gpu;
+        check_width(gpu, chains)?;
+        let slot = (kernel.slots.iter().find(|slot| slot.is_arguments()))
+            .ok_or_else(|| gpu.failure(format!("{} has no uniform at binding 0", kernel.label)))?;
+        let (limits, argument_bytes) = (&gpu.limits, slot.bytes);
+        let (alignment, usage) = match slot.kind {
+            BufferBindingType::Uniform => (
+                limits.min_uniform_buffer_offset_alignment,
+                BufferUsages::UNIFORM,
+            ),
+            _ => (
+                limits.min_storage_buffer_offset_alignment,
+                BufferUsages::STORAGE,
+            ),
+        };
+        let stride = argument_bytes.next_multiple_of(alignment.max(16) as usize);
+        let uniform = usage | BufferUsages::COPY_DST;
+        let arguments = gpu.allocate("arguments", (stride * MAX_DISPATCHES) as u64, uniform)?;
+        let constants = gpu.allocate("job", 16, uniform)?;
+        let words = [chains as u32, 0, PROBE_ROUNDS, 0];
+        gpu.guarded(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
+        let proofs = gpu.per_chain("the proof of its work", 1, chains)?;
+        let named = [buffers, &[("job", &constants), ("proofs", proofs.raw())]].concat();
+        let one_dispatch = wgpu::BufferBinding {
+            buffer: &arguments,
+            offset: 0,
+            size: wgpu::BufferSize::new(stride as u64),
+        };
+        let group = |group| bind_group(&kernel, group, &named, &one_dispatch);
+        Ok(Job {
+            groups: [group(0)?, group(1)?],
+            kernel,
+            chains,
+            proofs,
+            arguments,
+            argument_bytes,
+            stride,
+            pending: Pending::default(),
+            in_flight: None,
+            pace: Pace::CAUTIOUS,
+            queued: 0,
+            proven: 0,
+        })
+    }
+
+    /// The most loop iterations that one dispatch should hold now: about 50 ms of work, and
+    /// safely under the driver's loop cap. It is never below [`MIN_BUDGET`](super::MIN_BUDGET).
+    ///
+    /// Count the iterations of all loops of one invocation, both sides of a branch on which
+    /// chains may differ, and one more for each loop entered.
+    pub fn budget(&self) -> u32 {
+        let under_cap = self.kernel.gpu.loop_cap.map(|cap| cap - cap / 12);
+        self.pace.allowance.min(under_cap.unwrap_or(u32::MAX))
+    }
+
+    /// Queues one dispatch of an entry point. `arguments` fills the uniform at binding 0, and
+    /// `cost` is the dispatch's loop iterations, counted as for [`Job::budget`].
+    pub fn queue<A: Pod>(&mut self, entry: &str, arguments: &A, cost: u32) -> Result<()> {
+        self.queue_wide(entry, arguments, cost, 1)
+    }
+
+    /// As [`Job::queue`], with so many invocations for each chain, along y. One of them proves.
+    pub fn queue_wide<A: Pod>(
+        &mut self,
+        entry: &str,
+        arguments: &A,
+        cost: u32,
+        width: u32,
+    ) -> Result<()> {
+        let Kernel {
+            gpu,
+            label,
+            entries,
+            ..
+        } = &self.kernel;
+        let entry = (entries.iter().position(|(name, _)| name == entry))
+            .ok_or_else(|| gpu.failure(format!("{label} has no entry point `{entry}`")))?;
+        if size_of::<A>() != self.argument_bytes {
+            return Err(gpu.failure(format!(
+                "{label} takes {} bytes of arguments, and was given {}",
+                self.argument_bytes,
+                size_of::<A>()
+            )));
+        }
+        let overfull = self.pending.cost + u64::from(cost) > u64::from(self.pace.allowance);
+        if overfull || self.pending.entries.len() == MAX_DISPATCHES {
+            self.flush()?;
+        }
+        let pending = &mut self.pending;
+        pending.entries.push((entry, width));
+        (pending.arguments).extend_from_slice(bytemuck::bytes_of(arguments));
+        (pending.arguments).resize(pending.entries.len() * self.stride, 0);
+        pending.cost += u64::from(cost);
+        self.queued += 1;
+        Ok(())
+    }
+
+    /// Overwrites the start of a buffer.
+    pub fn write<T: Pod>(&mut self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        self.write_at(buffer, 0, values)
+    }
+
+    /// Overwrites a buffer from element `first` on.
+    pub fn write_at<T: Pod>(
+        &mut self,
+        buffer: &Buffer<T>,
+        first: usize,
+        values: &[T],
+    ) -> Result<()> {
+        self.flush()?;
+        self.kernel.gpu.write(buffer, first, values)
+    }
+
+    /// Waits for all queued work, checks its proof, and reads a buffer.
+    pub fn read<T: Pod>(&mut self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.read_part(buffer, 0..buffer.len())
+    }
+
+    /// As [`Job::read`], for a range of elements.
+    pub fn read_part<T: Pod>(&mut self, buffer: &Buffer<T>, part: Range<usize>) -> Result<Vec<T>> {
+        self.finish()?;
+        self.kernel.gpu.download(buffer, part)
+    }
+
+    /// Waits for all queued work, and checks that every chain ran every dispatch whole.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.proven == self.queued {
+            return Ok(());
+        }
+        self.flush()?;
+        self.await_in_flight()?;
+        let Kernel { gpu, label, .. } = &self.kernel;
+        let expected = self.queued as u32 & !TRUNCATED;
+        let proofs = gpu.download(&self.proofs, 0..self.chains)?;
+        let Some(chain) = proofs.iter().position(|&proof| proof != expected) else {
+            self.proven = self.queued;
+            return Ok(());
+        };
+        let cause = match proofs[chain] {
+            proof if proof & TRUNCATED != 0 => "the driver cut a loop short".to_owned(),
+            proof => format!("it finished {proof} of {expected} dispatches"),
+        };
+        Err(gpu.failure(format!(
+            "the results of {label} cannot be trusted: in chain {chain}, {cause}"
+        )))
+    }
+
+    /// Submits what is pending, and only then waits for the submission before it, so that the
+    /// device always has work.
+    fn flush(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        if pending.entries.is_empty() {
+            return Ok(());
+        }
+        let gpu = &self.kernel.gpu;
+        let index = gpu.submit(|encoder| {
+            (gpu.queue).write_buffer(&self.arguments, 0, &pending.arguments);
+            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                label: None,
+                timestamp_writes: gpu.stopwatch.as_ref().and_then(|watch| watch.next_lap()),
+            });
+            pass.set_bind_group(1, &self.groups[1], &[]);
+            for (nth, &(entry, width)) in pending.entries.iter().enumerate() {
+                pass.set_pipeline(&self.kernel.entries[entry].1);
+                pass.set_bind_group(0, &self.groups[0], &[(nth * self.stride) as u32]);
+                pass.dispatch_workgroups(self.chains.div_ceil(WORKGROUP) as u32, width, 1);
+            }
+        })?;
+        self.await_in_flight()?;
+        self.in_flight = Some(Submission {
+            index,
+            cost: pending.cost,
+            started: Instant::now(),
+        });
+        Ok(())
+    }
+
+    fn await_in_flight(&mut self) -> Result<()> {
+        if let Some(submission) = self.in_flight.take() {
+            self.kernel.gpu.wait(submission.index)?;
+            (self.pace).observe(submission.cost, submission.started.elapsed());
+        }
+        Ok(())
+    }
+}
+
+fn check_width(gpu: &Gpu, chains: usize) -> Result<()> {
+    let workgroups = gpu.limits.max_compute_workgroups_per_dimension as usize;
+    let most = (workgroups * WORKGROUP).min(1 << 31);
+    if chains <= most {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{chains} chains do not fit on {}: the limit for one dispatch is {workgroups} workgroups \
+         of {WORKGROUP}. At most {most} chains would fit",
+        gpu.name()
+    )))
+}
+
+fn bind_group(
+    kernel: &Kernel,
+    group: usize,
+    named: &[(&str, &wgpu::Buffer)],
+    arguments: &wgpu::BufferBinding,
+) -> Result<wgpu::BindGroup> {
+    let Kernel { gpu, label, .. } = kernel;
+    let mut entries = Vec::new();
+    for slot in (kernel.slots.iter()).filter(|slot| slot.group as usize == group) {
+        let resource = match named.iter().find(|(name, _)| *name == slot.name) {
+            _ if slot.is_arguments() => BindingResource::Buffer(arguments.clone()),
+            Some((_, buffer)) => buffer.as_entire_binding(),
+            None => return Err(gpu.failure(format!("{label} has no buffer for `{}`", slot.name))),
+        };
+        entries.push(wgpu::BindGroupEntry {
+            binding: slot.binding,
+            resource,
+        });
+    }
+    gpu.guarded(|| {
+        gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: Some(label),
+            layout: &kernel.layouts[group],
+            entries: &entries,
+        })
+    })
+}

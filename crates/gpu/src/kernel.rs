@@ -1,0 +1,196 @@
+//! Compiles WGSL, and reads its bindings from the source so that no layout is written twice.
+
+use super::{Gpu, Job};
+use manychain_base::Result;
+use std::sync::mpsc::Sender;
+use wgpu::naga::{self, AddressSpace, StorageAccess};
+use wgpu::{BindGroupLayoutEntry, BindingType, BufferBindingType};
+
+/// Invocations in a workgroup.
+pub(super) const WORKGROUP: usize = 64;
+/// The closing loop of `prove` maps x to x² + 3 this many times: 0, 3, 12, 147.
+pub(super) const PROBE_ROUNDS: u32 = 3;
+const PROBE_ANSWER: u32 = 147;
+/// Set in a chain's proof once any of its loops was cut short.
+pub(super) const TRUNCATED: u32 = 1 << 31;
+
+/// A compiled shader with all its entry points. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(super) gpu: Gpu,
+    pub(super) label: String,
+    pub(super) entries: Vec<(String, wgpu::ComputePipeline)>,
+    pub(super) slots: Vec<Slot>,
+    /// Group 0 is the kernel's own, and group 1 is the proof's.
+    pub(super) layouts: [wgpu::BindGroupLayout; 2],
+}
+
+/// A buffer that the source declares.
+#[derive(Clone)]
+pub(super) struct Slot {
+    pub name: String,
+    pub group: u32,
+    pub binding: u32,
+    pub kind: BufferBindingType,
+    pub bytes: usize,
+}
+
+impl Slot {
+    /// Whether this is the uniform that each dispatch sets anew.
+    pub fn is_arguments(&self) -> bool {
+        (self.group, self.binding) == (0, 0)
+    }
+}
+
+impl Gpu {
+    /// Compiles `source` together with `shaders/rng.wgsl` and `shaders/proof.wgsl`.
+    ///
+    /// The source declares its buffers in group 0: at binding 0 the uniform that each dispatch
+    /// sets, and then up to seven storage buffers. `proof.wgsl` shows an entry point.
+    pub fn compile(&self, label: &str, source: &str) -> Result<Kernel> {
+        let portable = format!(
+            // The caller's source comes first, so that line numbers in errors are its own.
+            "{source}\n{}\n{}\nconst WORKGROUP = {WORKGROUP}u;\n\
+             const PROBE_ANSWER = {PROBE_ANSWER}u;\nconst TRUNCATED = {TRUNCATED}u;\n",
+            manychain_shaders::RNG,
+            manychain_shaders::PROOF,
+        );
+        let source = match self.inlines_uniforms() {
+            true => portable.replace("var<uniform>", "var<storage>"),
+            false => portable.clone(),
+        };
+        if let Some(sources) = &self.sources {
+            // A receiver that has gone wants no more.
+            sources.send((label.to_owned(), portable)).ok();
+        }
+        let parsed = naga::front::wgsl::parse_str(&source)
+            .map_err(|error| self.failure(error.emit_to_string_with_path(&source, label)))?;
+        let slots = slots(&parsed);
+        let (layouts, layout, module) = self
+            .guarded(|| {
+                let layouts = [0, 1].map(|group| self.group_layout(&slots, group));
+                let layout =
+                    (self.device).create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                        bind_group_layouts: &layouts.each_ref().map(Some),
+                        ..Default::default()
+                    });
+                let module = (self.device).create_shader_module(wgpu::ShaderModuleDescriptor {
+                    label: Some(label),
+                    source: wgpu::ShaderSource::Wgsl(source.as_str().into()),
+                });
+                (layouts, layout, module)
+            })
+            .map_err(|error| self.explain(error, &parsed, &source, label))?;
+        let entries = (parsed.entry_points.iter())
+            .map(|entry| {
+                Ok((
+                    entry.name.clone(),
+                    self.pipeline(&module, &layout, &entry.name)?,
+                ))
+            })
+            .collect::<Result<_>>()?;
+        Ok(Kernel {
+            gpu: self.clone(),
+            label: label.to_owned(),
+            entries,
+            slots,
+            layouts,
+        })
+    }
+
+    /// A handle that also sends the label and the whole WGSL of all that it compiles.
+    pub fn sending_sources(&self, sources: Sender<(String, String)>) -> Gpu {
+        let mut gpu = self.clone();
+        gpu.sources = Some(sources);
+        gpu
+    }
+
+    /// Where the values of uniforms would halve a shader, Mesa 22's software driver compiles it
+    /// anew for each dispatch, and keeps every copy until the pipeline goes (`lvp_execute.c`,
+    /// `update_inline_shader_state`). It leaves storage buffers alone. Its loop cap gives it away.
+    fn inlines_uniforms(&self) -> bool {
+        self.is_software() && self.loop_cap.is_some()
+    }
+
+    /// wgpu says only that a shader is invalid. The validator says where and why.
+    fn explain(
+        &self,
+        error: manychain_base::Error,
+        parsed: &naga::Module,
+        source: &str,
+        label: &str,
+    ) -> manychain_base::Error {
+        match naga::valid::Validator::new(Default::default(), Default::default()).validate(parsed) {
+            Err(cause) => self.failure(cause.emit_to_string_with_path(source, label)),
+            Ok(_) => error,
+        }
+    }
+
+    fn group_layout(&self, slots: &[Slot], group: u32) -> wgpu::BindGroupLayout {
+        let entries: Vec<BindGroupLayoutEntry> = (slots.iter())
+            .filter(|slot| slot.group == group)
+            .map(|slot| BindGroupLayoutEntry {
+                binding: slot.binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: BindingType::Buffer {
+                    ty: slot.kind,
+                    has_dynamic_offset: slot.is_arguments(),
+                    min_binding_size: None,
+                },
+                count: None,
+            })
+            .collect();
+        (self.device).create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label: None,
+            entries: &entries,
+        })
+    }
+
+    fn pipeline(
+        &self,
+        module: &wgpu::ShaderModule,
+        layout: &wgpu::PipelineLayout,
+        entry: &str,
+    ) -> Result<wgpu::ComputePipeline> {
+        self.guarded(|| {
+            (self.device).create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label: Some(entry),
+                layout: Some(layout),
+                module,
+                entry_point: Some(entry),
+                compilation_options: Default::default(),
+                cache: None,
+            })
+        })
+    }
+}
+
+fn slots(module: &naga::Module) -> Vec<Slot> {
+    let slot = |variable: &naga::GlobalVariable| {
+        let place = variable.binding?;
+        Some(Slot {
+            name: variable.name.clone()?,
+            group: place.group,
+            binding: place.binding,
+            kind: match variable.space {
+                AddressSpace::Storage { access } => BufferBindingType::Storage {
+                    read_only: !access.contains(StorageAccess::STORE),
+                },
+                _ => BufferBindingType::Uniform,
+            },
+            bytes: module.types[variable.ty].inner.size(module.to_ctx()) as usize,
+        })
+    };
+    let variables = module.global_variables.iter();
+    variables
+        .filter_map(|(_, variable)| slot(variable))
+        .collect()
+}
+
+impl Kernel {
+    /// Makes a job of one invocation for each chain. `buffers` gives each storage buffer of the
+    /// source, under its name there.
+    pub fn bind(&self, chains: usize, buffers: &[(&str, &wgpu::Buffer)]) -> Result<Job> {
+        Job::new(self.clone(), chains, buffers)
+    }
+}

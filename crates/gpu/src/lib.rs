@@ -1,0 +1,48 @@
+//! Devices, buffers, bounded dispatch and the self-check. Nothing here knows any target.
+//!
+//! Drivers cut loops short, kill slow work and optimise checks away, all without a word. So a
+//! [`Gpu`] exists only once it has passed a known-answer check, work goes out in short
+//! submissions, and a [`Job`] hands out data only with proof that every dispatch ran whole.
+//!
+//! ```no_run
+//! # fn main() -> manychain_base::Result<()> {
+//! const SOURCE: &str = "
+//!     @group(0) @binding(0) var<uniform> rounds: u32;
+//!     @group(0) @binding(1) var<storage, read_write> totals: array<u32>;
+//!
+//!     @compute @workgroup_size(WORKGROUP)
+//!     fn count(@builtin(global_invocation_id) id: vec3u) {
+//!         if id.x >= job.chains { return; }
+//!         for (var i = 0u; i < rounds; i++) { totals[id.x] += 1u; }
+//!         prove(id.x);
+//!     }";
+//! let gpu = crate::open(None)?;
+//! let totals = gpu.per_chain::<u32>("the totals", 1, 4096)?;
+//! let mut job = gpu.compile("counter", SOURCE)?.bind(4096, &[("totals", totals.raw())])?;
+//! let mut left = 1_000_000;
+//! while left > 0 {
+//!     let rounds = job.budget().min(left);
+//!     job.queue("count", &rounds, rounds)?;
+//!     left -= rounds;
+//! }
+//! assert_eq!(job.read(&totals)?[0], 1_000_000);
+//! # Ok(()) }
+//! ```
+
+mod adapter;
+mod allocation;
+mod buffer;
+mod check;
+mod device;
+mod job;
+mod kernel;
+mod pace;
+mod stopwatch;
+
+pub use adapter::{Adapter, Survey, Withheld, adapters, find, open, quiet_drivers, survey};
+pub use buffer::Buffer;
+pub use check::Finding;
+pub use device::Gpu;
+pub use job::Job;
+pub use kernel::Kernel;
+pub use pace::MIN_BUDGET;

@@ -1,0 +1,93 @@
+//! The comments of a Stan CSV file. Its readers take the run's shape from them.
+
+use super::Export;
+use super::columns::has_trajectories;
+use std::path::Path;
+
+/// The release of Stan whose layout these files have. Readers choose their parser by it.
+const LAYOUT_VERSION: [u32; 3] = [2, 36, 0];
+
+/// Stan's own, for samplers that have none.
+const DEFAULT_MAX_DEPTH: u64 = 10;
+
+fn commented(text: &str) -> String {
+    text.lines().map(|line| format!("# {line}\n")).collect()
+}
+
+/// What comes before the heading. The draws count as unthinned, since readers divide by `thin`.
+pub fn settings(export: &Export, chain: usize) -> String {
+    let summary = &export.summary;
+    let input = summary
+        .inputs
+        .first()
+        .and_then(|input| Path::new(&input.path).file_stem());
+    let model = input.map_or("manychain".into(), |stem| stem.to_string_lossy());
+    let model = model.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    let depth = summary
+        .settings
+        .get("max_depth")
+        .and_then(|depth| depth.as_u64());
+    // Stan's readers know two layouts of the statistics, and go by these names.
+    let algorithm = match has_trajectories(&export.traces) {
+        true => format!(
+            "hmc
+      hmc
+        engine = nuts
+          nuts
+            max_depth = {}
+        metric = diag_e",
+            depth.unwrap_or(DEFAULT_MAX_DEPTH)
+        ),
+        false => "fixed_param".to_owned(),
+    };
+    let [major, minor, patch] = LAYOUT_VERSION;
+    commented(&format!(
+        "stan_version_major = {major}
+stan_version_minor = {minor}
+stan_version_patch = {patch}
+model = {model}_model
+method = sample
+  sample
+    num_samples = {}
+    num_warmup = {}
+    save_warmup = 0
+    thin = 1
+    algorithm = {algorithm}
+id = {}
+random
+  seed = {}
+manychain_version = {}",
+        export.draws(),
+        summary.steps.total() - summary.steps.sampling,
+        chain + 1,
+        summary.seed,
+        summary.manychain_version.escape_default(),
+    ))
+}
+
+/// What follows the heading. Our metric need not be diagonal, so its place holds NaN.
+pub fn adaptation(export: &Export, chain: usize) -> String {
+    let steps = export.traces.statistic("step_size");
+    let Some(steps) = steps.filter(|_| has_trajectories(&export.traces)) else {
+        return String::new();
+    };
+    commented(&format!(
+        "Adaptation terminated\nStep size = {}\nDiagonal elements of inverse mass matrix:\nnan",
+        steps[chain] as f32
+    ))
+}
+
+/// Readers add the files' times, so each has its chain's share of the run's.
+pub fn timing(export: &Export) -> String {
+    let (seconds, chains) = (export.summary.seconds, export.summary.chains as f64);
+    let [warmup, sampling] = [seconds.warmup, seconds.sampling].map(|all| all / chains);
+    commented(&format!(
+        "
+ Elapsed Time: {warmup:.9} seconds (Warm-up)
+               {sampling:.9} seconds (Sampling)
+               {:.9} seconds (Total)
+
+",
+        warmup + sampling
+    ))
+}

@@ -1,0 +1,49 @@
+//! How a caller follows a run, stores it as it goes, and stops it.
+
+use serde::{Deserialize, Serialize};
+
+/// The run folder's `history/phase` holds these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Cooling = 0,
+    Tuning = 1,
+    /// The rungs of a ladder are being placed.
+    Tempering = 2,
+    BurnIn = 3,
+    Sampling = 4,
+    /// The chains have stopped, and the statistics are being computed.
+    Summarising = 5,
+}
+
+/// Where a run stands after a segment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    pub phase: Phase,
+    pub temperature: f64,
+    /// The mean over the last segment.
+    pub acceptance: f64,
+    /// The share of the work that is done. It falls back if the run turns out to need more.
+    pub done: f64,
+}
+
+pub trait Observer: Sync {
+    fn progress(&self, _progress: &Progress) {}
+
+    /// Something that the host decided by itself. The summary keeps it too.
+    fn note(&self, _message: &str) {}
+
+    /// Asked before each segment. Once it is true, the run ends with a summary of what exists.
+    fn interrupted(&self) -> bool {
+        false
+    }
+
+    /// Asked before each segment. If it is true, the run takes a checkpoint.
+    fn wants_checkpoint(&self) -> bool {
+        false
+    }
+}
+
+/// Lets a run go to its end in silence.
+pub struct Unobserved;
+
+impl Observer for Unobserved {}

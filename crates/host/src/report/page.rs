@@ -1,0 +1,213 @@
+//! Writes the page: its words, its table, and the scripts that draw its figures.
+
+use super::table;
+use crate::stats::Verdict;
+use crate::store::Summary;
+use crate::store::seal::BLANK;
+use manychain_base::ensemble::ProblemKind;
+use serde_json::Value;
+use std::io::{self, Write};
+use std::path::Path;
+
+const MAX_ROWS: usize = 1000;
+const LONGEST_NAME: usize = 80;
+
+/// `build.rs` makes it. `page/start.js` unpacks it.
+const PLOTLY: &str = include_str!(concat!(env!("OUT_DIR"), "/plotly.js.gz.base64"));
+
+const STYLE: &str = include_str!("page/style.css");
+
+const SCRIPT: &str = concat!(
+    include_str!("page/plot.js"),
+    include_str!("page/course.js"),
+    include_str!("page/quantities.js"),
+    include_str!("page/hamiltonian.js"),
+    include_str!("page/genome.js"),
+    include_str!("page/spins.js"),
+    include_str!("page/start.js"),
+);
+
+/// The browser refuses every request. plotly.js compiles its 3D code with `eval`.
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; \
+                      style-src 'unsafe-inline'; img-src data: blob:";
+
+pub fn write(path: &Path, summary: &Summary, figures: &Value) -> io::Result<()> {
+    let (title, words) = (escaped(&title(summary)), opening(summary));
+    let (table, findings, record) = (summary_table(summary), findings(summary), record(summary));
+    // In a script element only `<` can end the text, and in JSON it occurs only within strings.
+    let figures = serde_json::to_string(figures)?.replace('<', "\\u003c");
+    let start = format!(
+        r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<!-- {BLANK} -->
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} · manychain</title>
+<link rel="icon" href="data:,">
+<style>{STYLE}</style>
+<body>
+<header><h1>{title}</h1><nav></nav></header>
+{words}
+{table}
+<section id="findings">{findings}</section>
+<main><noscript>The figures need JavaScript.</noscript></main>
+{record}
+<script id="figures" type="application/json">{figures}</script>
+<!-- plotly.js, Copyright Plotly, Inc., under the MIT licence. It is compressed with gzip. -->
+<script id="plotly" type="text/plain">"#
+    );
+    let end = format!("</script>\n<script type=\"module\">{SCRIPT}</script>\n</html>\n");
+    let mut file = std::fs::File::create(path)?;
+    let mut parts = [&start, PLOTLY, &end].into_iter();
+    parts.try_for_each(|part: &str| file.write_all(part.as_bytes()))
+}
+
+pub fn shortened(name: &str) -> String {
+    let length = name.chars().count();
+    if length <= LONGEST_NAME {
+        return name.to_owned();
+    }
+    // The end holds the indices.
+    let start: String = name.chars().take(LONGEST_NAME / 2).collect();
+    let end: String = name.chars().skip(length - LONGEST_NAME / 2).collect();
+    format!("{start}…{end}")
+}
+
+/// For the contents of an element. No user's text goes into an attribute.
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
+fn elements(tag: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let element = |text: &str| format!("<{tag}>{}</{tag}>", escaped(text));
+    texts
+        .into_iter()
+        .map(|text| element(text.as_ref()))
+        .collect()
+}
+
+fn title(summary: &Summary) -> String {
+    let input = (summary.inputs.first()).and_then(|input| Path::new(&input.path).file_name());
+    let input = input.map_or("A run".into(), |name| name.to_string_lossy());
+    match summary.settings.get("region").and_then(Value::as_str) {
+        Some(region) => format!("{input}, {region}"),
+        None => input.into_owned(),
+    }
+}
+
+/// The verdict's class, its heading and its meaning.
+fn verdict(summary: &Summary) -> [&'static str; 3] {
+    let optimises = summary
+        .settings
+        .get("mode")
+        .is_some_and(|mode| mode == "optimize");
+    let only_differ = (summary.problems.iter()).all(|problem| problem.kind == ProblemKind::Rhat);
+    match summary.verdict {
+        Verdict::Converged if optimises => [
+            "good",
+            "Converged",
+            "Several independent replicas found the same best value. That is good evidence, and no \
+             proof, that none is better.",
+        ],
+        Verdict::Converged => [
+            "good",
+            "Converged",
+            "The chains agree with each other, and their average has stopped moving. Each mean is \
+             good to about twice its mcse.",
+        ],
+        Verdict::Drifting => [
+            "fair",
+            "Drifting",
+            "The average over the chains still moves. final_mean, the ensemble at the last step, \
+             is good to about twice its final_se, and is not a steady state.",
+        ],
+        Verdict::NotConverged if summary.ages && only_differ => [
+            "fair",
+            "Not converged",
+            "Each chain keeps to its own past. final_mean, the ensemble at the last step, is good \
+             to about twice its final_se, and is not a steady state.",
+        ],
+        Verdict::NotConverged => [
+            "poor",
+            "Not converged",
+            "Do not rely on these numbers yet. This is what was seen, and what to do about it.",
+        ],
+    }
+}
+
+fn opening(summary: &Summary) -> String {
+    let [class, heading, meaning] = verdict(summary);
+    let problems = elements(
+        "li",
+        summary.problems.iter().map(|problem| &problem.message),
+    );
+    let facts = elements("span", table::facts(summary));
+    format!(
+        "<p class=\"facts\">{facts}</p>\n\
+         <section id=\"verdict\" class=\"{class}\"><h2>{heading}</h2><p>{meaning}</p><ul>{problems}</ul></section>"
+    )
+}
+
+fn findings(summary: &Summary) -> String {
+    // A target indents the lines of a table.
+    let is_tabular = |line: &String| line.starts_with(' ');
+    let paragraphs = summary
+        .findings
+        .chunk_by(|a, b| is_tabular(a) && is_tabular(b));
+    let paragraphs = paragraphs.map(|lines| {
+        elements(
+            if is_tabular(&lines[0]) { "pre" } else { "p" },
+            [lines.join("\n")],
+        )
+    });
+    paragraphs.chain([elements("p", &summary.notes)]).collect()
+}
+
+fn summary_table(summary: &Summary) -> String {
+    let all = &summary.quantities;
+    if summary.snapshots == 0 || all.is_empty() {
+        return String::new();
+    }
+    let mut places = table::choose(all, (0..all.len()).collect(), MAX_ROWS);
+    let mut caption = String::new();
+    if all.len() > table::DEFAULT_ROWS {
+        super::worst_first(all, &mut places);
+        caption = match places.len() < all.len() {
+            true => format!(
+                "{} of {} quantities, the worst first. summary.json has the rest.",
+                places.len(),
+                all.len()
+            ),
+            false => format!("{} quantities, the worst first.", all.len()),
+        };
+    }
+    let shown = Vec::from_iter(places.iter().map(|&place| &all[place]));
+    let cells = table::cells(&shown, table::columns_of(summary));
+    let row = |tag: &str, cells: &Vec<String>| {
+        format!(
+            "<tr>{}</tr>\n",
+            elements(tag, cells.iter().map(|cell| shortened(cell)))
+        )
+    };
+    let rows: String = cells[1..].iter().map(|cells| row("td", cells)).collect();
+    format!(
+        "<section id=\"summary\"><p class=\"caption\">{caption}</p><div class=\"scroll\"><table>\
+         <thead>{}</thead><tbody>{rows}</tbody></table></div></section>",
+        row("th", &cells[0])
+    )
+}
+
+/// What it takes to repeat the run.
+fn record(summary: &Summary) -> String {
+    let command = (summary.invocation.iter())
+        .map(|invocation| format!("manychain {}", invocation.words.join(" ")));
+    let inputs = (summary.inputs.iter()).map(|input| format!("{}  {}", input.sha256, input.path));
+    let lines = Vec::from_iter(command.chain(inputs));
+    format!(
+        "<footer><p>Made by manychain {} with seed {}, from this command and these inputs (SHA-256):</p>{}</footer>",
+        escaped(&summary.manychain_version),
+        summary.seed,
+        elements("pre", [lines.join("\n")])
+    )
+}

@@ -1,0 +1,146 @@
+//! Keeps a run in its folder as it goes.
+
+use crate::progress::{Observer, Progress};
+use crate::run::Run;
+use crate::store::Destination;
+use crate::store::{Input, Invocation};
+use manychain_base::{Error, Result};
+use serde_json::{Map, Value};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
+
+/// The time from one checkpoint to the next is at least this many times what the first cost.
+const INTERVAL_TO_COST: u32 = 100;
+
+/// Where a run came from, which the host does not know.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// Its directory is absolute here.
+    pub invocation: Option<Invocation>,
+    pub inputs: Vec<Input>,
+    /// The command's name and its own resolved settings.
+    pub settings: Map<String, Value>,
+    /// For the summary's `target`.
+    pub facts: Map<String, Value>,
+}
+
+/// An observer that writes checkpoints, and passes all else on to another.
+pub struct CheckpointWriter<'a> {
+    destination: &'a Destination,
+    provenance: Provenance,
+    /// `None` keeps the cost of checkpoints to a hundredth of the time.
+    interval: Option<Duration>,
+    observer: &'a dyn Observer,
+    clock: Mutex<Clock>,
+}
+
+struct Clock {
+    due: Instant,
+    /// When the host last reported a segment, and so began to make the checkpoint.
+    last_segment: Instant,
+}
+
+impl<'a> CheckpointWriter<'a> {
+    pub fn new(
+        destination: &'a Destination,
+        provenance: Provenance,
+        interval: Option<Duration>,
+        observer: &'a dyn Observer,
+    ) -> CheckpointWriter<'a> {
+        let now = Instant::now();
+        let clock = Clock {
+            due: now + interval.unwrap_or(DEFAULT_INTERVAL),
+            last_segment: now,
+        };
+        CheckpointWriter {
+            destination,
+            provenance,
+            interval,
+            observer,
+            clock: Mutex::new(clock),
+        }
+    }
+
+    /// Asks for a checkpoint after the next segment.
+    pub fn checkpoint_soon(&self) {
+        self.clock().due = Instant::now();
+    }
+
+    /// Writes the run with its provenance, and returns the folder.
+    pub fn keep(&self, run: &mut Run) -> Result<PathBuf> {
+        let Provenance {
+            invocation,
+            inputs,
+            settings,
+            facts,
+        } = self.provenance.clone();
+        let summary = &mut run.summary;
+        (summary.invocation, summary.inputs, summary.target) = (invocation, inputs, facts);
+        summary.settings.extend(settings);
+        self.destination.write(run)
+    }
+
+    fn clock(&self) -> std::sync::MutexGuard<'_, Clock> {
+        self.clock
+            .lock()
+            .expect("no thread panics while it holds the lock")
+    }
+
+    /// A store is written beside the one that it replaces, so the draws need room twice.
+    fn check_room(&self, run: &Run) -> Result<()> {
+        let (Some(checkpoint), Some(room)) = (&run.checkpoint, self.destination.room()) else {
+            return Ok(());
+        };
+        let (plan, traces) = (&checkpoint.course.plan, &run.traces);
+        let each = 2 * traces.draw_bytes() as u64;
+        let snapshots = plan.length.range().0;
+        let needed = each * (plan.chains.saturating_mul(snapshots)).min(traces.capacity()) as u64;
+        if needed <= room {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "{snapshots} snapshots of {} chains need {} KiB of disk, and the output folder has room \
+             for {} KiB. At most {} snapshots would fit. Choose another --output",
+            plan.chains,
+            needed >> 10,
+            room >> 10,
+            room / each / plan.chains as u64
+        )))
+    }
+}
+
+impl Observer for CheckpointWriter<'_> {
+    fn progress(&self, progress: &Progress) {
+        self.clock().last_segment = Instant::now();
+        self.observer.progress(progress);
+    }
+
+    fn note(&self, message: &str) {
+        self.observer.note(message);
+    }
+
+    fn interrupted(&self) -> bool {
+        self.observer.interrupted()
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        Instant::now() >= self.clock().due
+    }
+}
+
+impl CheckpointWriter<'_> {
+    pub fn checkpoint(&self, run: &mut Run) -> Result<()> {
+        if run.summary.steps.total() == 0 {
+            self.check_room(run)?;
+            self.clock().last_segment = Instant::now();
+        }
+        self.keep(run)?;
+        let mut clock = self.clock();
+        let usual = DEFAULT_INTERVAL.max(INTERVAL_TO_COST * clock.last_segment.elapsed());
+        clock.due = Instant::now() + self.interval.unwrap_or(usual);
+        Ok(())
+    }
+}

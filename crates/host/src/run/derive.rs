@@ -1,0 +1,151 @@
+//! Computes a target's derived variables for the stored draws.
+
+use crate::store::Traces;
+use crate::target::Target;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::variable::{Variable, scalar_count};
+use manychain_base::{Error, Result};
+use rayon::prelude::*;
+use std::array::from_fn;
+
+/// Values are computed in slabs of about this many, so that they stay in cache.
+const SLAB_VALUES: usize = 1 << 19;
+/// An interrupted slab is lost, so none has more blocks than this for each thread.
+const SLAB_BLOCKS: usize = 32;
+
+/// The draws for which the target could not compute its derived variables.
+#[derive(Default)]
+pub struct Failures {
+    pub count: usize,
+    pub attempts: usize,
+    pub first: Option<String>,
+}
+
+impl Failures {
+    fn then(self, later: Failures) -> Failures {
+        Failures {
+            count: self.count + later.count,
+            attempts: self.attempts + later.attempts,
+            first: self.first.or(later.first),
+        }
+    }
+}
+
+/// Computes the values that are still missing. A draw for which the target fails gets NaN, so that
+/// the run is not lost. So do the draws that remain when an error ends the work.
+pub fn derive(
+    traces: &mut Traces,
+    target: &dyn Target,
+    streams: Streams,
+    failures: &mut Failures,
+) -> Result<()> {
+    let total = traces.draws() * traces.chains();
+    if traces.derived.is_empty() {
+        traces.derived_draws = total;
+        return Ok(());
+    }
+    let all = &target.layout().derived;
+    let (width, columns) = (scalar_count(all), columns(all, &traces.layout.derived));
+    let threads = rayon::current_num_threads();
+    let slab_draws = BLOCK * (SLAB_VALUES / BLOCK / width).clamp(threads, SLAB_BLOCKS * threads);
+    for table in &mut traces.derived {
+        table.reserve_exact(total.saturating_sub(table.len()));
+        table.resize(total, f64::NAN);
+    }
+    // A loop without end shows far sooner in one draw than in a block of them.
+    if traces.derived_draws == 0 && total > 0 {
+        derive_one(traces, target, streams, 0, &mut vec![0.0; width])?;
+    }
+    let mut slab = Vec::new();
+    for start in (traces.derived_draws..total).step_by(slab_draws) {
+        let end = total.min(start + slab_draws);
+        slab.resize((end - start).div_ceil(BLOCK) * width, [0.0; BLOCK]);
+        let found = (slab.par_chunks_mut(width).enumerate())
+            .map(|(block, values)| {
+                let first = start + block * BLOCK;
+                derive_block(
+                    traces,
+                    target,
+                    streams,
+                    first..end.min(first + BLOCK),
+                    values,
+                )
+            })
+            .try_reduce(Failures::default, |a, b| Ok(a.then(b)))?;
+        *failures = std::mem::take(failures).then(found);
+        let tables = traces.derived.par_iter_mut().zip(&columns).with_min_len(64);
+        tables.for_each(|(table, &column)| {
+            let blocks = slab[column..].iter().step_by(width);
+            for (places, block) in table[start..end].chunks_mut(BLOCK).zip(blocks) {
+                places.copy_from_slice(&block[..places.len()]);
+            }
+        });
+        traces.derived_draws = end;
+    }
+    Ok(())
+}
+
+/// Where the scalars of the `wanted` variables lie among those of `all`.
+fn columns(all: &[Variable], wanted: &[Variable]) -> Vec<usize> {
+    let (mut first, mut columns) = (0, Vec::new());
+    for variable in all {
+        if wanted.contains(variable) {
+            columns.extend(first..first + variable.size());
+        }
+        first += variable.size();
+    }
+    columns
+}
+
+fn derive_block(
+    traces: &Traces,
+    target: &dyn Target,
+    streams: Streams,
+    draws: std::ops::Range<usize>,
+    values: &mut [[f64; BLOCK]],
+) -> Result<Failures> {
+    // A short block repeats its last draw.
+    let places: [usize; BLOCK] = from_fn(|lane| (draws.start + lane).min(draws.end - 1));
+    let tables = traces.quantities.iter().chain(&traces.latent);
+    let inputs = Vec::from_iter(tables.map(|table| places.map(|at| table[at])));
+    let seeds = places.map(|at| seed(traces, streams, at));
+    let is_done = target.derive_block(&inputs, seeds, values);
+    let mut failures = Failures {
+        attempts: draws.len(),
+        ..Failures::default()
+    };
+    for lane in (0..draws.len()).filter(|&lane| !is_done[lane]) {
+        let mut own = vec![0.0; values.len()];
+        if let Some(message) = derive_one(traces, target, streams, places[lane], &mut own)? {
+            own.fill(f64::NAN);
+            failures.count += 1;
+            failures.first.get_or_insert(message);
+        }
+        (values.iter_mut().zip(own)).for_each(|(row, x)| row[lane] = x);
+    }
+    Ok(failures)
+}
+
+/// Returns the message of a failure that leaves the other draws alone.
+fn derive_one(
+    traces: &Traces,
+    target: &dyn Target,
+    streams: Streams,
+    at: usize,
+    values: &mut [f64],
+) -> Result<Option<String>> {
+    let draw =
+        Vec::from_iter((traces.quantities.iter().chain(&traces.latent)).map(|table| table[at]));
+    match target.derive(&draw, seed(traces, streams, at), values) {
+        Err(Error::Input(message)) => Ok(Some(message)),
+        outcome => outcome.map(|()| None),
+    }
+}
+
+/// It follows from the chain and the snapshot, however the traces have been thinned.
+fn seed(traces: &Traces, streams: Streams, at: usize) -> u64 {
+    let snapshot = (at / traces.chains() * traces.thin()) as u64;
+    let mut stream = streams.chain(Purpose::Derived, at % traces.chains(), snapshot);
+    u64::from(stream.bits()) << 32 | u64::from(stream.bits())
+}

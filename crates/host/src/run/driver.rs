@@ -1,0 +1,219 @@
+//! Advances an ensemble segment by segment through its warm-up, and keeps the account of its steps.
+
+use super::ladder::Ladder;
+use super::plan::Tempering;
+use super::state::RunState;
+use super::{Options, limits};
+use crate::progress::{Observer, Phase, Progress};
+use crate::store::{Sighting, Stop};
+use crate::target::Target;
+use manychain_base::Result;
+use manychain_base::ensemble::{Batch, Ensemble, Record, Segment, add_rejections};
+use std::time::{Duration, Instant};
+
+/// The time of a segment on one CPU core. That is short enough for a progress bar and Ctrl-C, and
+/// on a GPU it is still some milliseconds: long beside the cost of a dispatch.
+const SEGMENT_NANOSECONDS: f64 = 2e8;
+
+/// A long phase of warm-up takes at least this many segments, to give its history some detail.
+const MIN_SEGMENTS_IN_PHASE: u64 = 16;
+
+/// An interruption may abandon a segment that takes longer than this.
+const SLOW_SEGMENT: Duration = Duration::from_millis(500);
+
+pub struct Driver<'a> {
+    pub ensemble: Box<dyn Ensemble + 'a>,
+    pub course: RunState,
+    pub target: &'a dyn Target,
+    pub options: &'a Options,
+    pub observer: &'a dyn Observer,
+    /// The length that the run is now expected to reach, for the progress report alone.
+    pub expected_snapshots: usize,
+    /// Whether the last segment was slow, so that the host keeps a state to fall back to.
+    pub is_slow: bool,
+    /// The steps and temperature of each stair of the cooling.
+    stairs: Vec<(u64, f64)>,
+    temperature: f64,
+    last_acceptance: f64,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        ensemble: Box<dyn Ensemble + 'a>,
+        course: RunState,
+        target: &'a dyn Target,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+    ) -> Driver<'a> {
+        Driver {
+            ensemble,
+            target,
+            options,
+            observer,
+            expected_snapshots: course.plan.length.range().0,
+            is_slow: false,
+            stairs: course.plan.temperature.stairs(),
+            temperature: course.plan.temperature.held,
+            last_acceptance: 0.0,
+            course,
+        }
+    }
+
+    /// Takes the next segment of warm-up, or else enters the next phase.
+    pub fn warm_up_further(&mut self) -> Result<()> {
+        let RunState {
+            phase, done, due, ..
+        } = self.course;
+        self.temperature = self.course.plan.temperature.held;
+        let mut left = due.saturating_sub(done);
+        match phase {
+            Phase::Cooling => {
+                let mut end = 0;
+                let stair = self.stairs.iter().find(|(steps, _)| {
+                    end += steps;
+                    end > done
+                });
+                if let Some(&(_, temperature)) = stair {
+                    (left, self.temperature) = (end - done, temperature);
+                }
+            }
+            _ => left = left.max(self.ensemble.tuning_left()),
+        }
+        if left == 0 {
+            return self.leave_phase();
+        }
+        let longest = self
+            .segment_steps()
+            .min((due / MIN_SEGMENTS_IN_PHASE).max(MIN_SEGMENTS_IN_PHASE));
+        self.advance(left.min(longest), None).map(drop)
+    }
+
+    fn leave_phase(&mut self) -> Result<()> {
+        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
+        let plan = &course.plan;
+        let (phase, due) = match (course.phase, plan.tempering, &mut course.ladder) {
+            (Phase::Cooling, ..) => (Phase::Tuning, plan.tuning_steps),
+            (Phase::Tuning, Tempering::Always(swap_every), ladder @ None) => {
+                limits::check_ladders(plan.chains, self.target)?;
+                let raised = Ladder::raise(ensemble, 1.0 / plan.temperature.held, swap_every)?;
+                (Phase::Tempering, ladder.insert(raised).round_steps())
+            }
+            (Phase::Tuning, ..) => {
+                let present = ensemble.chains();
+                if present < plan.chains {
+                    // Clones are dealt in turn, so that the chains that are stored span the groups.
+                    ensemble.rebuild(&Vec::from_iter(
+                        (0..plan.chains).map(|chain| chain % present),
+                    ))?;
+                }
+                (Phase::BurnIn, plan.burn_in_steps)
+            }
+            (Phase::Tempering, _, Some(ladder)) => match ladder.improve(ensemble)? {
+                true => (Phase::Tempering, ladder.round_steps()),
+                false => (
+                    Phase::BurnIn,
+                    plan.burn_in_steps.max(ladder.settling_steps()),
+                ),
+            },
+            (_, _, ladder) => {
+                ladder.iter_mut().for_each(Ladder::clear);
+                course.warm_up_work = course.work;
+                (Phase::Sampling, 0)
+            }
+        };
+        course.enter(phase, due);
+        Ok(())
+    }
+
+    /// The steps of a full segment.
+    pub fn segment_steps(&self) -> u64 {
+        let step = self.target.step_cost().max(1.0) * self.ensemble.chains() as f64;
+        ((SEGMENT_NANOSECONDS / step) as u64).max(1)
+    }
+
+    /// Takes one segment of the present phase.
+    pub fn advance(&mut self, steps: u64, record: Option<Record>) -> Result<Batch> {
+        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
+        let (phase, streams, clock) = (course.phase, course.streams(), Instant::now());
+        let batch = match &mut course.ladder {
+            Some(ladder) => {
+                ladder.advance(ensemble, streams, steps, record, phase == Phase::Sampling)?
+            }
+            None => ensemble.advance(&Segment {
+                steps,
+                betas: &vec![1.0 / self.temperature; ensemble.chains()],
+                record,
+            })?,
+        };
+        self.is_slow = clock.elapsed() > SLOW_SEGMENT;
+        let chains = batch.acceptance.len();
+        self.last_acceptance = batch.acceptance.iter().sum::<f64>() / chains as f64;
+        course.work += batch.work;
+        course.done += steps;
+        match phase {
+            Phase::Cooling => course.steps.cooling += steps,
+            Phase::Tuning | Phase::Tempering => course.steps.tuning += steps,
+            Phase::BurnIn => course.steps.burn_in += steps,
+            Phase::Sampling | Phase::Summarising => {
+                course.steps.sampling += steps;
+                course.accepted_steps += steps as f64 * self.last_acceptance;
+                course.divergences += batch.divergences;
+                add_rejections(&mut course.rejections, &batch.rejections);
+            }
+        }
+        self.note_history(chains)?;
+        self.report(phase);
+        Ok(batch)
+    }
+
+    fn note_history(&mut self, cold_chains: usize) -> Result<()> {
+        let (step, phase) = (self.course.steps.total(), self.course.phase);
+        if self.course.history.wants(step, phase) {
+            let mut energies = self.ensemble.energies()?;
+            let cold = &mut energies[..cold_chains];
+            let at = |share| (share * cold_chains as f64) as usize;
+            self.course.history.add(Sighting {
+                step,
+                phase,
+                temperature: self.temperature,
+                acceptance: self.last_acceptance,
+                energies: [0.05, 0.5, 0.95]
+                    .map(|share| *cold.select_nth_unstable_by(at(share), f64::total_cmp).1),
+            });
+        }
+        Ok(())
+    }
+
+    /// Why no further segment may start, if none may.
+    pub fn must_stop(&self) -> Option<Stop> {
+        if self.observer.interrupted() {
+            return Some(Stop::Interrupted);
+        }
+        let out_of_time = self.options.started.elapsed() >= self.options.max_time?;
+        out_of_time.then_some(Stop::MaxTime)
+    }
+
+    pub fn report(&self, phase: Phase) {
+        let RunState {
+            plan,
+            steps,
+            done,
+            due,
+            ..
+        } = &self.course;
+        let rest_of_phase = due.saturating_sub(*done);
+        let warm_up_left = match self.course.phase {
+            Phase::Cooling => rest_of_phase + plan.tuning_steps + plan.burn_in_steps,
+            Phase::Tuning | Phase::Tempering => rest_of_phase + plan.burn_in_steps,
+            _ => rest_of_phase,
+        };
+        let sampling = self.expected_snapshots as f64 * plan.every as f64;
+        let left = warm_up_left as f64 + (sampling - steps.sampling as f64).max(0.0);
+        self.observer.progress(&Progress {
+            phase,
+            temperature: self.temperature,
+            acceptance: self.last_acceptance,
+            done: steps.total() as f64 / (steps.total() as f64 + left),
+        });
+    }
+}

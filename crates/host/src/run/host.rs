@@ -1,0 +1,345 @@
+//! Sees a run through: starts it on a device, and moves it to another if that one will not do.
+
+use super::driver::Driver;
+use super::outcome::{Halt, interruption};
+use super::sampling::{self, Turn};
+use super::state::{Checkpoint, RunState};
+use super::tally::Tally;
+use super::{Hardware, Options, Planner, Run, backend, split};
+use crate::progress::{Observer, Phase};
+use crate::store::{Stop, Traces};
+use crate::target::{Backend, Target};
+use manychain_base::ensemble::{Problem, ProblemKind};
+use manychain_base::variable::Precision;
+use manychain_base::{Error, Result};
+use std::time::Instant;
+
+pub struct Host<'a> {
+    target: &'a dyn Target,
+    planner: Planner<'a>,
+    options: &'a Options,
+    observer: &'a dyn Observer,
+    writer: Option<&'a super::CheckpointWriter<'a>>,
+    notes: Vec<String>,
+    /// The seconds that earlier processes spent on this run.
+    earlier_seconds: f64,
+    /// The last checkpoint, and the draws since the run began, from which to go on.
+    recovery: Option<Checkpoint>,
+    traces: Option<Traces>,
+}
+
+enum Attempt {
+    Finished(Box<Run>),
+    NeedsDouble(Problem),
+}
+
+impl<'a> Host<'a> {
+    pub fn new(
+        target: &'a dyn Target,
+        planner: Planner<'a>,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+        writer: Option<&'a super::CheckpointWriter<'a>>,
+    ) -> Host<'a> {
+        Host {
+            target,
+            planner,
+            options,
+            observer,
+            writer,
+            notes: Vec::new(),
+            earlier_seconds: 0.0,
+            recovery: None,
+            traces: None,
+        }
+    }
+
+    pub fn run(mut self, resumed: Option<(Checkpoint, Traces)>) -> Result<Run> {
+        let (target, options) = (self.target, self.options);
+        (self.recovery, self.traces) = resumed.unzip();
+        let cpu_plan = match &self.recovery {
+            Some(Checkpoint { course, .. }) => {
+                (self.notes, self.earlier_seconds) = (course.notes.clone(), course.seconds.total);
+                course.plan.clone()
+            }
+            None => {
+                let (plan, rounding) = (self.planner)(Hardware::Cpu).resolved(options, target)?;
+                self.note(rounding);
+                plan
+            }
+        };
+        let (mut devices, remark) = match target.needs_double() {
+            Some(cause) => backend::double(options, &cause)?,
+            None => backend::choose(options, cpu_plan.min_core_seconds(target))?,
+        };
+        self.note(remark);
+        let mut may_reopen = true;
+        loop {
+            let is_on_gpu = matches!(devices[0], Backend::Gpu(_));
+            let outcome = self.attempt(&devices);
+            let remark;
+            (devices, remark) = match (outcome, &self.recovery) {
+                (Ok(Attempt::Finished(run)), _) => return Ok(*run),
+                (Ok(Attempt::NeedsDouble(problem)), _) => {
+                    (self.recovery, self.traces) = (None, None);
+                    let remark = format!("Starting again on the CPU in f64. {}", problem.message);
+                    (vec![Backend::Cpu(Precision::F64)], remark)
+                }
+                (Err(Error::Interrupted(_)), Some(checkpoint)) => {
+                    return Ok(self.fall_back(checkpoint.clone(), &devices));
+                }
+                (Err(error @ Error::Device(_)), Some(checkpoint)) if is_on_gpu => {
+                    let reopened =
+                        std::mem::take(&mut may_reopen).then(|| backend::reopen(options));
+                    let devices = reopened
+                        .flatten()
+                        .unwrap_or(vec![Backend::Cpu(Precision::F32)]);
+                    let remark = format!(
+                        "The GPU failed, so the run goes on from its checkpoint at step {} on {}. {error}",
+                        checkpoint.course.steps.total(),
+                        backend::names(&devices).1
+                    );
+                    (devices, remark)
+                }
+                (Err(error @ (Error::Input(_) | Error::Device(_))), _)
+                    if is_on_gpu && !backend::insists_on_gpu(options) =>
+                {
+                    (
+                        vec![Backend::Cpu(Precision::F32)],
+                        format!("Moving to the CPU, because the GPU cannot run this job: {error}"),
+                    )
+                }
+                (Err(error), _) => return Err(error),
+            };
+            self.note(Some(remark));
+        }
+    }
+
+    fn note(&mut self, note: Option<String>) {
+        if let Some(note) = note {
+            self.observer.note(&note);
+            self.notes.push(note);
+        }
+    }
+
+    fn attempt(&mut self, devices: &[Backend]) -> Result<Attempt> {
+        let (mut driver, mut tally) = self.start(devices)?;
+        let outcome = self.see_through(&mut driver, &mut tally, devices);
+        if outcome.is_err() {
+            self.traces = Some(tally.traces);
+        }
+        outcome
+    }
+
+    /// Starts the chains, from the last checkpoint if there is one.
+    fn start(&mut self, devices: &[Backend]) -> Result<(Driver<'a>, Tally<'a>)> {
+        let (target, options) = (self.target, self.options);
+        let mut course = match &self.recovery {
+            Some(checkpoint) => checkpoint.course.clone(),
+            None => {
+                let plan = (self.planner)(Hardware::of(&devices[0]));
+                let (plan, _) = plan.resolved(options, target)?;
+                RunState::new(plan, options, backend::precision(&devices[0]))
+            }
+        };
+        // All start, so that an ensemble too large for the device is refused before warm-up.
+        let mut ensemble = split::start(target, devices, course.plan.chains, course.streams())?;
+        if let Some(ladder) = &course.ladder {
+            ensemble.temper(ladder.betas.len())?;
+        }
+        match (
+            self.recovery
+                .as_ref()
+                .and_then(|checkpoint| checkpoint.state.as_ref()),
+            course.plan.clone_from,
+        ) {
+            (Some(state), _) => ensemble.restore(state)?,
+            (None, Some(groups)) => ensemble.rebuild(&Vec::from_iter(0..groups))?,
+            (None, None) => {}
+        }
+        let tally = self.recovered_tally(&course);
+        if course.steps.total() == 0 {
+            course.seconds.compile = options.started.elapsed().as_secs_f64();
+        }
+        Ok((
+            Driver::new(ensemble, course, target, options, self.observer),
+            tally,
+        ))
+    }
+
+    /// The snapshots up to the last checkpoint, if there is one.
+    fn recovered_tally(&mut self, course: &RunState) -> Tally<'a> {
+        let (target, budget) = (self.target, self.options.storage_budget);
+        match (&self.recovery, self.traces.take()) {
+            (Some(Checkpoint { moments, .. }), Some(stored)) if moments.snapshots() > 0 => {
+                let traces = Traces::resumed(stored, moments.snapshots(), target.layout(), budget);
+                Tally::resumed(target, course, moments.clone(), traces)
+            }
+            _ => Tally::new(target, course, budget),
+        }
+    }
+
+    /// Ends a run whose last segment was abandoned, with what it had before.
+    fn fall_back(&mut self, mut checkpoint: Checkpoint, devices: &[Backend]) -> Run {
+        self.update(&mut checkpoint.course);
+        let course = checkpoint.course.clone();
+        let halt = Halt {
+            course: &course,
+            devices,
+            stop: interruption(self.observer),
+            audit: Vec::new(),
+        };
+        halt.interim(&mut self.recovered_tally(&course), checkpoint)
+    }
+
+    fn see_through(
+        &mut self,
+        driver: &mut Driver,
+        tally: &mut Tally<'a>,
+        devices: &[Backend],
+    ) -> Result<Attempt> {
+        if self.recovery.is_none() {
+            self.checkpoint(driver, tally, devices)?;
+        }
+        let mut anchor = None;
+        let stop = loop {
+            let (clock, phase) = (Instant::now(), driver.course.phase);
+            let is_complete = tally.snapshots() == driver.course.plan.length.range().1;
+            if let Some(stop) = driver.must_stop().filter(|_| !is_complete) {
+                break stop;
+            }
+            let turn = match phase {
+                Phase::Sampling => sampling::sample_further(driver, tally, &mut anchor)?,
+                _ => driver.warm_up_further().map(|()| Turn::GoOn)?,
+            };
+            let seconds = &mut driver.course.seconds;
+            *match phase {
+                Phase::Sampling => &mut seconds.sampling,
+                _ => &mut seconds.warmup,
+            } += clock.elapsed().as_secs_f64();
+            let is_warm = phase != Phase::Sampling && driver.course.phase == Phase::Sampling;
+            if let Err(error) = tally.check() {
+                return self.checkpoint(driver, tally, devices).and(Err(error));
+            }
+            if (is_warm || matches!(turn, Turn::Audit))
+                && let Some(problem) = self.needs_double(driver)?
+            {
+                return Ok(Attempt::NeedsDouble(problem));
+            }
+            match turn {
+                Turn::End(stop) => break stop,
+                Turn::Mend(remedy) => {
+                    self.note(Some(remedy.apply(driver)?));
+                    let seconds = &mut driver.course.seconds;
+                    seconds.warmup += std::mem::take(&mut seconds.sampling);
+                    *tally = Tally::new(self.target, &driver.course, self.options.storage_budget);
+                    anchor = None;
+                    self.checkpoint(driver, tally, devices)?;
+                }
+                _ if self.observer.wants_checkpoint() => self.checkpoint(driver, tally, devices)?,
+                _ if driver.is_slow => self.recovery = Some(Checkpoint::of(driver, tally)?),
+                Turn::GoOn | Turn::Audit => {}
+            }
+        };
+        self.finish(driver, tally, devices, stop, anchor)
+    }
+
+    fn finish(
+        &mut self,
+        driver: &mut Driver,
+        tally: &mut Tally,
+        devices: &[Backend],
+        stop: Stop,
+        anchor: Option<Checkpoint>,
+    ) -> Result<Attempt> {
+        let audit = match driver.course.phase {
+            Phase::Sampling => driver.ensemble.audit(),
+            _ => Ok(Vec::new()),
+        };
+        let (audit, stop) = match audit {
+            Err(Error::Interrupted(_)) => (Vec::new(), interruption(self.observer)),
+            audit => (audit?, stop),
+        };
+        // With no time left to start again, the draws are kept along with their problem.
+        if let Some(problem) = self
+            .imprecision(&audit, driver)
+            .filter(|_| driver.must_stop().is_none())
+        {
+            return Ok(Attempt::NeedsDouble(problem));
+        }
+        driver.report(Phase::Summarising);
+        self.update(&mut driver.course);
+        let states = [driver.ensemble.save()?];
+        let course = &driver.course;
+        let halt = Halt {
+            course,
+            devices,
+            stop,
+            audit,
+        };
+        let mut run = match halt.conclude(self.target, tally, &states, self.observer) {
+            Ok(run) => run,
+            Err(error) => return self.checkpoint(driver, tally, devices).and(Err(error)),
+        };
+        let [state] = states;
+        let mut checkpoint =
+            match anchor.filter(|_| !matches!(stop, Stop::Interrupted | Stop::MaxTime)) {
+                Some(anchor) => anchor,
+                None => Checkpoint {
+                    course: course.clone(),
+                    state: Some(state),
+                    moments: tally.moments.clone(),
+                },
+            };
+        self.update(&mut checkpoint.course);
+        run.summary.seconds.total = checkpoint.course.seconds.total;
+        run.checkpoint = Some(checkpoint);
+        Ok(Attempt::Finished(Box::new(run)))
+    }
+
+    fn checkpoint(
+        &mut self,
+        driver: &mut Driver,
+        tally: &mut Tally,
+        devices: &[Backend],
+    ) -> Result<()> {
+        let clock = Instant::now();
+        self.update(&mut driver.course);
+        let checkpoint = Checkpoint::of(driver, tally)?;
+        let halt = Halt {
+            course: &driver.course,
+            devices,
+            stop: Stop::Checkpoint,
+            audit: Vec::new(),
+        };
+        let mut run = halt.interim(tally, checkpoint);
+        let kept = self
+            .writer
+            .map_or(Ok(()), |writer| writer.checkpoint(&mut run));
+        (tally.traces, self.recovery) = (run.traces, run.checkpoint);
+        driver.course.seconds.checkpoints += clock.elapsed().as_secs_f64();
+        kept
+    }
+
+    fn update(&self, course: &mut RunState) {
+        course.notes.clone_from(&self.notes);
+        course.seconds.total = self.earlier_seconds + self.options.started.elapsed().as_secs_f64();
+    }
+
+    fn needs_double(&self, driver: &mut Driver) -> Result<Option<Problem>> {
+        if !self.may_move_to_double(driver) {
+            return Ok(None);
+        }
+        let audit = driver.ensemble.audit()?;
+        Ok(self.imprecision(&audit, driver))
+    }
+
+    fn imprecision(&self, audit: &[Problem], driver: &Driver) -> Option<Problem> {
+        let mut problems = audit.iter().filter(|_| self.may_move_to_double(driver));
+        (problems.find(|problem| problem.kind == ProblemKind::Precision)).cloned()
+    }
+
+    fn may_move_to_double(&self, driver: &Driver) -> bool {
+        self.options.precision.is_none() && driver.course.precision == Precision::F32
+    }
+}

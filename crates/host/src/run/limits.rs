@@ -1,0 +1,99 @@
+//! Refuses a run that could never finish or fit, before any work is done.
+
+use super::memory::{self, Room};
+use super::plan::Plan;
+use crate::target::Target;
+use manychain_base::variable::scalar_count;
+use manychain_base::{Error, Result};
+
+const MAX_CHAINS: usize = 1 << 24;
+
+/// Of one chain, over all phases.
+const MAX_STEPS: f64 = 1e12;
+
+const MAX_CORE_YEARS: f64 = 100.0;
+
+/// Each quantity of each chain has three f64 moments: in the totals, in the batch being
+/// digested, and in the batch being made.
+const BYTES_PER_CHAIN_QUANTITY: f64 = 72.0;
+
+/// A scalar's name, its line of the summary, and the few draws that are always kept.
+const BYTES_PER_SCALAR: f64 = 2048.0;
+
+const MIB: f64 = (1u64 << 20) as f64;
+
+pub fn check_chains(chains: usize) -> Result<()> {
+    if (1..=MAX_CHAINS).contains(&chains) {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "--chains {chains}: the number of chains must be from 1 to {MAX_CHAINS}"
+    )))
+}
+
+/// `storage_budget` bounds the draws that are yet to be held.
+pub fn check_plan(plan: &Plan, target: &dyn Target, storage_budget: usize) -> Result<()> {
+    let steps = plan.temperature.cooling_steps() as f64
+        + plan.tuning_steps as f64
+        + plan.burn_in_steps as f64
+        + plan.length.range().1 as f64 * plan.every as f64;
+    if steps > MAX_STEPS {
+        return Err(Error::Input(format!(
+            "the run would take {steps:.1e} steps a chain, and the limit is {MAX_STEPS:e}"
+        )));
+    }
+    let years = plan.min_core_seconds(target) / (365.0 * 86_400.0);
+    if years > MAX_CORE_YEARS {
+        return Err(Error::Input(format!(
+            "the run would take about {years:.0} years of one CPU core, and the limit is \
+             {MAX_CORE_YEARS}. Ask for fewer chains or steps"
+        )));
+    }
+    check_memory(plan.chains, plan.length.range().0, storage_budget, target)
+}
+
+/// A ladder rarely needs more rungs than this.
+pub fn check_ladders(ladders: usize, target: &dyn Target) -> Result<()> {
+    const DEFAULT_RUNGS: usize = 32;
+    check_memory(ladders * DEFAULT_RUNGS, 0, 0, target).map_err(|error| {
+        Error::Input(format!(
+            "{ladders} ladders of some {DEFAULT_RUNGS} rungs are too many: {error}"
+        ))
+    })
+}
+
+fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Target) -> Result<()> {
+    let layout = target.layout();
+    let quantities = scalar_count(&layout.quantities) as f64;
+    let scalars = quantities + scalar_count(&layout.derived) as f64;
+    let values = (scalars + scalar_count(&layout.statistics) as f64) * draws as f64;
+    // Draws are held as f64, and the budget counts them as f32.
+    let needed = |chains: usize| {
+        scalars * BYTES_PER_SCALAR
+            + quantities * BYTES_PER_CHAIN_QUANTITY * chains as f64
+            + (8.0 * values * chains as f64).min(2.0 * budget as f64)
+    };
+    let Some(Room { bytes, bound }) = memory::room() else {
+        return Ok(());
+    };
+    let fits = |chains: usize| needed(chains) <= bytes as f64;
+    if fits(chains) {
+        return Ok(());
+    }
+    let advice = match (5..=chains.ilog2())
+        .map(|bits| 1 << bits)
+        .rfind(|&n| fits(n))
+    {
+        Some(fitting) => format!("Keep --chains below {fitting}"),
+        None => "Ask for fewer draws, or report fewer quantities".to_owned(),
+    };
+    let size = |bytes: f64| match bytes / MIB {
+        mebibytes @ ..1024.0 => format!("{mebibytes:.0} MiB"),
+        mebibytes => format!("{:.1} GiB", mebibytes / 1024.0),
+    };
+    Err(Error::Input(format!(
+        "{chains} chains of {scalars} quantities need {} of memory, and {bound} leaves {}. {advice}",
+        size(needed(chains)),
+        size(bytes as f64)
+    )))
+}

@@ -1,0 +1,104 @@
+//! Pools finished shards into one run.
+
+use super::outcome::Halt;
+use super::state::{Checkpoint, RunState};
+use super::tally::Tally;
+use super::{Options, Run};
+use crate::progress::Observer;
+use crate::stats::Moments;
+use crate::store::{Stop, StoredRun, Summary, Traces};
+use crate::target::{Backend, Target};
+use manychain_base::Result;
+use manychain_base::ensemble::{Problem, ProblemKind, State, add_rejections};
+
+/// Takes every shard of one run, in order, as [`crate::store::check_shards`] has found them.
+pub fn merge(
+    target: &dyn Target,
+    shards: Vec<StoredRun<Checkpoint>>,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Run> {
+    let (mut summaries, mut states, mut moments, mut traces) =
+        (Vec::new(), Vec::<State>::new(), Vec::new(), Vec::new());
+    let mut courses = Vec::new();
+    for shard in shards {
+        let Checkpoint {
+            course,
+            state,
+            moments: own,
+        } = shard.checkpoint;
+        // Ladders were placed apart, so only their cold ends have a rung in common.
+        states.extend(state.map(|state| state.descendants(&Vec::from_iter(0..course.plan.chains))));
+        courses.push(course);
+        moments.push(own);
+        traces.push((shard.traces, shard.summary.chains));
+        summaries.push(shard.summary);
+    }
+    let course = pooled(courses);
+    let traces = Traces::join(traces, target.layout(), options.storage_budget);
+    let mut tally = Tally::resumed(target, &course, Moments::join(&moments), traces);
+    let halt = Halt {
+        course: &course,
+        devices: &[Backend::Cpu(course.precision)],
+        stop: Stop::Length,
+        audit: kernel_problems(&summaries),
+    };
+    let mut run = halt.conclude(target, &mut tally, &states, observer)?;
+    let summary = &mut run.summary;
+    let mut devices: Vec<&str> = summaries
+        .iter()
+        .map(|shard| shard.device.as_str())
+        .collect();
+    devices.sort_unstable();
+    devices.dedup();
+    (summary.backend, summary.device) = (summaries[0].backend.clone(), devices.join(" + "));
+    (summary.log_z, summary.log_z_se) = pooled_log_z(&summaries).unzip();
+    Ok(run)
+}
+
+fn pooled(courses: Vec<RunState>) -> RunState {
+    let count = courses.len();
+    let weighted = |course: &RunState| course.accepted_steps * course.plan.chains as f64;
+    let accepted: f64 = courses.iter().map(weighted).sum();
+    let sum = |mut whole: RunState, part: RunState| {
+        whole.plan.chains += part.plan.chains;
+        whole.work += part.work;
+        whole.divergences += part.divergences;
+        add_rejections(&mut whole.rejections, &part.rejections);
+        whole.seconds.total = whole.seconds.total.max(part.seconds.total);
+        whole
+    };
+    let mut whole = courses.into_iter().reduce(sum).expect("there is a shard");
+    whole.accepted_steps = accepted / whole.plan.chains as f64;
+    (whole.shard, whole.ladder) = (None, None);
+    whole.notes = vec![format!("Merged from {count} shards.")];
+    whole
+}
+
+/// The first of each kind of problem that the pooled snapshots cannot show again.
+fn kernel_problems(shards: &[Summary]) -> Vec<Problem> {
+    use ProblemKind::{Collapse, Precision, ReplacedChains, Swaps, TrajectoryLimit};
+    let first = |kind| {
+        shards
+            .iter()
+            .flat_map(|shard| &shard.problems)
+            .find(|problem| problem.kind == kind)
+    };
+    [Precision, Collapse, ReplacedChains, Swaps, TrajectoryLimit]
+        .into_iter()
+        .filter_map(first)
+        .cloned()
+        .collect()
+}
+
+/// The mean of the shards' estimates, weighted by their ladders, and its error.
+fn pooled_log_z(shards: &[Summary]) -> Option<(f64, f64)> {
+    let chains: usize = shards.iter().map(|shard| shard.chains).sum();
+    let (mut mean, mut variance) = (0.0, 0.0);
+    for shard in shards {
+        let weight = shard.chains as f64 / chains as f64;
+        mean += weight * shard.log_z?;
+        variance += (weight * shard.log_z_se?).powi(2);
+    }
+    Some((mean, variance.sqrt()))
+}

@@ -1,0 +1,127 @@
+//! The host: takes any [`Target`] through cooling, tuning, tempering, burn-in and sampling on any
+//! device, and summarises the result. `docs/runs.md` describes the phases.
+
+mod backend;
+mod bridge;
+mod checkpoint_writer;
+mod derive;
+mod driver;
+mod host;
+mod ladder;
+mod limits;
+mod memory;
+mod merge;
+mod outcome;
+mod plan;
+mod remedy;
+mod sampling;
+mod shard;
+mod split;
+mod state;
+mod tally;
+
+pub use backend::{BackendChoice, Hardware};
+pub use checkpoint_writer::{CheckpointWriter, Provenance};
+pub use memory::Allocator;
+pub use merge::merge;
+pub use plan::{Cooling, Length, Plan, Schedule, Temperature, Tempering};
+pub use state::{Checkpoint, Extension, RunState};
+pub use store::Shard;
+
+use crate::progress::Observer;
+use crate::store::{self, Traces};
+use crate::target::Target;
+use host::Host;
+use manychain_base::Result;
+use manychain_base::variable::Precision;
+use std::time::{Duration, Instant};
+
+/// Gives the plan that suits a kind of hardware. A run asks again if it changes device.
+pub type Planner<'a> = &'a (dyn Fn(Hardware) -> Plan + Sync);
+
+/// The user's choices that hold for any target.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub seed: u64,
+    /// Overrides the plan's number of chains.
+    pub chains: Option<usize>,
+    pub backend: BackendChoice,
+    /// Names or indices of GPUs, with commas between them, or `all`. Naming one asks for it, as
+    /// [`BackendChoice::Gpu`] does.
+    pub device: Option<String>,
+    /// `None` is single precision, unless the target finds that it needs double.
+    pub precision: Option<Precision>,
+    /// Runs only this part of the chains.
+    pub shard: Option<Shard>,
+    /// When the job began, which may be before its inputs were read.
+    pub started: Instant,
+    pub max_time: Option<Duration>,
+    /// Bytes of draws to keep.
+    pub storage_budget: usize,
+}
+
+impl Options {
+    /// The defaults, for a job that begins now.
+    pub fn new(seed: u64) -> Options {
+        Options {
+            seed,
+            chains: None,
+            backend: BackendChoice::Auto,
+            device: None,
+            precision: None,
+            shard: None,
+            started: Instant::now(),
+            max_time: None,
+            storage_budget: store::DEFAULT_BUDGET,
+        }
+    }
+}
+
+/// A run in memory.
+pub type Run = store::Run<Checkpoint>;
+
+/// Samples a target, on the current rayon pool.
+pub fn run(
+    target: &dyn Target,
+    planner: Planner,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Run> {
+    run_with(target, planner, options, observer, None)
+}
+
+pub fn run_with(
+    target: &dyn Target,
+    planner: Planner,
+    options: &Options,
+    observer: &dyn Observer,
+    writer: Option<&CheckpointWriter>,
+) -> Result<Run> {
+    Host::new(target, planner, options, observer, writer).run(None)
+}
+
+/// Goes on from a checkpoint, with the draws that were stored with it. The checkpoint's plan,
+/// seed and shard hold, and `options` chooses the device and the time limit.
+pub fn resume(
+    target: &dyn Target,
+    (checkpoint, traces): (Checkpoint, Traces),
+    options: &Options,
+    observer: &dyn Observer,
+    writer: Option<&CheckpointWriter>,
+) -> Result<Run> {
+    let course = &checkpoint.course;
+    // The draws so far are in memory already.
+    limits::check_plan(&course.plan, target, 0)?;
+    let (plan, is_double) = (course.plan.clone(), course.precision == Precision::F64);
+    let options = Options {
+        seed: course.seed,
+        shard: course.shard,
+        chains: course
+            .shard
+            .map(|shard| shard.total_chains)
+            .or(options.chains),
+        precision: is_double.then_some(Precision::F64).or(options.precision),
+        ..options.clone()
+    };
+    Host::new(target, &|_| plan.clone(), &options, observer, writer).run(Some((checkpoint, traces)))
+}

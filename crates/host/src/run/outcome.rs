@@ -1,0 +1,215 @@
+//! Turns a run, finished or not, into what is stored.
+
+use super::driver::Driver;
+use super::plan::Length;
+use super::state::{Checkpoint, RunState};
+use super::tally::Tally;
+use super::{Run, backend};
+use crate::progress::Observer;
+use crate::stats::{Finding, Judgement, Rung};
+use crate::store::{self, Products, Quantity, RungSummary, Stop, Summary};
+use crate::target::{Backend, Ending, Target};
+use manychain_base::Result;
+use manychain_base::ensemble::{Problem, ProblemKind, State};
+use serde_json::{Map, json};
+
+impl Checkpoint {
+    pub(super) fn of(driver: &mut Driver, tally: &Tally) -> Result<Checkpoint> {
+        let has_begun = driver.course.steps.total() > 0;
+        Ok(Checkpoint {
+            state: has_begun.then(|| driver.ensemble.save()).transpose()?,
+            course: driver.course.clone(),
+            moments: tally.moments.clone(),
+        })
+    }
+}
+
+/// The reason for an [`Error::Interrupted`](manychain_base::Error::Interrupted).
+pub fn interruption(observer: &dyn Observer) -> Stop {
+    match observer.interrupted() {
+        true => Stop::Interrupted,
+        false => Stop::MaxTime,
+    }
+}
+
+/// Why and where a run stands still.
+pub struct Halt<'a> {
+    pub course: &'a RunState,
+    pub devices: &'a [Backend],
+    pub stop: Stop,
+    /// What the ensemble knows to be wrong.
+    pub audit: Vec<Problem>,
+}
+
+impl Halt<'_> {
+    /// A run that goes on. It borrows the traces, which the caller gives back.
+    pub fn interim(&self, tally: &mut Tally, checkpoint: Checkpoint) -> Run {
+        let figures = tally.glance(self.course);
+        Run {
+            summary: self.summary(tally, figures, &[]),
+            traces: tally.traces.take(),
+            products: Products {
+                arrays: self.course.history.arrays(),
+                ..Products::default()
+            },
+            checkpoint: Some(checkpoint),
+        }
+    }
+
+    /// `states` are the last states of the chains.
+    pub fn conclude(
+        mut self,
+        target: &dyn Target,
+        tally: &mut Tally,
+        states: &[State],
+        observer: &dyn Observer,
+    ) -> Result<Run> {
+        let course = self.course;
+        let rungs = match &course.ladder {
+            Some(ladder) if tally.snapshots() > 0 => ladder.rungs(target.log_z_at_zero()),
+            _ => vec![tally.moments.rung(1.0 / course.plan.temperature.held)],
+        };
+        let figures = tally.conclude(course);
+        tally.check()?;
+        if tally.is_cut_short() {
+            self.stop = interruption(observer);
+        }
+        let mut summary = self.summary(tally, figures, &rungs);
+        let mut products = target.products(&Ending {
+            summary: &summary,
+            states,
+            rungs: &rungs,
+            backend: &self.devices[0],
+            observer,
+        })?;
+        if let Some(problems) = products.problems.take() {
+            let judgement = self.completed(problems.into_iter().map(Finding::from), &[]);
+            (summary.verdict, summary.problems) = (judgement.verdict(), judgement.problems());
+        }
+        summary.stop = products.stop.unwrap_or(summary.stop);
+        summary.results = std::mem::take(&mut products.fields);
+        summary.findings = std::mem::take(&mut products.findings);
+        summary.files = (products.files.iter().map(|(name, _)| name.clone())).collect();
+        products.arrays.extend(course.history.arrays());
+        Ok(Run {
+            summary,
+            traces: tally.traces.take(),
+            products,
+            checkpoint: None,
+        })
+    }
+
+    fn summary(
+        &self,
+        tally: &Tally,
+        (quantities, judgement): (Vec<Quantity>, Judgement),
+        rungs: &[Rung],
+    ) -> Summary {
+        let course = self.course;
+        let plan = &course.plan;
+        let judgement = self.completed(judgement.findings, &quantities[..tally.judged()]);
+        let (backend, device) = backend::names(self.devices);
+        let log_z = rungs.first().and_then(|rung| rung.log_z);
+        Summary {
+            format_version: store::FORMAT_VERSION,
+            manychain_version: env!("CARGO_PKG_VERSION").to_owned(),
+            verdict: judgement.verdict(),
+            problems: judgement.problems(),
+            notes: course.notes.clone(),
+            stop: self.stop,
+            ages: plan.ages,
+            backend: backend.to_owned(),
+            device,
+            precision: course.precision,
+            seed: course.seed,
+            chains: plan.chains,
+            groups: plan.groups(),
+            shard: course.shard,
+            snapshots: tally.snapshots(),
+            steps: course.steps,
+            acceptance: Some(course.accepted_steps / course.steps.sampling as f64)
+                .filter(|mean| mean.is_finite()),
+            divergences: course.divergences,
+            e_bfmi: tally.energy_mixing(),
+            log_z: log_z.map(|(estimate, _)| estimate),
+            log_z_se: log_z.map(|(_, error)| error),
+            ladder: self.ladder(rungs),
+            seconds: course.seconds,
+            work: course.work,
+            stored: tally.traces.stored(),
+            settings: Map::from_iter([("plan".to_owned(), json!(plan))]),
+            invocation: None,
+            inputs: Vec::new(),
+            target: Map::new(),
+            findings: Vec::new(),
+            files: Vec::new(),
+            results: Map::new(),
+            quantities,
+        }
+    }
+
+    fn ladder(&self, rungs: &[Rung]) -> Option<Vec<RungSummary>> {
+        let ladder = self.course.ladder.as_ref()?;
+        let refusals = ladder.refusal_rates();
+        let rung = |(index, &beta): (usize, &f64)| {
+            let (log_z, log_z_se) = rungs.get(index).and_then(|rung| rung.log_z).unzip();
+            RungSummary {
+                beta,
+                swap_rate: refusals.get(index).map(|refusal| 1.0 - refusal),
+                log_z,
+                log_z_se,
+            }
+        };
+        Some(ladder.betas.iter().enumerate().map(rung).collect())
+    }
+
+    /// Adds what the host and the ensemble know to what was found in the snapshots.
+    fn completed(
+        &self,
+        found: impl IntoIterator<Item = Finding>,
+        judged: &[Quantity],
+    ) -> Judgement {
+        let ladder = self.course.ladder.as_ref();
+        let others =
+            (ladder.and_then(|ladder| ladder.problem()).into_iter()).chain(self.audit.clone());
+        let mut findings = Vec::from_iter(self.stop_problem(judged).map(Finding::from));
+        findings.extend(found.into_iter().chain(others.map(Finding::from)));
+        Judgement {
+            findings,
+            ..Judgement::default()
+        }
+    }
+
+    fn stop_problem(&self, quantities: &[Quantity]) -> Option<Problem> {
+        let RunState { steps, plan, .. } = self.course;
+        let snapshots = steps.sampling / plan.every;
+        let early = |cause: &str| Problem {
+            kind: ProblemKind::StoppedEarly,
+            message: format!(
+                "{cause} after {} steps, with {snapshots} snapshots a chain. `manychain resume` \
+                 goes on from there.",
+                steps.total()
+            ),
+        };
+        match (self.stop, plan.length) {
+            (Stop::Interrupted, _) => Some(early("A signal stopped the run")),
+            (Stop::MaxTime, _) => Some(early("The time limit stopped the run")),
+            (Stop::Checkpoint, _) => Some(early("The run has not ended. This is its checkpoint")),
+            (Stop::Budget, Length::Until { target_ess, .. }) => {
+                let all = quantities
+                    .iter()
+                    .filter_map(|quantity| Some((&quantity.name, quantity.ess?)));
+                let (name, ess) = all.min_by(|a, b| a.1.total_cmp(&b.1))?;
+                (ess < target_ess).then(|| Problem {
+                    kind: ProblemKind::TargetEss,
+                    message: format!(
+                        "After {snapshots} snapshots a chain the ESS of {name} is {ess:.0}, and \
+                         {target_ess} is beyond the budget of a run that stops by itself. \
+                         `manychain resume` with --draws goes on for as long as you say."
+                    ),
+                })
+            }
+            _ => None,
+        }
+    }
+}

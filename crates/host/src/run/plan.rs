@@ -1,0 +1,215 @@
+//! What a run is to do, in steps and temperatures.
+
+use super::{Options, limits};
+use crate::target::Target;
+use manychain_base::ensemble::BLOCK;
+use manychain_base::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// Errors come from the spread between independent groups, and fewer would make them noisy.
+const MIN_GROUPS: usize = 32;
+
+/// Cooling holds each of at most this many temperatures in turn.
+const MAX_STAIRS: u64 = 256;
+
+/// The phases of a run, in their order: cooling, tuning, cloning or placing a ladder, burn-in
+/// and sampling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The default number of chains.
+    pub chains: usize,
+    pub temperature: Temperature,
+    /// Steps in which the ensemble tunes itself, after any cooling. It may ask for more.
+    pub tuning_steps: u64,
+    /// If set, only this many chains cool and tune. Each is then cloned into a group.
+    pub clone_from: Option<usize>,
+    pub tempering: Tempering,
+    pub burn_in_steps: u64,
+    /// Steps from one snapshot to the next.
+    pub every: u64,
+    pub length: Length,
+    /// Whether each chain is glassy, so that the answer is the ensemble at the last step.
+    pub ages: bool,
+}
+
+/// Whether each chain becomes the cold end of a ladder, whose rungs swap states after so many
+/// steps. The host chooses the rungs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tempering {
+    Never,
+    /// If the chains turn out to be in separate modes.
+    IfNeeded(u64),
+    Always(u64),
+}
+
+/// How many snapshots each chain takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Length {
+    Fixed(usize),
+    /// Until the run has converged, with this ESS for every quantity that varies.
+    Until {
+        target_ess: f64,
+        min: usize,
+        max: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Temperature {
+    /// Where cooling ends, and the rest of the run stays.
+    pub held: f64,
+    pub cooling: Option<Cooling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cooling {
+    pub hot: f64,
+    pub steps: u64,
+    pub schedule: Schedule,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Schedule {
+    /// The temperature falls by equal differences
+    #[default]
+    Linear,
+    /// The temperature falls by equal ratios
+    Geometric,
+}
+
+impl Temperature {
+    pub fn constant(held: f64) -> Temperature {
+        let cooling = None;
+        Temperature { held, cooling }
+    }
+
+    pub fn cooling_steps(&self) -> u64 {
+        self.cooling.map_or(0, |cooling| cooling.steps)
+    }
+
+    /// The steps and temperature of each stair of the cooling, from hot to held.
+    pub(super) fn stairs(&self) -> Vec<(u64, f64)> {
+        let Some(cooling) = self.cooling else {
+            return Vec::new();
+        };
+        let count = cooling.steps.min(MAX_STAIRS);
+        let start = |stair: u64| stair * cooling.steps / count;
+        let temperature = |stair: u64| {
+            let done = stair as f64 / (count - 1).max(1) as f64;
+            match cooling.schedule {
+                Schedule::Linear => cooling.hot * (1.0 - done) + self.held * done,
+                // `libm` gives the same bits on every platform.
+                Schedule::Geometric => {
+                    libm::pow(cooling.hot, 1.0 - done) * libm::pow(self.held, done)
+                }
+            }
+        };
+        (0..count)
+            .map(|stair| (start(stair + 1) - start(stair), temperature(stair)))
+            .collect()
+    }
+}
+
+impl Length {
+    /// The fewest and the most snapshots.
+    pub fn range(self) -> (usize, usize) {
+        match self {
+            Length::Fixed(snapshots) => (snapshots, snapshots),
+            Length::Until { min, max, .. } => (min.min(max), max),
+        }
+    }
+}
+
+impl Plan {
+    /// Sampling alone: at temperature 1, with a snapshot after every step.
+    pub fn new(chains: usize, length: Length) -> Plan {
+        Plan {
+            chains,
+            temperature: Temperature::constant(1.0),
+            tuning_steps: 0,
+            clone_from: None,
+            tempering: Tempering::Never,
+            burn_in_steps: 0,
+            every: 1,
+            length,
+            ages: false,
+        }
+    }
+
+    /// The number of independent groups, which is also the number of chains that start.
+    pub fn groups(&self) -> usize {
+        self.clone_from.unwrap_or(self.chains)
+    }
+
+    /// The plan as it will run, and a note if the user's number of chains had to change.
+    pub(super) fn resolved(
+        mut self,
+        options: &Options,
+        target: &dyn Target,
+    ) -> Result<(Plan, Option<String>)> {
+        let chains = options.chains;
+        if let Tempering::Always(_) = self.tempering {
+            self.chains = self.groups();
+            self.clone_from = None;
+        }
+        let whole_blocks = |count: usize| count.max(MIN_GROUPS).next_multiple_of(BLOCK);
+        let asked = chains.unwrap_or(self.chains);
+        limits::check_chains(asked)?;
+        self.chains = whole_blocks(asked);
+        self.clone_from = (self.clone_from)
+            .map(|groups| whole_blocks(groups.min(asked)))
+            .filter(|&groups| groups < self.chains);
+        self.validate()?;
+        let note = (chains.is_some() && asked != self.chains).then(|| {
+            format!(
+                "Running {} chains, not {asked}: they come in blocks of {BLOCK}, and error bars \
+                 need at least {MIN_GROUPS}.",
+                self.chains
+            )
+        });
+        if let Some(shard) = options.shard {
+            self = shard.share_of(self)?;
+        }
+        limits::check_plan(&self, target, options.storage_budget)?;
+        Ok((self, note))
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let refuse = |cause: &str| Err(Error::Input(cause.to_owned()));
+        let usable = |temperature: f64| temperature > 0.0 && temperature.is_normal();
+        let Temperature { held, cooling } = self.temperature;
+        if !usable(held) || cooling.is_some_and(|cooling| !usable(cooling.hot)) {
+            return refuse("a temperature must be a positive, finite number");
+        }
+        if let Tempering::IfNeeded(0) | Tempering::Always(0) = self.tempering {
+            return refuse("the interval between swaps must be at least one step");
+        }
+        if self.every == 0 {
+            return refuse("the interval between snapshots must be at least one step");
+        }
+        if self.length.range().0 == 0 {
+            return refuse("the run must take at least one snapshot after its warm-up");
+        }
+        match self.length {
+            Length::Until { target_ess, .. } if !(target_ess > 0.0 && target_ess.is_finite()) => {
+                refuse("--target-ess must be a positive, finite number")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The steps of all chains together, in a run of so many snapshots.
+    pub(super) fn chain_steps(&self, snapshots: usize) -> f64 {
+        let before_cloning = self.temperature.cooling_steps() as f64 + self.tuning_steps as f64;
+        let after = self.burn_in_steps as f64 + snapshots as f64 * self.every as f64;
+        before_cloning * self.groups() as f64 + after * self.chains as f64
+    }
+
+    /// A rough time for the shortest run of this plan, on one CPU core.
+    pub(super) fn min_core_seconds(&self, target: &dyn Target) -> f64 {
+        self.chain_steps(self.length.range().0) * target.step_cost() * 1e-9
+    }
+}

@@ -1,0 +1,246 @@
+//! What a run does by itself when its snapshots show that going on would not be enough.
+//!
+//! Each remedy throws the snapshots so far away, and warms up further from where the chains are.
+
+use super::driver::Driver;
+use super::plan::{Length, Tempering};
+use super::state::RunState;
+use crate::progress::Phase;
+use crate::stats::{Judgement, Symptom};
+use manychain_base::Result;
+use manychain_base::ensemble::ProblemKind;
+
+const MAX_FRESH_STARTS: u32 = 3;
+/// A run that needs this many times its snapshots again is worth tuning afresh, once.
+const SLOW: f64 = 8.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remedy {
+    /// The chains are in separate modes of this quantity.
+    Temper {
+        quantity: String,
+        swap_every: u64,
+    },
+    ShortenSteps,
+    /// These two come with their reason.
+    Retune(&'static str),
+    BurnIn(&'static str),
+}
+
+/// What the run has tried so far, and what it is free to try.
+#[derive(Clone, Copy, Debug)]
+pub struct History {
+    fresh_starts: u32,
+    tempering: Tempering,
+    /// A run of a fixed length only tempers, or burns in for longer.
+    is_open_ended: bool,
+    /// Shards must all take the same steps.
+    is_shard: bool,
+}
+
+impl History {
+    pub fn of(course: &RunState) -> History {
+        let plan = &course.plan;
+        History {
+            fresh_starts: course.fresh_starts,
+            tempering: plan.tempering,
+            is_open_ended: matches!(plan.length, Length::Until { .. }) && !plan.ages,
+            is_shard: course.shard.is_some(),
+        }
+    }
+}
+
+/// The remedies that could help, best first. The run takes the first that its ensemble offers.
+pub fn choose(judgement: &Judgement, history: History) -> Vec<Remedy> {
+    let symptoms = || (judgement.findings.iter()).filter_map(|found| found.symptom.as_ref());
+    let shows = |symptom: Symptom| symptoms().any(|shown| *shown == symptom);
+    let (is_first, mut remedies) = (history.fresh_starts == 0, Vec::new());
+    for symptom in symptoms() {
+        if let Symptom::SeparateModes {
+            quantity,
+            few_apart,
+        } = symptom
+            && let Tempering::IfNeeded(swap_every) = history.tempering
+        {
+            // They may only be stuck, and tuning costs far less than tempering.
+            if *few_apart && is_first {
+                remedies.push(Remedy::Retune("A few chains stood apart"));
+            }
+            remedies.push(Remedy::Temper {
+                quantity: quantity.clone(),
+                swap_every,
+            });
+        }
+    }
+    if history.fresh_starts >= MAX_FRESH_STARTS || history.is_shard {
+        return remedies;
+    }
+    if shows(Symptom::LateChains) {
+        remedies.push(Remedy::BurnIn("A chain arrived late"));
+    }
+    if !history.is_open_ended || judgement.has(ProblemKind::NonFinite) {
+        return remedies;
+    }
+    let is_slow = is_first && judgement.shortfall > SLOW && judgement.has(ProblemKind::Rhat);
+    let drifting = "The ensemble was still drifting";
+    let others = [
+        (shows(Symptom::Divergences), Remedy::ShortenSteps),
+        (
+            shows(Symptom::FrozenChains),
+            Remedy::Retune("Some chains were stuck"),
+        ),
+        (is_slow, Remedy::Retune("The chains moved slowly")),
+        (shows(Symptom::Drift), Remedy::Retune(drifting)),
+        (shows(Symptom::Drift), Remedy::BurnIn(drifting)),
+    ];
+    remedies.extend(
+        others
+            .into_iter()
+            .filter_map(|(helps, remedy)| helps.then_some(remedy)),
+    );
+    remedies
+}
+
+impl Remedy {
+    /// Starts whatever tuning it needs. Returns false if the ensemble has none to offer.
+    pub fn begin(&self, driver: &mut Driver) -> bool {
+        match self {
+            Remedy::ShortenSteps => driver.ensemble.retune(true),
+            Remedy::Retune(_) => driver.ensemble.retune(false),
+            Remedy::Temper { .. } | Remedy::BurnIn(_) => true,
+        }
+    }
+
+    /// Sends the run back to warm-up, and returns what to tell the user.
+    pub fn apply(self, driver: &mut Driver) -> Result<String> {
+        let (course, ensemble) = (&mut driver.course, &mut driver.ensemble);
+        let discarded = std::mem::take(&mut course.steps.sampling);
+        course.steps.burn_in += discarded;
+        course.history.discard_sampling();
+        (course.accepted_steps, course.divergences, course.checked) = (0.0, 0, 0);
+        course.rejections.clear();
+        let mut state = ensemble.save()?;
+        if !state.sums.is_empty() {
+            state.sums.values_mut().for_each(|sums| sums.fill(0));
+            ensemble.restore(&state)?;
+        }
+        course.fresh_starts += 1;
+        let reason = match self {
+            Remedy::Temper {
+                quantity,
+                swap_every,
+            } => {
+                let plan = &mut course.plan;
+                plan.tempering = Tempering::Always(swap_every);
+                if let Some(groups) = plan
+                    .clone_from
+                    .take()
+                    .filter(|_| driver.options.chains.is_none())
+                {
+                    plan.chains = groups;
+                    ensemble.rebuild(&Vec::from_iter(0..groups))?;
+                }
+                course.fresh_starts = 0;
+                course.enter(Phase::Tuning, 0);
+                return Ok(format!(
+                    "The chains are in separate modes of {quantity}, so the run now tempers them."
+                ));
+            }
+            Remedy::BurnIn(reason) => {
+                course.enter(Phase::BurnIn, discarded);
+                return Ok(format!(
+                    "{reason}, so burn-in goes on and sampling starts afresh."
+                ));
+            }
+            Remedy::ShortenSteps => "Too many trajectories diverged",
+            Remedy::Retune(reason) => reason,
+        };
+        course.enter(Phase::Tuning, ensemble.tuning_left());
+        Ok(format!(
+            "{reason}, so the sampler is tuned again and sampling starts afresh."
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::Finding;
+
+    const FRESH: History = History {
+        fresh_starts: 0,
+        tempering: Tempering::IfNeeded(1),
+        is_open_ended: true,
+        is_shard: false,
+    };
+
+    fn remedies(symptom: &Symptom, shortfall: f64, history: History) -> Vec<Remedy> {
+        let found = Finding {
+            symptom: Some(symptom.clone()),
+            ..Finding::new(ProblemKind::Rhat, String::new())
+        };
+        let findings = vec![found];
+        choose(
+            &Judgement {
+                findings,
+                shortfall,
+            },
+            history,
+        )
+    }
+
+    fn after(fresh_starts: u32) -> History {
+        History {
+            fresh_starts,
+            ..FRESH
+        }
+    }
+
+    #[test]
+    fn a_few_chains_apart_are_retuned_once_and_then_tempered() {
+        let modes = |few_apart| Symptom::SeparateModes {
+            quantity: "x".into(),
+            few_apart,
+        };
+        let first = |few, history| remedies(&modes(few), 1.0, history).into_iter().next();
+        assert!(matches!(first(true, FRESH), Some(Remedy::Retune(_))));
+        for (few, history) in [(false, FRESH), (true, after(1)), (true, after(3))] {
+            assert!(matches!(first(few, history), Some(Remedy::Temper { .. })));
+        }
+        let tempered = History {
+            tempering: Tempering::Always(1),
+            ..FRESH
+        };
+        assert_eq!(first(false, tempered), None);
+    }
+
+    #[test]
+    fn only_very_slow_chains_are_retuned_and_only_once() {
+        let count = |shortfall, history| remedies(&Symptom::SlowMixing, shortfall, history).len();
+        assert_eq!(
+            [count(9.0, FRESH), count(7.0, FRESH), count(9.0, after(1))],
+            [1, 0, 0]
+        );
+    }
+
+    #[test]
+    fn the_history_limits_what_is_tried() {
+        let fixed = History {
+            is_open_ended: false,
+            ..FRESH
+        };
+        let shard = History {
+            is_shard: true,
+            ..fixed
+        };
+        for (symptom, counts) in [
+            (Symptom::LateChains, [1, 1, 0, 0]),
+            (Symptom::Divergences, [1, 0, 0, 0]),
+            (Symptom::FrozenChains, [1, 0, 0, 0]),
+            (Symptom::Drift, [2, 0, 0, 0]),
+        ] {
+            let count = |history| remedies(&symptom, 1.0, history).len();
+            assert_eq!([after(2), fixed, shard, after(3)].map(count), counts);
+        }
+    }
+}

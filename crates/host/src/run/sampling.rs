@@ -1,0 +1,210 @@
+//! The sampling phase: where its segments end, and when it stops.
+//!
+//! Every choice here is made at fixed snapshot numbers, from the plan and the draws alone.
+
+use super::driver::Driver;
+use super::plan::Length;
+use super::remedy::{self, History, Remedy};
+use super::state::Checkpoint;
+use super::tally::Tally;
+use crate::stats::Judgement;
+use crate::store::Stop;
+use manychain_base::Result;
+use manychain_base::ensemble::{Batch, Problem, ProblemKind, Record};
+
+/// The most that the traced snapshots of one batch may take, unless a single one is larger.
+const BATCH_BYTES: usize = 16 << 20;
+/// More snapshots in a batch than this save nothing, and those of a small model leave the cache.
+const BATCH_SNAPSHOTS: usize = 64;
+
+/// The traces make room for this many snapshots at first, and then for twice as many at a time.
+/// A very long run that is stopped early has then not thinned what little it has.
+const FIRST_ROOM: usize = 1024;
+
+/// An open-ended run may spend this many gradients for each chain.
+const MAX_GRADIENTS: u64 = 1 << 19;
+
+/// From this many snapshots on, a run gives up if it would need `OUT_OF_REACH` times its budget.
+const GIVING_UP_FROM: usize = 1024;
+const OUT_OF_REACH: f64 = 3.0;
+
+const FINEST_SPACING: usize = 16;
+
+/// Before this, the snapshots show nothing that a run could mend.
+const MIN_JUDGED: usize = 128;
+
+/// What the host is to do next.
+pub enum Turn {
+    GoOn,
+    /// Go on, if the ensemble's audit allows.
+    Audit,
+    Mend(Remedy),
+    End(Stop),
+}
+
+/// The first milestone after so many snapshots. There are four in each doubling. Segments end at
+/// each, whatever the run's length, so a run that is extended has the segments of a longer one.
+fn next_milestone(snapshots: usize) -> usize {
+    let spacing = (1 << snapshots.max(1).ilog2() >> 2).max(FINEST_SPACING);
+    (snapshots + 1).next_multiple_of(spacing)
+}
+
+fn is_milestone(snapshots: usize) -> bool {
+    snapshots > 0 && next_milestone(snapshots - 1) == snapshots
+}
+
+/// Samples up to the next milestone or checkpoint, or decides what follows a milestone.
+///
+/// Before a stretch that the run's end cuts short, it leaves in `anchor` the point from which
+/// an extension would go on.
+pub fn sample_further(
+    driver: &mut Driver,
+    tally: &mut Tally,
+    anchor: &mut Option<Checkpoint>,
+) -> Result<Turn> {
+    let (taken, end) = (tally.snapshots(), driver.course.plan.length.range().1);
+    if taken == end || (is_milestone(taken) && driver.course.checked < taken) {
+        let turn = decide(driver, tally)?;
+        let Turn::GoOn = turn else { return Ok(turn) };
+        driver.course.checked = taken;
+        // A program that fails in every draw should say so before the run has gone far.
+        if taken == FINEST_SPACING {
+            tally.derive();
+        }
+        return Ok(match taken.is_power_of_two() && taken >= MIN_JUDGED {
+            true => Turn::Audit,
+            false => Turn::GoOn,
+        });
+    }
+    // A short run has no milestone near its middle.
+    let middle = (end < 2 * FINEST_SPACING && taken < end / 2).then_some(end / 2);
+    let until = next_milestone(taken).min(middle.unwrap_or(end));
+    if until < next_milestone(taken) && anchor.is_none() && driver.course.shard.is_none() {
+        *anchor = Some(Checkpoint::of(driver, tally)?);
+    }
+    let room = (taken + 1).next_power_of_two().max(FIRST_ROOM);
+    let horizon = match driver.course.plan.length {
+        Length::Fixed(snapshots) => snapshots.min(room),
+        Length::Until { min, .. } => until.max(min.min(end)),
+    };
+    tally.traces.make_room(horizon);
+    stretch(driver, tally, until)?;
+    if tally.snapshots() == until {
+        tally.moments.mark();
+    }
+    Ok(Turn::GoOn)
+}
+
+fn decide(driver: &mut Driver, tally: &mut Tally) -> Result<Turn> {
+    let (length, taken) = (driver.course.plan.length, tally.snapshots());
+    let (remedies, usual) = match length {
+        Length::Fixed(end) => {
+            let judgement = (is_milestone(taken) && taken >= MIN_JUDGED)
+                .then(|| tally.judge_moments(&driver.course));
+            let usual = if taken == end {
+                Turn::End(Stop::Length)
+            } else {
+                Turn::GoOn
+            };
+            (remedies(&judgement.unwrap_or_default(), driver), usual)
+        }
+        Length::Until { min, max, .. } if taken < min.min(max) => return Ok(Turn::GoOn),
+        Length::Until {
+            target_ess, max, ..
+        } => {
+            let mut judgement = tally.judge_moments(&driver.course);
+            let shortfall = tally.shortfall(target_ess, &driver.course, &judgement);
+            judgement.shortfall = shortfall.unwrap_or(0.0);
+            let usual = match shortfall {
+                Some(shortfall) => within_budget(driver, (taken, max), shortfall),
+                None => Turn::End(Stop::Rule),
+            };
+            (remedies(&judgement, driver), usual)
+        }
+    };
+    // Rounding errors make false modes and trap chains, which no remedy cures.
+    let is_imprecise = |problem: &Problem| problem.kind == ProblemKind::Precision;
+    if !remedies.is_empty() && driver.ensemble.audit()?.iter().any(is_imprecise) {
+        return Ok(match length {
+            Length::Fixed(_) => usual,
+            Length::Until { .. } => Turn::End(Stop::Rule),
+        });
+    }
+    let remedy = remedies.into_iter().find(|remedy| remedy.begin(driver));
+    Ok(remedy.map_or(usual, Turn::Mend))
+}
+
+fn remedies(judgement: &Judgement, driver: &Driver) -> Vec<Remedy> {
+    remedy::choose(judgement, History::of(&driver.course))
+}
+
+/// Whether a run that has `taken` of its `max` snapshots, and is too short by this factor, goes on.
+fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f64) -> Turn {
+    let course = &driver.course;
+    let gradients = course.work.gradients - course.warm_up_work.gradients;
+    let rungs = course
+        .ladder
+        .as_ref()
+        .map_or(1, |ladder| ladder.betas.len());
+    let allowed = MAX_GRADIENTS as f64 * (course.plan.chains * rungs.isqrt()) as f64;
+    let spent = (taken as f64 / max as f64).max(gradients as f64 / allowed);
+    let is_hopeless = taken >= GIVING_UP_FROM && spent * shortfall > OUT_OF_REACH;
+    driver.expected_snapshots =
+        (taken as f64 * shortfall.clamp(1.25, 1.25f64.max(1.0 / spent))) as usize;
+    match spent >= 1.0 || is_hopeless {
+        true => Turn::End(Stop::Budget),
+        false => Turn::GoOn,
+    }
+}
+
+/// Samples until each chain has `until` snapshots, or the host has something else to do. Each
+/// batch is digested while the next is made, if the pool has a thread to spare.
+fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
+    let (every, traced) = (driver.course.plan.every, tally.traces.chains());
+    let max_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).clamp(1, BATCH_SNAPSHOTS);
+    let mut taken = tally.snapshots();
+    let mut pending = Batch::default();
+    loop {
+        let shape = SegmentShape {
+            every,
+            lead: driver.course.steps.sampling % every,
+            max_steps: driver.segment_steps(),
+            max_snapshots: (until - taken).min(max_in_a_batch),
+        };
+        let (steps, interval) = shape.steps_and_interval();
+        let record = interval.map(|every| Record { every, traced });
+        let (batch, ()) = rayon::join(|| driver.advance(steps, record), || tally.add(&pending));
+        pending = batch?;
+        taken += pending.snapshots;
+        let is_called = driver.must_stop().is_some() || driver.observer.wants_checkpoint();
+        if taken == until || is_called || driver.is_slow {
+            tally.add(&pending);
+            return Ok(());
+        }
+    }
+}
+
+/// What bounds the next segment.
+struct SegmentShape {
+    every: u64,
+    /// Steps taken since the last snapshot.
+    lead: u64,
+    max_steps: u64,
+    max_snapshots: usize,
+}
+
+impl SegmentShape {
+    /// The segment's steps, and those between its snapshots if it takes any. An interval that is
+    /// longer than a segment is covered by several, of which the last takes the snapshot.
+    fn steps_and_interval(&self) -> (u64, Option<u64>) {
+        let to_next = self.every - self.lead;
+        if to_next > self.max_steps {
+            (self.max_steps, None)
+        } else if self.lead > 0 {
+            (to_next, Some(to_next))
+        } else {
+            let snapshots = (self.max_steps / self.every).min(self.max_snapshots as u64);
+            (snapshots * self.every, Some(self.every))
+        }
+    }
+}

@@ -1,0 +1,366 @@
+//! One ensemble in several parts: on several GPUs, or on one whose buffers cannot hold it whole.
+//!
+//! Each part has a range of the chains, at every rung if they form ladders, and those chains'
+//! own random streams. So a discrete target that is not tempered gives the same chains however
+//! it is split.
+
+use crate::target::{Backend, Target};
+use manychain_base::ensemble::{
+    BLOCK, Batch, Ensemble, Problem, Record, Segment, State, add_rejections, join_chains,
+    pick_chains,
+};
+use manychain_base::rng::Streams;
+use manychain_base::{Error, Result};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+/// How many parts one device may hold.
+const MAX_PIECES: usize = 64;
+/// No more chains than this in a rung stay on the first device, where they are tuned together.
+const FEW_CHAINS: usize = 256;
+const TIMING: Duration = Duration::from_millis(40);
+
+pub fn start<'a>(
+    target: &'a dyn Target,
+    devices: &[Backend],
+    chains: usize,
+    streams: Streams,
+) -> Result<Box<dyn Ensemble + 'a>> {
+    if let [cpu @ Backend::Cpu(_)] = devices {
+        return target.start(cpu, chains, streams);
+    }
+    let speeds = match devices {
+        [_] => vec![1.0],
+        _ => (devices
+            .iter()
+            .map(|device| speed(target, device, chains / devices.len())))
+        .collect::<Result<_>>()?,
+    };
+    let mut split = Split {
+        target,
+        devices: devices.iter().cloned().zip(speeds).collect(),
+        streams,
+        rungs: 1,
+        next_rungs: 1,
+        parts: Vec::new(),
+    };
+    split.lay_out(chains, |_, _| Ok(()))?;
+    Ok(Box::new(split))
+}
+
+/// Chain steps a second.
+fn speed(target: &dyn Target, device: &Backend, chains: usize) -> Result<f64> {
+    let mut chains = chains.clamp(BLOCK, 1 << 15).next_power_of_two();
+    let mut ensemble = loop {
+        match target.start(device, chains, Streams::new(0)) {
+            Err(Error::Input(_)) if chains > BLOCK => chains /= 2,
+            started => break started?,
+        }
+    };
+    let betas = &vec![1.0; chains];
+    let mut steps = 1;
+    // A driver may compile the shader during the first step.
+    ensemble.advance(&Segment {
+        steps,
+        betas,
+        record: None,
+    })?;
+    loop {
+        let clock = Instant::now();
+        ensemble.advance(&Segment {
+            steps,
+            betas,
+            record: None,
+        })?;
+        if clock.elapsed() >= TIMING {
+            return Ok(steps as f64 * chains as f64 / clock.elapsed().as_secs_f64());
+        }
+        steps *= 2;
+    }
+}
+
+struct Split<'a> {
+    target: &'a dyn Target,
+    /// Each with its speed.
+    devices: Vec<(Backend, f64)>,
+    streams: Streams,
+    rungs: usize,
+    /// The rungs that the next rebuilding or restoring brings.
+    next_rungs: usize,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    ensemble: Box<dyn Ensemble>,
+    device: usize,
+    /// Its chains within each rung.
+    range: Range<usize>,
+}
+
+impl Split<'_> {
+    fn width(&self) -> usize {
+        self.parts.last().map_or(0, |part| part.range.end)
+    }
+
+    /// Starts new parts, in as few pieces as fit. `fill` gets each with its chains' indices.
+    fn lay_out(
+        &mut self,
+        chains: usize,
+        fill: impl Fn(&mut dyn Ensemble, &[usize]) -> Result<()>,
+    ) -> Result<()> {
+        self.rungs = self.next_rungs;
+        let width = chains / self.rungs;
+        let mut refusal = None;
+        for pieces in (0..=MAX_PIECES.ilog2()).map(|power| 1 << power) {
+            self.parts.clear();
+            let start = |(device, range): (usize, Range<usize>)| {
+                let streams = Streams {
+                    first_chain: self.streams.first_chain + (range.start * self.rungs) as u32,
+                    ..self.streams
+                };
+                let members = members(&range, width, self.rungs);
+                let mut ensemble =
+                    self.target
+                        .start(&self.devices[device].0, members.len(), streams)?;
+                if self.rungs > 1 {
+                    ensemble.temper(self.rungs)?;
+                }
+                fill(ensemble.as_mut(), &members)?;
+                Ok(Part {
+                    ensemble,
+                    device,
+                    range,
+                })
+            };
+            match self.ranges(width, pieces).into_iter().map(start).collect() {
+                Ok(parts) => {
+                    self.parts = parts;
+                    return Ok(());
+                }
+                Err(Error::Input(cause)) => refusal = refusal.or(Some(cause)),
+                Err(error) => return Err(error),
+            }
+            if pieces * BLOCK >= width {
+                break;
+            }
+        }
+        Err(Error::Input(refusal.unwrap_or_default()))
+    }
+
+    /// Whole blocks for each device in proportion to its speed, cut into equal pieces.
+    fn ranges(&self, width: usize, pieces: usize) -> Vec<(usize, Range<usize>)> {
+        let devices = &self.devices[..if width <= FEW_CHAINS {
+            1
+        } else {
+            self.devices.len()
+        }];
+        let total: f64 = devices.iter().map(|(_, speed)| speed).sum();
+        let (mut passed, mut start, mut ranges) = (0.0, 0, Vec::new());
+        for (device, (_, speed)) in devices.iter().enumerate() {
+            for _ in 0..pieces {
+                passed += speed / pieces as f64;
+                let end = (passed / total * (width / BLOCK) as f64).round() as usize * BLOCK;
+                if end > start {
+                    ranges.push((device, start..end));
+                }
+                start = end;
+            }
+        }
+        ranges
+    }
+
+    /// Does some work on every part, with a thread for each device.
+    fn each<R: Send>(&mut self, work: impl Fn(&mut Part) -> Result<R> + Sync) -> Result<Vec<R>> {
+        if self.devices.len() == 1 {
+            return self.parts.iter_mut().map(work).collect();
+        }
+        std::thread::scope(|scope| {
+            let on_one_device = self.parts.chunk_by_mut(|a, b| a.device == b.device);
+            let spawn =
+                |parts: _| scope.spawn(|| Vec::from_iter(<[Part]>::iter_mut(parts).map(&work)));
+            let threads: Vec<_> = on_one_device.map(spawn).collect();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined
+                .flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+
+    /// Joins one `[component][chain]` table of each part. Rungs act as further components.
+    fn join<P, T: Copy>(&self, results: &[P], table: impl Fn(&P) -> &Vec<T>) -> Vec<T> {
+        let tables = results.iter().zip(&self.parts);
+        join_chains(&Vec::from_iter(
+            tables.map(|(result, part)| (&table(result)[..], part.range.len())),
+        ))
+    }
+
+    /// For each part, its chains' ancestors in its own terms, if they are all its own.
+    fn local_ancestors(&self, ancestors: &[usize]) -> Option<Vec<Vec<usize>>> {
+        let width = self.width();
+        let of_part = |Part { range, .. }: &Part| {
+            let local = |chain: usize| {
+                let (rung, place) = (ancestors[chain] / width, ancestors[chain] % width);
+                range
+                    .contains(&place)
+                    .then(|| rung * range.len() + place - range.start)
+            };
+            members(range, width, self.rungs)
+                .into_iter()
+                .map(local)
+                .collect()
+        };
+        let keeps_shape = ancestors.len() == self.chains() && self.next_rungs == self.rungs;
+        keeps_shape.then(|| self.parts.iter().map(of_part).collect())?
+    }
+}
+
+/// The chains of a range, at every rung.
+fn members(range: &Range<usize>, width: usize, rungs: usize) -> Vec<usize> {
+    (0..rungs)
+        .flat_map(|rung| rung * width + range.start..rung * width + range.end)
+        .collect()
+}
+
+impl Ensemble for Split<'_> {
+    fn chains(&self) -> usize {
+        self.width() * self.rungs
+    }
+
+    fn advance(&mut self, segment: &Segment) -> Result<Batch> {
+        if let [only] = &mut self.parts[..] {
+            return only.ensemble.advance(segment);
+        }
+        let (width, rungs, was_tuning) = (self.width(), self.rungs, self.tuning_left() > 0);
+        let traced = |range: &Range<usize>| {
+            segment.record.map_or(0, |record| {
+                record.traced.clamp(range.start, range.end) - range.start
+            })
+        };
+        let batches = self.each(|part| {
+            part.ensemble.advance(&Segment {
+                steps: segment.steps,
+                betas: &pick_chains(
+                    segment.betas,
+                    segment.betas.len(),
+                    &members(&part.range, width, rungs),
+                ),
+                record: segment.record.map(|record| Record {
+                    traced: traced(&part.range),
+                    ..record
+                }),
+            })
+        })?;
+        let join_traced = |table: fn(&Batch) -> &Vec<f64>| {
+            let tables = batches.iter().zip(&self.parts);
+            join_chains(&Vec::from_iter(
+                tables.map(|(batch, part)| (&table(batch)[..], traced(&part.range))),
+            ))
+        };
+        let mut whole = Batch {
+            snapshots: batches[0].snapshots,
+            means: self.join(&batches, |batch| &batch.means),
+            squares: self.join(&batches, |batch| &batch.squares),
+            last: self.join(&batches, |batch| &batch.last),
+            draws: join_traced(|batch| &batch.draws),
+            statistics: join_traced(|batch| &batch.statistics),
+            acceptance: self.join(&batches, |batch| &batch.acceptance),
+            divergences: batches.iter().map(|batch| batch.divergences).sum(),
+            ..Batch::default()
+        };
+        for batch in &batches {
+            whole.work += batch.work;
+            add_rejections(&mut whole.rejections, &batch.rejections);
+        }
+        // The parts tuned themselves apart, and all go on with the tuning of the first.
+        if was_tuning && self.tuning_left() == 0 {
+            let state = self.save()?;
+            self.restore(&state)?;
+        }
+        Ok(whole)
+    }
+
+    fn energies(&mut self) -> Result<Vec<f64>> {
+        let energies = self.each(|part| part.ensemble.energies())?;
+        Ok(self.join(&energies, |energies| energies))
+    }
+
+    fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
+        if let Some(local) = self.local_ancestors(ancestors) {
+            let mut parts = self.parts.iter_mut().zip(local);
+            return parts.try_for_each(|(part, ancestors)| part.ensemble.rebuild(&ancestors));
+        }
+        let state = self.save()?;
+        self.restore(&state.descendants(ancestors))
+    }
+
+    fn temper(&mut self, rungs: usize) -> Result<()> {
+        self.next_rungs = rungs;
+        self.each(|part| part.ensemble.temper(rungs)).map(drop)
+    }
+
+    fn tuning_left(&self) -> u64 {
+        self.parts
+            .iter()
+            .map(|part| part.ensemble.tuning_left())
+            .max()
+            .unwrap_or(0)
+    }
+
+    fn retune(&mut self, diverging: bool) -> bool {
+        (self.parts.iter_mut()).fold(false, |any, part| part.ensemble.retune(diverging) | any)
+    }
+
+    fn save(&mut self) -> Result<State> {
+        let mut states = self.each(|part| part.ensemble.save())?;
+        let (integers, reals) = (
+            self.join(&states, |state| &state.integers),
+            self.join(&states, |state| &state.reals),
+        );
+        let mut whole = State {
+            chains: self.chains(),
+            integers,
+            reals,
+            ..states.remove(0)
+        };
+        for (name, sums) in &mut whole.sums {
+            for more in states.iter().filter_map(|state| state.sums.get(name)) {
+                match name.ends_with("_list") {
+                    true => sums.extend(more),
+                    false => (sums.iter_mut().zip(more))
+                        .for_each(|(sum, more)| *sum = sum.wrapping_add(*more)),
+                }
+            }
+        }
+        Ok(whole)
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        let fill = |ensemble: &mut dyn Ensemble, members: &[usize]| {
+            let mut share = state.descendants(members);
+            if members[0] > 0 {
+                share.sums.values_mut().for_each(|sums| sums.fill(0));
+            }
+            ensemble.restore(&share)
+        };
+        // Parts that can stay spare the compiling of their shaders.
+        let (width, rungs) = (state.chains / self.next_rungs, self.next_rungs);
+        let keeps_shape = (width, rungs) == (self.width(), self.rungs);
+        if keeps_shape || (self.parts.len() == 1 && self.ranges(width, 1).len() == 1) {
+            self.rungs = rungs;
+            if !keeps_shape {
+                self.parts[0].range = 0..width;
+            }
+            match self
+                .each(|part| fill(part.ensemble.as_mut(), &members(&part.range, width, rungs)))
+            {
+                Err(Error::Input(_)) => {}
+                restored => return restored.map(drop),
+            }
+        }
+        self.lay_out(state.chains, fill)
+    }
+
+    fn audit(&mut self) -> Result<Vec<Problem>> {
+        self.parts[0].ensemble.audit()
+    }
+}

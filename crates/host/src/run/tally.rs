@@ -1,0 +1,411 @@
+//! Gathers a run's batches, and turns them into estimates and a judgement.
+
+use super::derive::{Failures, derive};
+use super::plan::Tempering;
+use super::state::RunState;
+use crate::stats::{
+    self, ChainClasses, Circumstances, Estimate, Evidence, Finding, Judgement, Ladder, Moments,
+    Profile, Profiler, Scalar, Scratch, TraceShape, list_names,
+};
+use crate::store::{Quantity, Traces};
+use crate::target::Target;
+use manychain_base::ensemble::{Batch, ProblemKind};
+use manychain_base::rng::Streams;
+use manychain_base::variable::{Kind, Precision, scalar_count};
+use manychain_base::{Error, Result};
+use rayon::prelude::*;
+
+/// How many quantities are looked at first, because they are the likeliest to fail.
+const SUSPECTS: usize = 8;
+/// The summary has so many elements of each bulk variable.
+const LISTED_ELEMENTS: usize = 1000;
+/// Above this mean acceptance, a higher target would hardly shorten the steps.
+const MAX_RAISABLE_ACCEPTANCE: f64 = 0.98;
+
+type Figures = (Vec<Estimate>, Vec<Profile>);
+
+pub struct Tally<'a> {
+    target: &'a dyn Target,
+    streams: Streams,
+    /// The measured quantities, then the derived ones that are stored with them.
+    scalars: Vec<Scalar>,
+    pub moments: Moments,
+    pub traces: Traces,
+    failures: Failures,
+    /// What ended the computing of derived values, if anything has.
+    halt: Option<Error>,
+    /// These two are kept until a snapshot is added.
+    classes: Option<ChainClasses>,
+    described: Option<Figures>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(target: &'a dyn Target, course: &RunState, storage_budget: usize) -> Tally<'a> {
+        let (layout, plan) = (target.layout(), &course.plan);
+        let moments = Moments::new(scalar_count(&layout.quantities), plan.chains, plan.groups());
+        let traces = Traces::planned(layout, course.precision, plan.chains, storage_budget);
+        Tally::resumed(target, course, moments, traces)
+    }
+
+    pub fn resumed(
+        target: &'a dyn Target,
+        course: &RunState,
+        moments: Moments,
+        traces: Traces,
+    ) -> Tally<'a> {
+        let mut scalars = Vec::from_iter(Scalar::list(&traces.layout.quantities));
+        for (quantity, scalar) in scalars.iter_mut().enumerate() {
+            if target.is_pinned(quantity) {
+                scalar.kind = Kind::Real;
+            }
+        }
+        scalars.extend(Scalar::list(&traces.layout.derived));
+        Tally {
+            target,
+            streams: course.streams(),
+            scalars,
+            moments,
+            traces,
+            failures: Failures::default(),
+            halt: None,
+            classes: None,
+            described: None,
+        }
+    }
+
+    pub fn snapshots(&self) -> usize {
+        self.moments.snapshots()
+    }
+
+    /// A bound on the traced part of one snapshot that does not depend on the run's length.
+    pub fn snapshot_bytes(&self) -> usize {
+        let traces = &self.traces;
+        let traced = self.moments.chains().min(traces.capacity() / 128).max(1);
+        let scalars = traces.quantities.len() + traces.latent.len() + traces.statistics.len();
+        8 * traced * scalars.max(1)
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        self.moments.add(batch);
+        self.traces.add(batch);
+        (self.classes, self.described) = (None, None);
+    }
+
+    /// Computes the derived values of the stored draws, as far as it can.
+    pub fn derive(&mut self) {
+        let traces = &mut self.traces;
+        match &self.halt {
+            None => self.halt = derive(traces, self.target, self.streams, &mut self.failures).err(),
+            Some(_) => traces.pad_derived(),
+        }
+    }
+
+    /// Fails if the target's program has ended the run.
+    pub fn check(&self) -> Result<()> {
+        match &self.halt {
+            None | Some(Error::Interrupted(_)) => Ok(()),
+            Some(error) => Err(Error::Fatal(error.to_string())),
+        }
+    }
+
+    /// Whether an interruption left some draws without their derived values.
+    pub fn is_cut_short(&self) -> bool {
+        matches!(self.halt, Some(Error::Interrupted(_)))
+    }
+
+    /// The stop rule: the factor by which the run is too short, or `None` if more snapshots would
+    /// not help. `glance` is the judgement of [`Tally::judge_moments`]. Cheap checks come first.
+    pub fn shortfall(
+        &mut self,
+        target_ess: f64,
+        course: &RunState,
+        glance: &Judgement,
+    ) -> Option<f64> {
+        let estimates = self.measured();
+        if estimates.iter().any(|estimate| !estimate.is_finite()) {
+            return None;
+        }
+        let lacking = |judgement: &Judgement, estimates: &[Estimate]| {
+            let varying = estimates.iter().filter(|estimate| estimate.varies());
+            let least = varying
+                .map(|estimate| estimate.ess)
+                .fold(f64::INFINITY, f64::min);
+            let factor = judgement.shortfall.max(target_ess / least);
+            (!judgement.is_settled() || least < target_ess).then_some(factor.max(1.0))
+        };
+        if let Some(factor) = lacking(glance, &estimates) {
+            return Some(factor);
+        }
+        if self.scalars.len() > 2 * SUSPECTS && !self.is_store_sparse() {
+            let profiler = self.profiler();
+            let suspects = stats::highest_rhats(&estimates, SUSPECTS).into_par_iter();
+            let profile = |scratch: &mut Scratch, index: usize| {
+                profiler.profile(&self.traces.quantities[index], scratch)
+            };
+            let factors = suspects
+                .map_init(Scratch::default, profile)
+                .map(|profile| profile.shortfall());
+            let factor = factors.reduce(|| 0.0, f64::max);
+            if factor > 1.0 {
+                return Some(factor);
+            }
+        }
+        let (estimates, profiles) = self.describe().clone();
+        let estimates = &estimates[..self.judged()];
+        lacking(&self.judge(course, estimates, &profiles), estimates)
+    }
+
+    /// The final figures of every quantity.
+    pub fn conclude(&mut self, course: &RunState) -> (Vec<Quantity>, Judgement) {
+        let (estimates, profiles) = self.describe().clone();
+        let mut judgement = self.judge(course, &estimates[..self.judged()], &profiles);
+        let mut quantities = self.quantities(&estimates, profiles);
+        quantities.extend(self.describe_bulk());
+        judgement.findings.extend(self.derived_problem());
+        (quantities, judgement)
+    }
+
+    /// The figures that need no sorting of the traces.
+    pub fn glance(&mut self, course: &RunState) -> (Vec<Quantity>, Judgement) {
+        self.derive();
+        let mut estimates = self.measured();
+        estimates.resize(self.scalars.len(), Estimate::UNKNOWN);
+        let profiles = vec![Profile::default(); estimates.len()];
+        (
+            self.quantities(&estimates, profiles),
+            self.judge_moments(course),
+        )
+    }
+
+    pub fn judge_moments(&mut self, course: &RunState) -> Judgement {
+        self.judge(course, &self.measured(), &[])
+    }
+
+    fn quantities(&self, estimates: &[Estimate], profiles: Vec<Profile>) -> Vec<Quantity> {
+        let all = self.scalars.iter().zip(estimates).zip(profiles).enumerate();
+        all.map(|(index, ((scalar, estimate), profile))| {
+            let is_derived = index >= self.moments.quantities();
+            let quantity =
+                Quantity::new(scalar.name.clone(), is_derived, estimate, profile.rounded());
+            Quantity {
+                // A parameter that never moved is frozen, and the verdict says so.
+                constant: quantity.constant && scalar.kind != Kind::Parameter,
+                ..quantity
+            }
+        })
+        .collect()
+    }
+
+    fn measured(&self) -> Vec<Estimate> {
+        let estimates = self.moments.estimates().into_iter().zip(&self.scalars);
+        estimates
+            .map(|(estimate, scalar)| self.without_rounding(estimate, scalar.kind))
+            .collect()
+    }
+
+    /// What a continuous target computes to be 1, such as the diagonal of a correlation matrix or
+    /// the sum of a simplex, varies by rounding alone.
+    fn without_rounding(&self, estimate: Estimate, kind: Kind) -> Estimate {
+        let variables = &self.traces.layout.quantities;
+        let is_continuous = variables.iter().any(|one| one.kind == Kind::Parameter);
+        let epsilon = match self.traces.precision {
+            Precision::F32 => f64::from(f32::EPSILON),
+            Precision::F64 => f64::EPSILON,
+        };
+        let is_rounding = estimate.sd <= 2.0 * epsilon * estimate.mean.abs()
+            && (estimate.mean.abs() - 1.0).abs() < 4.0 * epsilon;
+        match is_continuous && kind == Kind::Real && is_rounding {
+            true => Estimate::constant(estimate.mean.signum()),
+            false => estimate,
+        }
+    }
+
+    fn describe(&mut self) -> &Figures {
+        if self.described.is_none() {
+            self.derive();
+            let (estimates, profiler) = (self.measured(), self.profiler());
+            let profiles = (self.traces.quantities.par_iter().zip(&estimates))
+                .map_init(Scratch::default, |scratch, (trace, estimate)| {
+                    profile(&profiler, estimate, trace, scratch)
+                })
+                .collect();
+            let mut figures = (estimates, profiles);
+            let scalars = self.scalars[self.moments.quantities()..].iter();
+            let derived = Vec::from_iter(scalars.zip(&self.traces.derived));
+            figures.extend(self.describe_derived(&self.traces, &derived));
+            self.described = Some(figures);
+        }
+        self.described.get_or_insert_default()
+    }
+
+    /// From those draws of `traces` that have their derived values.
+    fn describe_derived(
+        &self,
+        traces: &Traces,
+        tables: &[(&Scalar, &Vec<f64>)],
+    ) -> Vec<(Estimate, Profile)> {
+        let shape = self.shape(traces.derived_draws / traces.chains(), traces.chains());
+        let profiler = Profiler::new(shape);
+        let describe = |scratch: &mut Scratch, &(scalar, table): &(&Scalar, &Vec<f64>)| {
+            let trace = &table[..shape.draws * shape.chains];
+            let estimate = Estimate::of_trace(trace, shape.chains, shape.groups);
+            let estimate = profiler.steady(estimate, trace, scratch);
+            let tau = estimate.tau * traces.thin() as f64;
+            let estimate = self.without_rounding(Estimate { tau, ..estimate }, scalar.kind);
+            (estimate, profile(&profiler, &estimate, trace, scratch))
+        };
+        (tables.par_iter().map_init(Scratch::default, describe)).collect()
+    }
+
+    /// Computes the bulk variables for as many draws as fit, and describes their first elements.
+    fn describe_bulk(&mut self) -> Vec<Quantity> {
+        let Some(mut bulk) = self.traces.draws_for_bulk() else {
+            return Vec::new();
+        };
+        // These are the same draws again, so their failures count only if none were tried before.
+        let mut failures = Failures::default();
+        let outcome = derive(&mut bulk, self.target, self.streams, &mut failures);
+        self.halt = self.halt.take().or(outcome.err());
+        if self.failures.attempts == 0 {
+            self.failures = failures;
+        }
+        let (mut tables, mut listed) = (&bulk.derived[..], Vec::new());
+        for variable in &bulk.layout.derived {
+            let scalars = Scalar::list(std::slice::from_ref(variable));
+            listed.extend(scalars.zip(tables).take(LISTED_ELEMENTS));
+            tables = &tables[variable.size()..];
+        }
+        let listed_tables = Vec::from_iter(listed.iter().map(|(scalar, table)| (scalar, *table)));
+        let figures = self.describe_derived(&bulk, &listed_tables);
+        let quantities = (listed.into_iter().zip(figures))
+            .map(|((scalar, _), (estimate, profile))| {
+                Quantity::new(scalar.name, true, &estimate, profile.rounded())
+            })
+            .collect();
+        self.traces.bulk = Some(Box::new(bulk));
+        quantities
+    }
+
+    /// With `profiles`, it also judges the stored draws.
+    fn judge(
+        &mut self,
+        course: &RunState,
+        estimates: &[Estimate],
+        profiles: &[Profile],
+    ) -> Judgement {
+        let classes = self.classes.take().unwrap_or_else(|| {
+            let traces = (&self.traces.quantities[..], self.traces.chains());
+            ChainClasses::of(&self.moments, estimates, &self.scalars, traces)
+        });
+        let acceptance = course.accepted_steps / course.steps.sampling as f64;
+        let evidence = Evidence {
+            moments: &self.moments,
+            estimates,
+            profiles,
+            scalars: &self.scalars,
+            chains: &classes,
+            divergences: course.divergences,
+            rejections: &course.rejections,
+            transitions: course.steps.sampling as f64 * self.moments.chains() as f64,
+            energy_mixing: self.energy_mixing(),
+            circumstances: Circumstances {
+                ages: course.plan.ages,
+                ladder: match course.plan.tempering {
+                    Tempering::Always(_) => Ladder::InUse,
+                    _ => Ladder::Available,
+                },
+                can_shorten_steps: acceptance < MAX_RAISABLE_ACCEPTANCE,
+                reparameterisation: self.target.reparameterisation(),
+                is_store_sparse: self.is_store_sparse(),
+                chain_names: &[],
+            },
+        };
+        let judgement = evidence.judge();
+        self.classes = Some(classes);
+        judgement
+    }
+
+    /// The E-BFMI of the stored draws.
+    pub fn energy_mixing(&self) -> Option<f64> {
+        let energies = self
+            .traces
+            .statistic("energy")
+            .filter(|_| self.traces.thin() == 1)?;
+        stats::energy_mixing(energies, self.traces.chains())
+    }
+
+    fn is_all_stored(&self) -> bool {
+        self.traces.chains() == self.moments.chains() && self.traces.thin() == 1
+    }
+
+    fn is_store_sparse(&self) -> bool {
+        !self.is_all_stored() && self.traces.capacity() < Traces::MIN_USEFUL_DRAWS
+    }
+
+    /// How many of the scalars have estimates that speak for the whole run. A few stored traces
+    /// have a larger R-hat and a smaller ESS than the run itself.
+    pub fn judged(&self) -> usize {
+        match self.is_all_stored() && self.halt.is_none() {
+            true => self.scalars.len(),
+            false => self.moments.quantities(),
+        }
+    }
+
+    fn derived_problem(&self) -> Option<Finding> {
+        let mut names = Vec::new();
+        for traces in [Some(&self.traces), self.traces.bulk.as_deref()]
+            .into_iter()
+            .flatten()
+        {
+            let mut tables = traces.derived.iter();
+            for variable in &traces.layout.derived {
+                for (offset, table) in tables.by_ref().take(variable.size()).enumerate() {
+                    if !table[..traces.derived_draws].iter().all(|x| x.is_finite()) {
+                        names.push(variable.element_name(offset));
+                    }
+                }
+            }
+        }
+        let Failures {
+            count,
+            attempts,
+            first,
+        } = &self.failures;
+        let cause = match first {
+            Some(first) => {
+                format!("They failed in {count} of {attempts} draws. The first:\n{first}")
+            }
+            None => "Look for an overflow, or a value that is never assigned.".to_owned(),
+        };
+        let message = format!(
+            "Some draws of {} are NaN or infinite. The chains do not depend on them. {cause}",
+            list_names(&names)
+        );
+        (!names.is_empty()).then(|| Finding::new(ProblemKind::DerivedNonFinite, message))
+    }
+
+    fn profiler(&self) -> Profiler {
+        let flags = self.traces.statistic("diverging").unwrap_or_default();
+        Profiler::new(self.shape(self.traces.draws(), self.traces.chains())).marking(flags)
+    }
+
+    fn shape(&self, draws: usize, chains: usize) -> TraceShape {
+        TraceShape {
+            draws,
+            chains,
+            groups: self.moments.groups().min(chains),
+        }
+    }
+}
+
+fn profile(
+    profiler: &Profiler,
+    estimate: &Estimate,
+    trace: &[f64],
+    scratch: &mut Scratch,
+) -> Profile {
+    match estimate.is_constant() {
+        true => Profile::constant(estimate.mean),
+        false => profiler.profile(trace, scratch),
+    }
+}

@@ -1,0 +1,139 @@
+//! Measures each chain of a run from its snapshots, for [`classify`].
+
+use super::autocovariance::lagged_product;
+use super::classify::{Baseline, Class, Observation, THRESHOLDS, Window, classify};
+use super::ess::centre;
+use super::groups::{self, median};
+use super::moments::{Estimate, Moments};
+use super::verdict::{MIN_SNAPSHOTS, Scalar};
+use manychain_base::variable::Kind;
+use std::ops::RangeInclusive;
+
+/// Fewer snapshots than this cannot tell separate modes from slow chains.
+const MODES_FROM: usize = 128;
+/// Later, a look for late chains would mostly find heavy tails.
+const LATE_CHAINS_AT: RangeInclusive<usize> = 128..=256;
+/// Distances are measured in so many quantities, and only where R-hat is above this.
+const SUSPECTS: usize = 8;
+const SUSPECT_RHAT: f64 = 1.05;
+
+/// The class of each chain, with the quantities in which it showed.
+#[derive(Clone, Debug, Default)]
+pub struct ChainClasses {
+    pub classes: Vec<Class>,
+    /// The first so many chains have stored draws, and only they can be outlying or late.
+    pub traced: usize,
+    /// The quantity with the highest R-hat in which some chain is outlying.
+    pub separated_in: Option<usize>,
+    /// The parameters that never changed in some chain.
+    pub frozen_in: Vec<usize>,
+}
+
+impl ChainClasses {
+    /// `traces` has a `[draw][chain]` table of the first `traced` chains for each quantity.
+    pub fn of(
+        moments: &Moments,
+        estimates: &[Estimate],
+        scalars: &[Scalar],
+        (traces, traced): (&[impl AsRef<[f64]>], usize),
+    ) -> ChainClasses {
+        let mut chains = vec![Observation::default(); moments.chains()];
+        let (snapshots, mut found) = (moments.snapshots(), ChainClasses::default());
+        let is_parameter = |&quantity: &usize| scalars[quantity].kind == Kind::Parameter;
+        for quantity in (0..moments.quantities()).filter(is_parameter) {
+            let mut still = moments.still_chains(quantity).peekable();
+            if snapshots >= MIN_SNAPSHOTS && still.peek().is_some() {
+                found.frozen_in.push(quantity);
+                still.for_each(|chain| chains[chain].moves = false);
+            }
+            if LATE_CHAINS_AT.contains(&snapshots) {
+                measure_early_draws(traces[quantity].as_ref(), &mut chains[..traced]);
+            }
+        }
+        let suspects = highest_rhats(&estimates[..moments.quantities()], SUSPECTS).into_iter();
+        let is_suspect = |&at: &usize| snapshots >= MODES_FROM && estimates[at].rhat > SUSPECT_RHAT;
+        for quantity in suspects.filter(is_suspect) {
+            let distances = distances(traces[quantity].as_ref(), traced);
+            if distances.iter().any(|&far| far > THRESHOLDS.max_distance) {
+                found.separated_in.get_or_insert(quantity);
+            }
+            for (chain, distance) in chains.iter_mut().zip(distances) {
+                chain.distance = chain.distance.max(distance);
+            }
+        }
+        let window = Window {
+            dimension: moments.quantities(),
+            steps: u32::try_from(snapshots).unwrap_or(u32::MAX),
+            baseline: Baseline::Best,
+        };
+        ChainClasses {
+            classes: classify(&chains, window, &THRESHOLDS),
+            traced,
+            ..found
+        }
+    }
+
+    pub fn members(&self, class: Class) -> impl Iterator<Item = usize> {
+        (0..self.classes.len()).filter(move |&chain| self.classes[chain] == class)
+    }
+}
+
+/// Up to `count` of the estimates that vary, highest R-hat first.
+pub fn highest_rhats(estimates: &[Estimate], count: usize) -> Vec<usize> {
+    let mut order = Vec::from_iter((0..estimates.len()).filter(|&at| estimates[at].varies()));
+    order.sort_by(|&a, &b| estimates[b].rhat.total_cmp(&estimates[a].rhat));
+    order.truncate(count);
+    order
+}
+
+/// The distance of each chain's mean from the median chain's, in units of √(variance · τ / draws).
+/// τ is taken as the lag at which the autocorrelation within chains has fallen to 0.1. Chains so
+/// slow that it has not differ without being in separate modes, and get no distances.
+fn distances(trace: &[f64], chains: usize) -> Vec<f64> {
+    let (draws, mut table) = (trace.len() / chains, trace.to_vec());
+    centre(&mut table, chains);
+    let total = lagged_product(&table, chains, 0);
+    let mut lags = (1..)
+        .map(|power| 1 << power)
+        .take_while(|lag| 8 * lag <= draws);
+    let Some(tau) = lags.find(|&lag| lagged_product(&table, chains, lag) <= 0.1 * total) else {
+        return Vec::new();
+    };
+    let means = groups::chain_means(trace, chains);
+    let (middle, squares) = (
+        median(means.iter().copied()),
+        groups::chain_squares(trace, &means),
+    );
+    let usual = groups::mean(&squares);
+    // A chain that made one long excursion has a large variance of its own.
+    let distance = |(mean, own): (&f64, &f64)| {
+        (mean - middle).abs() * draws as f64 / (own.max(usual) * tau as f64).sqrt()
+    };
+    means.iter().zip(&squares).map(distance).collect()
+}
+
+/// Finds draws in the first eighth of the run that lie well beyond all those of its second half.
+/// Means hardly show one such chain, but it inflates the standard deviation.
+fn measure_early_draws(trace: &[f64], chains: &mut [Observation]) {
+    let (early, later) = (&trace[..trace.len() / 8], &trace[trace.len() / 2..]);
+    let (low, high) = groups::range(later);
+    let margin = (high - low) / 4.0;
+    let beyond =
+        (0..early.len()).filter(|&at| early[at] < low - margin || early[at] > high + margin);
+    if margin <= 0.0 || beyond.clone().next().is_none() {
+        return;
+    }
+    let centre = groups::mean(later);
+    let square = |x: &f64| (x - centre).powi(2);
+    // In tails so heavy that one later draw weighs as much, early outliers are no surprise.
+    let extreme = square(&low).max(square(&high));
+    if extreme > THRESHOLDS.max_early_variance * later.iter().map(square).sum::<f64>() {
+        return;
+    }
+    let share = beyond.clone().map(|at| square(&early[at])).sum::<f64>()
+        / trace.iter().map(square).sum::<f64>();
+    for at in beyond {
+        let chain = &mut chains[at % chains.len()];
+        chain.early_variance = chain.early_variance.max(share);
+    }
+}

@@ -1,0 +1,182 @@
+//! Opens the summary and the checkpoint of a run folder, of this format version or an older one.
+
+use super::migrate::NEXT_CHECKPOINT;
+use super::reader::{damaged, read_header, read_traces};
+use super::summary::{FORMAT_VERSION, Input, Invocation, Stop, Summary, sha256};
+use super::workspace::WORK_FOLDER;
+use super::zarr::HEADER;
+use super::{CHECKPOINT_FILE, SUMMARY_FILE, Traces, files, guard, publish};
+use manychain_base::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+const MAX_READS: usize = 20;
+
+/// The fields by which the summary of any release is known.
+#[derive(Deserialize)]
+struct Signature {
+    format_version: u64,
+    #[serde(rename = "manychain_version")]
+    _manychain_version: String,
+}
+
+/// The contents of the file `checkpoint`, in MessagePack.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Saved<C> {
+    pub invocation: Option<Invocation>,
+    pub inputs: Vec<Input>,
+    pub stop: Stop,
+    pub checkpoint: C,
+}
+
+/// All that a folder holds for going on with its run.
+pub struct StoredRun<C> {
+    pub folder: PathBuf,
+    pub summary: Summary,
+    pub inputs: Vec<Input>,
+    pub is_finished: bool,
+    pub checkpoint: C,
+    pub traces: Traces,
+}
+
+impl<C: DeserializeOwned> StoredRun<C> {
+    pub fn open(folder: &Path) -> Result<Self> {
+        read_together(folder, || StoredRun::read(folder))
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
+        let summary = read_summary(folder)?;
+        let saved: Saved<C> = read_saved(folder)?;
+        Ok(StoredRun {
+            folder: folder.to_owned(),
+            is_finished: guard::is_finished(folder)?,
+            summary,
+            inputs: saved.inputs,
+            checkpoint: saved.checkpoint,
+            traces: read_traces(folder)?,
+        })
+    }
+
+    /// Refuses inputs other than those that the run was made from.
+    pub fn check_inputs(&self, present: &[Input]) -> Result<()> {
+        let was_read = |index: usize| self.inputs.get(index).map(|input| &input.sha256);
+        let changed = (present.iter().enumerate())
+            .find(|(index, input)| was_read(*index) != Some(&input.sha256));
+        let missing = self.inputs.get(present.len());
+        changed.map(|(_, input)| input).or(missing).map_or(Ok(()), |input| {
+            Err(Error::Input(format!(
+                "{} is not the file that {} was made from. Put the old file back, or start a new run",
+                input.path,
+                self.folder.display()
+            )))
+        })
+    }
+}
+
+/// The command that made a run.
+pub fn read_invocation(folder: &Path) -> Result<Invocation> {
+    read_summary(folder)?;
+    let saved: Saved<serde::de::IgnoredAny> = read_saved(folder)?;
+    saved.invocation.ok_or_else(|| {
+        Error::Input(format!(
+            "{}: this run was not made from the command line, so its target cannot be built again",
+            folder.display()
+        ))
+    })
+}
+
+/// The checkpoint that goes with the stored draws.
+fn read_saved<C: DeserializeOwned>(folder: &Path) -> Result<Saved<C>> {
+    let path = folder.join(CHECKPOINT_FILE);
+    let refuse = |cause: &str| Error::Input(format!("{}: {cause}", path.display()));
+    let digest = (read_header(folder)?.checkpoint)
+        .ok_or_else(|| refuse("a merged run has no checkpoint. Use its shards"))?;
+    let mut files = ([CHECKPOINT_FILE, NEXT_CHECKPOINT].into_iter())
+        .filter_map(|name| publish::read(folder, name).ok());
+    let bytes = files.find(|bytes| sha256(bytes) == digest).ok_or_else(|| {
+        refuse("this is missing or damaged, so the run cannot go on. Its draws are not affected")
+    })?;
+    rmp_serde::from_slice(&bytes).map_err(|error| refuse(&format!("this is damaged: {error}")))
+}
+
+/// The fields of a store's header that tie it to the rest of its run, in every format.
+#[derive(Deserialize)]
+pub(super) struct Ties {
+    #[serde(default)]
+    pub stamp: u64,
+    pub checkpoint: Option<String>,
+    pub snapshots: usize,
+}
+
+/// `None` if this is not a run's Zarr store.
+pub(super) fn read_ties(store: &Path) -> io::Result<Option<Ties>> {
+    #[derive(Deserialize)]
+    struct Root {
+        attributes: Map<String, Value>,
+    }
+    let root: Option<Root> = files::read_json(&store.join("zarr.json"))?;
+    Ok(root.and_then(|root| Ties::deserialize(root.attributes.get(HEADER)?).ok()))
+}
+
+/// Reads several files of one run, and starts again if a writer has replaced the run meanwhile.
+pub fn read_together<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
+    let version = || {
+        let store = publish::draws_path(folder);
+        let stamp = read_ties(&store).map_err(|error| damaged(&store, error))?;
+        Ok((stamp.map(|ties| ties.stamp), store))
+    };
+    for _ in 0..MAX_READS {
+        let (before, outcome): (Result<_>, _) = (version(), read());
+        if before? == version()? {
+            return outcome;
+        }
+    }
+    let cause = "another process keeps replacing this run faster than it can be read";
+    Err(Error::Input(format!("{}: {cause}", folder.display())))
+}
+
+pub(super) fn check_version(path: &Path, version: u64) -> Result<()> {
+    if version <= FORMAT_VERSION {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{}: this is in format {version}, and this release reads up to format {FORMAT_VERSION}. \
+         Upgrade manychain",
+        path.display()
+    )))
+}
+
+/// Reads the summary of a run, given its folder or its `summary.json`. If a kill left the run's
+/// files on the way to their places, it moves them there, for the sake of other programs.
+pub fn read_summary(run: &Path) -> Result<Summary> {
+    let folder = match run.is_dir() {
+        true => Some(run),
+        false => run.parent().filter(|_| run.ends_with(SUMMARY_FILE)),
+    };
+    let path = folder.map_or(run.to_owned(), |folder| folder.join(SUMMARY_FILE));
+    if let Some(folder) = folder.filter(|folder| publish::incoming(folder).exists()) {
+        // The run opens without this, as it must where the folder is busy or read-only.
+        drop(guard::repair(folder));
+    }
+    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let damaged = |error| refuse(format!("this is not the summary of a run: {error}"));
+    let bytes = folder.map_or_else(
+        || fs::read(run),
+        |folder| publish::read(folder, SUMMARY_FILE),
+    );
+    let bytes = bytes.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound if run.join(WORK_FOLDER).exists() => refuse(
+            "no checkpoint has been written here. If the run was killed, give its command again"
+                .to_owned(),
+        ),
+        _ => refuse(error.to_string()),
+    })?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let signature: Signature = serde_json::from_str(text).map_err(damaged)?;
+    check_version(&path, signature.format_version)?;
+    serde_json::from_str(text).map_err(damaged)
+}

@@ -1,0 +1,273 @@
+//! The contents of `summary.json`.
+
+use crate::stats::{Estimate, Profile, Verdict};
+use manychain_base::ensemble::{Problem, Work};
+use manychain_base::variable::Precision;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub const FORMAT_VERSION: u64 = 2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub format_version: u64,
+    pub manychain_version: String,
+    pub verdict: Verdict,
+    pub problems: Vec<Problem>,
+    /// What the host decided by itself, such as a move to double precision.
+    pub notes: Vec<String>,
+    /// Why sampling ended.
+    pub stop: Stop,
+    /// Whether the answer is the ensemble at the last step, because the target ages.
+    pub ages: bool,
+    /// `cpu` or `gpu`.
+    pub backend: String,
+    pub device: String,
+    pub precision: Precision,
+    pub seed: u64,
+    pub chains: usize,
+    /// Independent groups of chains. Chain `c` is in group `c % groups`.
+    pub groups: usize,
+    /// Which part of a larger ensemble these chains are.
+    pub shard: Option<Shard>,
+    /// Snapshots taken by each chain.
+    pub snapshots: usize,
+    pub steps: Steps,
+    /// The mean acceptance while sampling.
+    pub acceptance: Option<f64>,
+    /// Divergent transitions while sampling, over all chains.
+    pub divergences: u64,
+    pub e_bfmi: Option<f64>,
+    /// The log of the target's normalising constant, from a tempered run.
+    pub log_z: Option<f64>,
+    pub log_z_se: Option<f64>,
+    /// The rungs of a tempered run, coldest first.
+    pub ladder: Option<Vec<RungSummary>>,
+    pub seconds: Seconds,
+    pub work: Work,
+    pub stored: Stored,
+    /// The plan as it ran, and the command's own settings.
+    pub settings: Map<String, Value>,
+    pub invocation: Option<Invocation>,
+    pub inputs: Vec<Input>,
+    /// Facts that the command reports about its target.
+    pub target: Map<String, Value>,
+    /// What the target found, in sentences.
+    pub findings: Vec<String>,
+    /// The files that the target added to the run folder.
+    pub files: Vec<String>,
+    /// The target's own results.
+    #[serde(flatten)]
+    pub results: Map<String, Value>,
+    pub quantities: Vec<Quantity>,
+}
+
+impl Summary {
+    pub fn quantity(&self, name: &str) -> Option<&Quantity> {
+        (self.quantities.iter()).find(|quantity| quantity.name == name)
+    }
+
+    /// The quantities that every stored draw has. Those of bulk variables follow them.
+    pub fn fully_stored(&self) -> &[Quantity] {
+        let bulk = (self.stored.bulk.as_ref()).map_or(&[][..], |bulk| &bulk.variables);
+        let is_whole = |quantity: &Quantity| {
+            let variable = quantity.name.split('[').next();
+            !bulk.iter().any(|name| Some(name.as_str()) == variable)
+        };
+        &self.quantities[..self.quantities.partition_point(is_whole)]
+    }
+
+    /// The text of `summary.json`.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    /// A run of fixed length reached its end.
+    Length,
+    /// The verdict and the ESS were good enough, or more snapshots could not make them so.
+    Rule,
+    /// An open-ended run spent its budget, or found its aim far beyond it.
+    Budget,
+    /// It has not ended, or it was killed.
+    Checkpoint,
+    MaxTime,
+    Interrupted,
+}
+
+impl Stop {
+    pub fn is_early(self) -> bool {
+        matches!(self, Stop::Checkpoint | Stop::MaxTime | Stop::Interrupted)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RungSummary {
+    pub beta: f64,
+    /// With the next hotter rung.
+    pub swap_rate: Option<f64>,
+    pub log_z: Option<f64>,
+    pub log_z_se: Option<f64>,
+}
+
+/// One of several runs that together make one ensemble.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 0.
+    pub index: usize,
+    pub count: usize,
+    /// The chains of all shards together.
+    pub total_chains: usize,
+}
+
+/// The command that made a run, from which `resume` and `merge` build its target again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    /// The command line after the program's name, with any configuration file written out.
+    pub words: Vec<String>,
+    /// Where it was given, relative to the run folder.
+    pub directory: PathBuf,
+}
+
+/// The steps that each chain took in each phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Steps {
+    pub cooling: u64,
+    pub tuning: u64,
+    pub burn_in: u64,
+    pub sampling: u64,
+}
+
+impl Steps {
+    pub fn total(&self) -> u64 {
+        self.cooling + self.tuning + self.burn_in + self.sampling
+    }
+}
+
+/// Elapsed time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    /// Reading the inputs, opening the device and starting the chains.
+    pub compile: f64,
+    pub warmup: f64,
+    pub sampling: f64,
+    /// Making and writing checkpoints.
+    pub checkpoints: f64,
+    /// Everything up to the writing of `summary.json`.
+    pub total: f64,
+}
+
+/// Which draws `draws.zarr` holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    /// The first so many chains.
+    pub chains: usize,
+    /// Draws of each of them.
+    pub draws: usize,
+    /// One snapshot in this many.
+    pub thin: usize,
+    /// The array of each variable that could not be stored under its own name.
+    pub renamed: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bulk: Option<StoredBulk>,
+}
+
+/// Derived variables so large that they are stored for only some of the stored draws.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredBulk {
+    pub variables: Vec<String>,
+    pub chains: usize,
+    pub draws: usize,
+    pub thin: usize,
+}
+
+/// A file that the run was made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub path: String,
+    pub sha256: String,
+}
+
+impl Input {
+    /// Takes the bytes that were read, since a pipe cannot be read again.
+    pub fn new(path: &Path, contents: &[u8]) -> Input {
+        Input {
+            path: path.display().to_string(),
+            sha256: sha256(contents),
+        }
+    }
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The results for one scalar. `docs/diagnostics.md` defines them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quantity {
+    pub name: String,
+    pub constant: bool,
+    /// Whether it was computed from the stored draws alone.
+    pub derived: bool,
+    pub mean: Option<f64>,
+    pub sd: Option<f64>,
+    pub mcse: Option<f64>,
+    pub q05: Option<f64>,
+    pub q50: Option<f64>,
+    pub q95: Option<f64>,
+    pub ess: Option<f64>,
+    pub ess_bulk: Option<f64>,
+    pub ess_tail: Option<f64>,
+    pub tau: Option<f64>,
+    pub rhat: Option<f64>,
+    pub rhat_rank: Option<f64>,
+    pub drift: Option<f64>,
+    pub drift_t: Option<f64>,
+    pub final_mean: Option<f64>,
+    pub final_se: Option<f64>,
+    /// From lag 1, in stored draws.
+    pub autocorrelation: Vec<f64>,
+}
+
+impl Quantity {
+    pub fn new(name: String, derived: bool, estimate: &Estimate, profile: Profile) -> Quantity {
+        let finite = |value: f64| value.is_finite().then_some(value);
+        let [q05, q50, q95] = profile.quantiles.map(finite);
+        Quantity {
+            name,
+            constant: estimate.is_constant(),
+            derived,
+            mean: finite(estimate.mean),
+            sd: finite(estimate.sd),
+            mcse: finite(estimate.mcse),
+            q05,
+            q50,
+            q95,
+            ess: finite(estimate.ess),
+            ess_bulk: finite(profile.ess_bulk),
+            ess_tail: finite(profile.ess_tail),
+            tau: finite(estimate.tau),
+            rhat: finite(estimate.rhat),
+            rhat_rank: finite(profile.rhat),
+            drift: finite(estimate.drift),
+            drift_t: finite(estimate.drift_t),
+            final_mean: finite(estimate.final_mean),
+            final_se: finite(estimate.final_se),
+            autocorrelation: profile
+                .autocorrelation
+                .into_iter()
+                .map_while(finite)
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,419 @@
+//! Writes the kept draws as a Zarr v3 store that ArviZ opens.
+
+use super::names::array_names;
+use super::traces::Traces;
+use crate::store::Numbers;
+use manychain_base::variable::{Kind, Layout, Precision, Variable};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use zarrs::array::codec::Crc32cCodec;
+use zarrs::array::{Array, ArrayBuilder, CodecOptions, DataType, Element, FillValue, data_type};
+use zarrs::filesystem::FilesystemStore;
+use zarrs::group::GroupBuilder;
+use zarrs::metadata::NodeMetadata;
+use zarrs::metadata_ext::group::consolidated_metadata::ConsolidatedMetadata;
+
+/// A chunk holds as many whole traces as come to about this many values.
+const CHUNK_VALUES: usize = 1 << 21;
+
+/// Single precision is good enough if it resolves this share of a quantity's range.
+const RESOLUTION: f64 = 1e-4;
+
+/// A path in the store, with what the root's consolidated metadata says of it.
+type Node = (String, NodeMetadata);
+
+/// The attribute of the root that holds a [`Header`].
+pub const HEADER: &str = "manychain";
+
+pub const POSTERIOR: &str = "posterior";
+/// Takes the place of `posterior` for bulk variables, whose chains and draws are fewer.
+pub const BULK: &str = "generated_quantities";
+pub const LATENT: &str = "latent";
+pub const STATISTICS: &str = "sample_stats";
+const LIKELIHOOD: &str = "log_likelihood";
+
+/// The group of a variable that belongs in `usual`. ArviZ looks for Stan's `log_lik` in its own.
+pub fn group_of(variable: &Variable, usual: &'static str) -> &'static str {
+    match variable.name.as_str() {
+        "log_lik" => LIKELIHOOD,
+        _ => usual,
+    }
+}
+
+/// What it takes to read the draws back.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub format_version: u64,
+    pub layout: Layout,
+    pub precision: Precision,
+    pub chains: usize,
+    pub snapshots: usize,
+    pub thin: usize,
+    pub renamed: BTreeMap<String, String>,
+    /// The SHA-256 of the checkpoint that these draws go with.
+    pub checkpoint: Option<String>,
+    /// A random number that tells this store from the one that it replaces. Format 1 has none.
+    #[serde(default)]
+    pub stamp: u64,
+    #[serde(default)]
+    pub bulk: Option<BulkHeader>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BulkHeader {
+    pub variables: Vec<Variable>,
+    pub chains: usize,
+    pub thin: usize,
+}
+
+/// A variable with its place in the store and its `[draw][chain]` tables.
+struct Entry<'a> {
+    path: String,
+    variable: &'a Variable,
+    dimensions: Vec<String>,
+    tables: &'a [Vec<f64>],
+    /// Whether the values can be computed again, and so may be rounded.
+    is_derived: bool,
+}
+
+struct Writer<'a> {
+    store: Arc<FilesystemStore>,
+    traces: &'a Traces,
+}
+
+/// Returns the new name of each variable that could not be stored under its own.
+pub fn write(
+    root: &Path,
+    traces: &Traces,
+    arrays: &[super::Array],
+    checkpoint: Option<String>,
+) -> io::Result<BTreeMap<String, String>> {
+    let store = Arc::new(FilesystemStore::new(root).map_err(io::Error::other)?);
+    let writer = Writer { store, traces };
+    let layout = &traces.layout;
+    let posterior = split(&layout.quantities, &traces.quantities)
+        .chain(split(&layout.derived, &traces.derived));
+    let statistics = split(&layout.statistics, &traces.statistics);
+    let mut renamed = BTreeMap::new();
+    let mut nodes = writer.groups(POSTERIOR, posterior, &mut renamed)?;
+    nodes.extend(writer.group(STATISTICS, statistics.collect(), &mut renamed)?);
+    if !layout.latent.is_empty() {
+        let latent = split(&layout.latent, &traces.latent).collect();
+        nodes.extend(writer.group(LATENT, latent, &mut renamed)?);
+    }
+    let bulk = traces.bulk.as_deref().filter(|bulk| bulk.draws() > 0);
+    if let Some(traces) = bulk {
+        let store = writer.store.clone();
+        let variables = split(&traces.layout.derived, &traces.derived);
+        nodes.extend(Writer { store, traces }.groups(BULK, variables, &mut renamed)?);
+    }
+    for array in arrays {
+        if !nodes.iter().any(|(path, _)| *path == array.group) {
+            nodes.push(writer.empty_group(&array.group)?);
+        }
+        nodes.push(writer.product(array)?);
+    }
+
+    let mut group =
+        (GroupBuilder::new().build(writer.store.clone(), "/")).map_err(io::Error::other)?;
+    group.set_consolidated_metadata(Some(ConsolidatedMetadata {
+        metadata: nodes.into_iter().collect(),
+        ..ConsolidatedMetadata::default()
+    }));
+    let header = Header {
+        format_version: super::FORMAT_VERSION,
+        layout: layout.clone(),
+        precision: traces.precision,
+        chains: traces.chains(),
+        snapshots: traces.snapshots,
+        thin: traces.thin,
+        renamed,
+        checkpoint,
+        // 53 bits are exact in every JSON reader.
+        stamp: rand::random_range(1..1 << 53),
+        bulk: bulk.map(|bulk| BulkHeader {
+            variables: bulk.layout.derived.clone(),
+            chains: bulk.chains(),
+            thin: bulk.thin,
+        }),
+    };
+    group
+        .attributes_mut()
+        .insert(HEADER.to_owned(), serde_json::to_value(&header)?);
+    // Python's zarr finds a group's arrays only if they are listed together.
+    let mut metadata = serde_json::to_value(group.metadata())?;
+    metadata["consolidated_metadata"]["metadata"].sort_all_objects();
+    std::fs::write(
+        root.join("zarr.json"),
+        serde_json::to_vec_pretty(&metadata)?,
+    )?;
+    Ok(header.renamed)
+}
+
+/// Pairs each variable with the tables of its elements.
+fn split<'a>(
+    variables: &'a [Variable],
+    mut tables: &'a [Vec<f64>],
+) -> impl Iterator<Item = (&'a Variable, &'a [Vec<f64>])> {
+    variables.iter().map(move |variable| {
+        let own;
+        (own, tables) = tables.split_at(variable.size());
+        (variable, own)
+    })
+}
+
+impl Writer<'_> {
+    /// Writes the group `usual`, and that of `log_lik` if it is among the variables.
+    fn groups<'v>(
+        &self,
+        usual: &'static str,
+        variables: impl Iterator<Item = (&'v Variable, &'v [Vec<f64>])>,
+        renamed: &mut BTreeMap<String, String>,
+    ) -> io::Result<Vec<Node>> {
+        let (own, pointwise): (Vec<_>, Vec<_>) =
+            variables.partition(|(variable, _)| group_of(variable, usual) == usual);
+        let mut nodes = self.group(usual, own, renamed)?;
+        if !pointwise.is_empty() {
+            nodes.extend(self.group(LIKELIHOOD, pointwise, renamed)?);
+        }
+        Ok(nodes)
+    }
+
+    fn group(
+        &self,
+        group: &str,
+        variables: Vec<(&Variable, &[Vec<f64>])>,
+        renamed: &mut BTreeMap<String, String>,
+    ) -> io::Result<Vec<Node>> {
+        let mut nodes = vec![
+            self.empty_group(group)?,
+            self.coordinate(group, "chain", self.traces.chains(), 1)?,
+            self.coordinate(group, "draw", self.traces.draws(), self.traces.thin())?,
+        ];
+
+        let declared = Vec::from_iter(variables.iter().map(|(v, _)| v.name.as_str()));
+        let stored = array_names(&declared);
+        let names: HashSet<&str> = stored.iter().map(String::as_str).collect();
+        let mut entries = Vec::new();
+        for ((variable, tables), name) in variables.into_iter().zip(&stored) {
+            let own = (0..variable.shape.len()).map(|axis| format!("{}_dim_{axis}", variable.name));
+            let own = own.map(|dimension| unused(dimension, &names));
+            entries.push(Entry {
+                path: format!("{group}/{name}"),
+                variable,
+                dimensions: (["chain", "draw"].map(String::from).into_iter().chain(own)).collect(),
+                tables,
+                is_derived: self
+                    .traces
+                    .layout
+                    .derived
+                    .iter()
+                    .any(|other| std::ptr::eq(other, variable)),
+            });
+            if *name != variable.name {
+                renamed.insert(variable.name.clone(), name.clone());
+            }
+        }
+        let arrays = entries.par_iter().map(|entry| self.variable(entry));
+        nodes.extend(arrays.collect::<io::Result<Vec<Node>>>()?);
+        Ok(nodes)
+    }
+
+    fn empty_group(&self, group: &str) -> io::Result<Node> {
+        let node = GroupBuilder::new().build(self.store.clone(), &format!("/{group}"));
+        let node = node.map_err(io::Error::other)?;
+        node.store_metadata().map_err(io::Error::other)?;
+        Ok((
+            group.to_owned(),
+            NodeMetadata::Group(node.metadata().clone()),
+        ))
+    }
+
+    fn product(&self, array: &super::Array) -> io::Result<Node> {
+        match &array.numbers {
+            Numbers::I8(all) => self.whole_array(array, all, data_type::int8(), 0),
+            Numbers::I64(all) => self.whole_array(array, all, data_type::int64(), 0),
+            Numbers::F16(all) => self.whole_array(array, all, data_type::float16(), half::f16::NAN),
+            Numbers::F32(all) => self.whole_array(array, all, data_type::float32(), f32::NAN),
+            Numbers::F64(all) => self.whole_array(array, all, data_type::float64(), f64::NAN),
+        }
+    }
+
+    fn whole_array<T: Element + Copy + Into<FillValue>>(
+        &self,
+        product: &super::Array,
+        numbers: &[T],
+        data_type: DataType,
+        fill: T,
+    ) -> io::Result<Node> {
+        let path = format!("{}/{}", product.group, product.name);
+        let (names, shape): (Vec<String>, Vec<usize>) = product.dimensions.iter().cloned().unzip();
+        let rows = shape[0].div_ceil(numbers.len().div_ceil(CHUNK_VALUES).max(1));
+        let array = self.array(&path, &shape, rows, &names, (data_type, fill.into()))?;
+        let chunk_values = (rows * shape[1..].iter().product::<usize>()).max(1);
+        for (index, part) in numbers.chunks(chunk_values).enumerate() {
+            let mut chunk = part.to_vec();
+            chunk.resize(chunk_values, fill);
+            store_chunk(&array, index, chunk)?;
+        }
+        Ok((path, NodeMetadata::Array(array.metadata().clone())))
+    }
+
+    fn coordinate(&self, group: &str, name: &str, count: usize, step: usize) -> io::Result<Node> {
+        let path = format!("{group}/{name}");
+        let element = (data_type::int64(), FillValue::from(0i64));
+        let array = self.array(&path, &[count], count, &[name.to_owned()], element)?;
+        let values = (0..count).map(|index| (index * step) as i64).collect();
+        store_chunk(&array, 0, values)?;
+        Ok((path, NodeMetadata::Array(array.metadata().clone())))
+    }
+
+    fn variable(&self, entry: &Entry) -> io::Result<Node> {
+        let finite = || entry.tables.iter().flatten().all(|value| value.is_finite());
+        let is_exact = |table: &[f64]| {
+            table
+                .iter()
+                .all(|&x| f64::from(x as f32) == x || x.is_nan())
+        };
+        let fits = if entry.is_derived {
+            fits_single
+        } else {
+            is_exact
+        };
+        let single = || entry.tables.iter().all(|table| fits(table));
+        let whole = || entry.tables.iter().flatten().all(|&x| x as i64 as f64 == x);
+        match entry.variable.kind {
+            Kind::Flag if finite() => self.typed(entry, data_type::bool(), false, |x| x != 0.0),
+            Kind::Integer if whole() => self.typed(entry, data_type::int64(), 0, |x| x as i64),
+            Kind::Parameter | Kind::Real if self.traces.precision == Precision::F32 && single() => {
+                self.typed(entry, data_type::float32(), f32::NAN, |x| x as f32)
+            }
+            _ => self.typed(entry, data_type::float64(), f64::NAN, |x| x),
+        }
+    }
+
+    fn typed<T: Element + Copy + Into<FillValue>>(
+        &self,
+        entry: &Entry,
+        data_type: DataType,
+        fill: T,
+        convert: impl Fn(f64) -> T,
+    ) -> io::Result<Node> {
+        let (chains, draws) = (self.traces.chains(), self.traces.draws());
+        let trace_values = draws * entry.tables.len();
+        // Chunks of nearly equal size waste least on the padding of the last.
+        let chunks = (chains * trace_values).div_ceil(CHUNK_VALUES);
+        let chunk_chains = chains.div_ceil(chunks.max(1));
+        let shape = [&[chains, draws], &entry.variable.shape[..]].concat();
+        let element = (data_type, fill.into());
+        let array = self.array(
+            &entry.path,
+            &shape,
+            chunk_chains,
+            &entry.dimensions,
+            element,
+        )?;
+        for (index, first) in (0..chains).step_by(chunk_chains).enumerate() {
+            let mut chunk = vec![fill; chunk_chains * trace_values];
+            let range = first..chains.min(first + chunk_chains);
+            transpose(entry.tables, chains, range, &convert, &mut chunk);
+            store_chunk(&array, index, chunk)?;
+        }
+        let metadata = NodeMetadata::Array(array.metadata().clone());
+        Ok((entry.path.clone(), metadata))
+    }
+
+    /// Creates an array that is chunked along its first axis only.
+    fn array(
+        &self,
+        path: &str,
+        shape: &[usize],
+        chunk_rows: usize,
+        dimensions: &[String],
+        (data_type, fill): (DataType, FillValue),
+    ) -> io::Result<Array<FilesystemStore>> {
+        let chunk = [&[chunk_rows], &shape[1..]].concat();
+        let chunk: Vec<u64> = chunk.iter().map(|&extent| extent.max(1) as u64).collect();
+        let shape: Vec<u64> = shape.iter().map(|&extent| extent as u64).collect();
+        let array = ArrayBuilder::new(shape, chunk, data_type, fill)
+            .dimension_names(Some(dimensions.iter().map(String::as_str)))
+            .bytes_to_bytes_codecs(vec![Arc::new(Crc32cCodec::new())])
+            // With dots, a chunk is one file and not a nest of folders.
+            .chunk_key_encoding_default_separator(zarrs::metadata::ChunkKeySeparator::Dot)
+            .build(self.store.clone(), &format!("/{path}"))
+            .map_err(io::Error::other)?;
+        array.store_metadata().map_err(io::Error::other)?;
+        Ok(array)
+    }
+}
+
+fn store_chunk<T: Element>(
+    array: &Array<FilesystemStore>,
+    index: usize,
+    values: Vec<T>,
+) -> io::Result<()> {
+    if values.is_empty() {
+        return Ok(());
+    }
+    let mut indices = vec![0; array.dimensionality()];
+    indices[0] = index as u64;
+    let options = CodecOptions::default().with_store_empty_chunks(true);
+    (array.store_chunk_opt(&indices, &values, &options)).map_err(io::Error::other)
+}
+
+/// Copies a range of chains from `[element][draw][chain]` to `[chain][draw][element]`.
+fn transpose<T>(
+    tables: &[Vec<f64>],
+    chains: usize,
+    range: std::ops::Range<usize>,
+    convert: impl Fn(f64) -> T,
+    chunk: &mut [T],
+) {
+    /// Elements that are written together, to fill a cache line.
+    const TILE: usize = 16;
+    for (tile, tile_tables) in tables.chunks(TILE).enumerate() {
+        let draws = tile_tables[0].len() / chains;
+        for draw in 0..draws {
+            for (row, chain) in range.clone().enumerate() {
+                let start = (row * draws + draw) * tables.len() + tile * TILE;
+                for (slot, table) in chunk[start..].iter_mut().zip(tile_tables) {
+                    *slot = convert(table[draw * chains + chain]);
+                }
+            }
+        }
+    }
+}
+
+/// Derived values are computed in double precision, and may be too large or too small for f32, or
+/// vary too little about a large mean for it to tell them apart.
+fn fits_single(table: &[f64]) -> bool {
+    let (mut low, mut high, mut error) = (f64::INFINITY, f64::NEG_INFINITY, 0.0);
+    for &value in table.iter().filter(|value| value.is_finite()) {
+        if value != 0.0 && value.abs() < f32::MIN_POSITIVE.into() {
+            return false;
+        }
+        let rounding = (f64::from(value as f32) - value).abs();
+        low = if value < low { value } else { low };
+        high = if value > high { value } else { high };
+        error = if rounding > error { rounding } else { error };
+    }
+    // What varies by rounding alone needs no more than the digits that f32 has.
+    let nearly_constant = high - low <= 1e-13 * high.abs();
+    let allowed = if nearly_constant {
+        high.abs()
+    } else {
+        high - low
+    };
+    error <= RESOLUTION * allowed
+}
+
+fn unused(mut name: String, variables: &HashSet<&str>) -> String {
+    while variables.contains(name.as_str()) {
+        name.push('_');
+    }
+    name
+}

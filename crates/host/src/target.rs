@@ -1,0 +1,94 @@
+//! What the host needs to know about a thing to sample.
+
+use crate::progress::Observer;
+use crate::stats::Rung;
+use crate::store::{Products, Summary};
+use manychain_base::Result;
+use manychain_base::ensemble::{BLOCK, Ensemble, State};
+use manychain_base::rng::Streams;
+use manychain_base::variable::{Layout, Precision};
+use manychain_gpu::Gpu;
+use std::sync::Arc;
+
+/// A law, together with the moves that sample it.
+pub trait Target: Sync {
+    fn layout(&self) -> &Layout;
+
+    /// Roughly how many nanoseconds one step of one chain takes on one CPU core. It is worked
+    /// out from the target and never timed, so that what depends on it is reproducible.
+    fn step_cost(&self) -> f64;
+
+    /// Why the target runs on the CPU in f64 only, if it does.
+    fn needs_double(&self) -> Option<String> {
+        None
+    }
+
+    /// Starts `chains` independent chains. A job that the device cannot hold is an
+    /// [`Input`](manychain_base::Error::Input) error.
+    fn start(
+        &self,
+        backend: &Backend,
+        chains: usize,
+        streams: Streams,
+    ) -> Result<Box<dyn Ensemble>>;
+
+    /// Whether a scalar of a [`Kind::Parameter`] is fixed by construction, like the zeros of a
+    /// Cholesky factor. Any other that never changes is frozen.
+    fn is_pinned(&self, _quantity: usize) -> bool {
+        false
+    }
+
+    /// A sentence on how the model could be written with an easier geometry, if one is known.
+    fn reparameterisation(&self) -> Option<&str> {
+        None
+    }
+
+    /// Computes [`Layout::derived`] from the quantities and then the latent scalars of one stored
+    /// draw. `seed` is different for each draw. An [`Input`](manychain_base::Error::Input) error makes
+    /// this draw's values NaN, and a [`Fatal`](manychain_base::Error::Fatal) one ends the run.
+    fn derive(&self, _quantities: &[f64], _seed: u64, _derived: &mut [f64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// What [`Target::derive`] gives for a block of draws, if the target has a quicker way to it.
+    /// Both tables are `[scalar][draw]`. It returns which of the draws it has done.
+    fn derive_block(
+        &self,
+        _quantities: &[[f64; BLOCK]],
+        _seeds: [u64; BLOCK],
+        _derived: &mut [[f64; BLOCK]],
+    ) -> [bool; BLOCK] {
+        [false; BLOCK]
+    }
+
+    /// The log of the law's total mass at β = 0, from which a tempered run finds `log_z`.
+    fn log_z_at_zero(&self) -> Option<f64> {
+        None
+    }
+
+    /// Maps, tracks, best states and the like, from a finished run.
+    fn products(&self, _ending: &Ending) -> Result<Products> {
+        Ok(Products::default())
+    }
+}
+
+/// Where chains run. The CPU uses the current rayon pool.
+#[derive(Clone)]
+pub enum Backend {
+    Cpu(Precision),
+    /// Always single precision.
+    Gpu(Arc<Gpu>),
+}
+
+/// A finished run, as [`crate::target::Target::products`] sees it.
+pub struct Ending<'a> {
+    pub summary: &'a Summary,
+    /// The last state of every chain, with all that the ensemble gathered. A run has one, and
+    /// merged shards have one each, in order.
+    pub states: &'a [State],
+    /// Coldest first. A run that is not tempered has one.
+    pub rungs: &'a [Rung],
+    /// For any further sampling that the products need.
+    pub backend: &'a Backend,
+    pub observer: &'a dyn Observer,
+}

@@ -1,0 +1,136 @@
+//! How often each group of chains has had each loop, and each state on each bead.
+
+use super::extruder::Extruder;
+use super::tables::Tables;
+use manychain_base::{Error, Result};
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The chain with global index c is counted in group `c % GROUPS`. Errors come from the groups.
+pub const GROUPS: usize = 32;
+
+/// Threads count into it side by side. Sums of integers do not depend on their order.
+pub struct Census {
+    beads: usize,
+    states: usize,
+    groups: Vec<Mutex<Counts>>,
+}
+
+/// The counts of one group.
+#[derive(Clone, Default)]
+pub struct Counts {
+    /// Over all its chains.
+    pub snapshots: u64,
+    /// By packed legs.
+    pub loops: HashMap<u32, u64, BuildHasherDefault<LegHasher>>,
+    /// `[bead][state]`. It is empty without a Potts term.
+    pub states: Vec<u64>,
+}
+
+/// One multiplication, since a snapshot hashes every extruder.
+#[derive(Clone, Copy, Default)]
+pub struct LegHasher(u64);
+
+impl Hasher for LegHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u32(byte.into()));
+    }
+
+    fn write_u32(&mut self, word: u32) {
+        self.0 = (self.0 ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 ^ self.0 >> 32
+    }
+}
+
+impl Counts {
+    pub fn add_loop(&mut self, legs: u32, times: u64) {
+        *self.loops.entry(legs).or_default() += times;
+    }
+}
+
+impl Census {
+    pub fn new(tables: &Tables) -> Census {
+        let states = tables.potts.as_ref().map_or(0, |potts| potts.states) as usize;
+        let empty = Counts {
+            states: vec![0; tables.beads * states],
+            ..Counts::default()
+        };
+        Census {
+            beads: tables.beads,
+            states,
+            groups: (0..GROUPS).map(|_| Mutex::new(empty.clone())).collect(),
+        }
+    }
+
+    pub fn group_of(&self, global_chain: usize) -> MutexGuard<'_, Counts> {
+        (self.groups[global_chain % GROUPS].lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts one snapshot of a chain, from its packed legs and the states of its beads.
+    pub fn count(
+        &self,
+        global_chain: usize,
+        legs: impl Iterator<Item = u32>,
+        states: impl Iterator<Item = u32>,
+    ) {
+        let mut counts = self.group_of(global_chain);
+        counts.snapshots += 1;
+        legs.for_each(|legs| counts.add_loop(legs, 1));
+        for (bead, state) in states.enumerate() {
+            counts.states[bead * self.states + state as usize] += 1;
+        }
+    }
+
+    /// The counts as a [`State`](manychain_base::ensemble::State) keeps them. The list of loops holds a
+    /// key and then a count for each. A key is the group, in the high word, and the packed legs.
+    pub fn to_sums(&self) -> BTreeMap<String, Vec<u64>> {
+        let [mut snapshots, mut list, mut states] = [const { Vec::new() }; 3];
+        for group in 0..GROUPS {
+            let counts = self.group_of(group);
+            let entry = |(&legs, &times)| [(group as u64) << 32 | u64::from(legs), times];
+            let mut loops: Vec<[u64; 2]> = counts.loops.iter().map(entry).collect();
+            loops.sort_unstable();
+            list.extend(loops.as_flattened());
+            snapshots.push(counts.snapshots);
+            states.extend(&counts.states);
+        }
+        let sums = [snapshots, list, states];
+        SUMS.map(String::from).into_iter().zip(sums).collect()
+    }
+
+    /// Adds saved counts to these.
+    pub fn add_sums(&self, sums: &BTreeMap<String, Vec<u64>>) -> Result<()> {
+        let [snapshots, list, states] =
+            SUMS.map(|name| sums.get(name).map_or(&[][..], Vec::as_slice));
+        let (entries, odd) = list.as_chunks();
+        let loops = entries.iter().filter(|[_, times]| *times > 0);
+        let is_loop = |&[key, _]: &[u64; 2]| {
+            let Extruder { left, right } = Extruder::unpack(key as u32);
+            key >> 32 < GROUPS as u64 && left < right && right < self.beads
+        };
+        let cells = self.beads * self.states;
+        let shape = [snapshots.len(), odd.len(), states.len()];
+        if shape != [GROUPS, 0, GROUPS * cells] || !loops.clone().all(is_loop) {
+            return Err(Error::Input(format!(
+                "the saved counts are not those of this model of {} beads",
+                self.beads
+            )));
+        }
+        for (group, more) in snapshots.iter().enumerate() {
+            let mut counts = self.group_of(group);
+            counts.snapshots += more;
+            let pairs = counts.states.iter_mut().zip(&states[group * cells..]);
+            pairs.for_each(|(count, more)| *count += more);
+        }
+        for &[key, times] in loops {
+            (self.group_of((key >> 32) as usize)).add_loop(key as u32, times);
+        }
+        Ok(())
+    }
+}
+
+const SUMS: [&str; 3] = ["snapshots", "loop_list", "state_counts"];

@@ -1,0 +1,242 @@
+//! Reads the loops or the peaks of one region.
+
+use super::columns::{Columns, Directions, listed};
+use super::layout::{Format, Layout, Shape};
+use super::table::{Holdings, Row, Table};
+use crate::region::{Region, same_chromosome};
+use manychain_base::Result;
+use std::collections::HashSet;
+
+/// A row of a BEDPE file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Loop {
+    /// The midpoints of its two intervals.
+    pub anchors: [u64; 2],
+    pub weight: f64,
+    /// Each anchor's probability of a reverse motif, if the file gives directions.
+    pub reverse: Option<[f64; 2]>,
+}
+
+/// A row of a BED or narrowPeak file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Peak {
+    /// The first and last base pair that it weighs on: in a BED file, its midpoint alone.
+    pub span: [u64; 2],
+    pub weight: f64,
+    pub reverse: Option<f64>,
+}
+
+/// What the user says of a file. Columns count from 1, and 0 asks for none.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub weight_column: Option<usize>,
+    pub direction_columns: Vec<usize>,
+    /// Lighter rows are left out.
+    pub min_weight: f64,
+}
+
+/// The rows that lie wholly in a region. They are all loops or all peaks, and there is one at least.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Features {
+    pub loops: Vec<Loop>,
+    pub peaks: Vec<Peak>,
+    /// As the file spells it.
+    pub chromosome: String,
+    /// In the whole file.
+    pub rows: usize,
+    /// Counted from 1. Without one, every weight is 1.
+    pub weight_column: Option<usize>,
+    pub direction_columns: Vec<usize>,
+    /// The columns of numbers or directions that were not used, each with its name if it has one.
+    pub unused_columns: Vec<String>,
+    /// The lines of rows outside the region whose coordinates are missing or unsound.
+    pub unplaced_lines: Vec<usize>,
+}
+
+impl Features {
+    pub fn count(&self) -> usize {
+        self.loops.len() + self.peaks.len()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.loops.is_empty() {
+            "peaks"
+        } else {
+            "loops"
+        }
+    }
+
+    /// Says in one line how the file was read.
+    pub fn account(&self, region: &Region) -> String {
+        let weights = match self.weight_column {
+            Some(column) => format!("weights from column {column}"),
+            None => "no weight column, so equal weights".to_owned(),
+        };
+        let directions = match self.direction_columns.is_empty() {
+            true => "no motif directions".to_owned(),
+            false => format!("motif directions from {}", listed(&self.direction_columns)),
+        };
+        let (inside, rows, kind) = (self.count(), self.rows, self.kind());
+        let mut text =
+            format!("{inside} of {rows} {kind} lie in {region}; {weights}; {directions}");
+        if !self.unused_columns.is_empty() {
+            text += &format!("; not used: {}", listed(&self.unused_columns));
+        }
+        if let Some(line) = self.unplaced_lines.first() {
+            let count = self.unplaced_lines.len();
+            text += &format!("; rows without a sound position: {count}, the first on line {line}");
+        }
+        text
+    }
+
+    fn add(
+        &mut self,
+        (row, intervals): &(Row, [[u64; 2]; 2]),
+        shape: Shape,
+        weight: f64,
+        directions: &Directions,
+        is_spread: bool,
+    ) -> std::result::Result<(), String> {
+        let reverse = |nth| {
+            (!directions.columns.is_empty())
+                .then(|| directions.reverse(row, nth))
+                .transpose()
+        };
+        let middle = |[start, end]: [u64; 2]| start.midpoint(end);
+        match shape {
+            Shape::Paired => self.loops.push(Loop {
+                anchors: intervals.map(middle),
+                weight,
+                reverse: reverse(0)?.zip(reverse(1)?).map(<[f64; 2]>::from),
+            }),
+            Shape::Single => self.peaks.push(Peak {
+                span: match intervals[0] {
+                    [start, end] if is_spread && start < end => [start, end - 1],
+                    interval => [middle(interval); 2],
+                },
+                weight,
+                reverse: reverse(0)?,
+            }),
+        }
+        Ok(())
+    }
+}
+
+pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> Result<Features> {
+    let (layout, shape) = (&table.layout, table.layout.shape);
+    let (mut columns, mut holdings) = (Columns::new(layout), Holdings::default());
+    let (mut inside, mut unplaced_lines) = (Vec::new(), Vec::new());
+    let names = table.scan(|row, _| {
+        let Some(intervals @ [first, last]) = row.intervals(region)? else {
+            columns.observe(&row.fields, [0; 2]);
+            unplaced_lines.push(row.line);
+            return Ok(());
+        };
+        let span = [first[0].min(last[0]), first[1].max(last[1])];
+        columns.observe(&row.fields, span);
+        if same_chromosome(row.fields[0], row.fields[shape.coordinates() - 3]) {
+            holdings.add(row.fields[0], span);
+            if region.holds(row.fields[0], span) {
+                inside.push((row, intervals));
+            }
+        }
+        Ok(())
+    })?;
+    columns.name(names);
+    if layout.format == Format::LongRange {
+        let mut seen = HashSet::new();
+        inside.retain(|&(_, [first, second])| {
+            let is_mirror = seen.contains(&[second, first]);
+            seen.extend((!is_mirror).then_some([first, second]));
+            !is_mirror
+        });
+    }
+    if inside.is_empty() {
+        let thing = if shape == Shape::Paired {
+            "loop"
+        } else {
+            "peak"
+        };
+        return Err(table.fault(holdings.why_empty(thing, region)));
+    }
+    let (weights, directions) =
+        (selection.choose(layout, &columns)).map_err(|cause| table.fault(cause))?;
+    let mut features = Features {
+        chromosome: inside[0].0.fields[0].to_owned(),
+        rows: columns.rows,
+        weight_column: weights.map(|field| layout.column_of(field)),
+        direction_columns: columns.in_file(&directions.columns),
+        unused_columns: columns.unused(weights, &directions),
+        unplaced_lines,
+        ..Features::default()
+    };
+    for entry @ (row, _) in &inside {
+        let at_line = |cause| table.fault_at(row.line, cause);
+        let weight = (weights.map_or(Ok(1.0), |column| weight(row, column))).map_err(at_line)?;
+        if weight >= selection.min_weight {
+            (features.add(entry, shape, weight, &directions, columns.is_narrow_peak()))
+                .map_err(at_line)?;
+        }
+    }
+    if features.count() == 0 {
+        return Err(table.fault(format!(
+            "all {} rows in {region} weigh less than --min-weight {}",
+            inside.len(),
+            selection.min_weight
+        )));
+    }
+    Ok(features)
+}
+
+fn weight(row: &Row, column: usize) -> std::result::Result<f64, String> {
+    let expected =
+        "a weight: a number like 12 or 0.5, not negative (--weight-column picks another column)";
+    row.read(column, expected, |field| {
+        field
+            .parse()
+            .ok()
+            .filter(|weight| (0.0..1e100).contains(weight))
+    })
+}
+
+impl Selection {
+    /// The fields of weights and of directions.
+    fn choose(
+        &self,
+        layout: &Layout,
+        columns: &Columns,
+    ) -> std::result::Result<(Option<usize>, Directions), String> {
+        let field = |&column: &usize| match layout.field_of(column) {
+            Some(field) if field < layout.shape.coordinates() => {
+                Err(format!("column {column} is a coordinate"))
+            }
+            Some(field) if field < columns.width() => Ok(field),
+            None if column < layout.column_of(0) => {
+                Err(format!("column {column} only numbers the rows"))
+            }
+            _ => Err(format!("column {column} is missing from every row")),
+        };
+        let (found, needed) = (columns.directions(), layout.shape.coordinates() / 3);
+        let directions = match &self.direction_columns[..] {
+            [] => found.clone()?,
+            [0] => Directions::default(),
+            named if named.len() == needed && !named.contains(&0) => {
+                let fields = named.iter().map(field);
+                columns.directions_in(fields.collect::<std::result::Result<_, _>>()?)
+            }
+            _ => {
+                return Err(format!(
+                    "--direction-columns must name {needed} for this file"
+                ));
+            }
+        };
+        let weights = match self.weight_column {
+            Some(0) => None,
+            Some(column) => Some(field(&column)?),
+            // Directions that the user turned off are still no weights.
+            None if directions.columns.is_empty() => columns.weights(&found.unwrap_or_default())?,
+            None => columns.weights(&directions)?,
+        };
+        Ok((weights, directions))
+    }
+}

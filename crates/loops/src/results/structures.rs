@@ -1,0 +1,217 @@
+//! Folds the chains' last loops into polymers in three dimensions.
+
+use super::Study;
+use super::arrays::{array, intervals};
+use crate::extruder::Arrangement;
+use crate::polymer::{self, Body, Field, Samples, Size};
+use manychain_base::variable::Precision;
+use manychain_base::{Error, Result};
+use manychain_host::progress::Progress;
+use manychain_host::stats::Verdict;
+use manychain_host::store::{Array, Numbers, Products, Stop};
+use manychain_host::target::{Backend, Ending};
+use serde::Serialize;
+use serde_json::json;
+use std::time::Instant;
+
+const MAX_BEADS: usize = 10_000;
+/// Of all structures together.
+const MAX_PARTICLES: usize = 2_000_000;
+const TRAJECTORIES: std::ops::RangeInclusive<usize> = 20..=1_000_000;
+/// The radii of gyration that a run may keep.
+const MAX_RADII: usize = 100_000_000;
+/// How much the lowest, the middle and the highest state attract their own kind.
+const AFFINITIES: [f32; 3] = [1.0, 0.8, 0.2];
+
+/// The 3D stage, as it is asked for.
+#[derive(Clone, Debug, Serialize)]
+pub struct Structures {
+    pub count: usize,
+    pub trajectories: usize,
+    #[serde(flatten)]
+    pub field: Field,
+    /// In bonds.
+    pub contact_radius: f32,
+    #[serde(skip)]
+    pub deadline: Option<Instant>,
+}
+
+impl Structures {
+    pub fn check(&self, beads: usize) -> Result<()> {
+        let most = (MAX_PARTICLES / beads).min(MAX_RADII / self.trajectories.max(1));
+        Err(Error::Input(if beads > MAX_BEADS {
+            format!("--structures takes at most {MAX_BEADS} beads, not {beads}")
+        } else if !TRAJECTORIES.contains(&self.trajectories) {
+            let (fewest, most) = TRAJECTORIES.into_inner();
+            format!("--trajectories must be from {fewest} to {most}")
+        } else if self.count > most {
+            format!(
+                "{} structures of {beads} beads do not fit: at most {most} do",
+                self.count
+            )
+        } else {
+            return Ok(());
+        }))
+    }
+
+    pub(super) fn add(
+        &self,
+        study: &Study,
+        ending: &Ending,
+        products: &mut Products,
+    ) -> Result<()> {
+        let summary = ending.summary;
+        if summary.shard.is_some() {
+            products
+                .findings
+                .push("`manychain merge` makes the 3D structures.".into());
+            return Ok(());
+        }
+        let chains = study.last_states(ending).take(self.count);
+        let bodies = Vec::from_iter(chains.map(|chain| body(study, &chain)));
+        let samples = self.sample(&bodies, ending)?;
+        let with_map = |samples| Some((self.contacts(study, &samples, ending)?, samples));
+        let Some((contacts, samples)) = samples.and_then(with_map) else {
+            products.stop =
+                (!summary.stop.is_early()).then(|| match ending.observer.interrupted() {
+                    true => Stop::Interrupted,
+                    false => Stop::MaxTime,
+                });
+            products.findings.push(
+                "The run was stopped before it had its 3D structures. `manychain resume` makes them.".into(),
+            );
+            return Ok(());
+        };
+        let size = Size::of(&samples);
+        products.findings.push(sentence(&size, bodies.len()));
+        let field = json!({"count": bodies.len(), "frames": samples.frames.len(), "radius_of_gyration": size});
+        products.fields.insert("structures".into(), field);
+        let last = samples.frames.last().expect("a trajectory was sampled");
+        let mmcif = polymer::mmcif(&bodies, last).into_bytes();
+        products.files.push(("structures.cif".into(), mmcif));
+        products.arrays.extend(contacts);
+        products.arrays.extend(arrays(&bodies, samples));
+        Ok(())
+    }
+
+    /// A GPU that fails here must not cost the run its results.
+    fn sample(&self, bodies: &[Body], ending: &Ending) -> Result<Option<Samples>> {
+        let observer = ending.observer;
+        let is_wanted =
+            || !observer.interrupted() && self.deadline.is_none_or(|end| Instant::now() < end);
+        if !is_wanted() || ending.summary.stop.is_early() {
+            return Ok(None);
+        }
+        observer.note(&format!("Folding {} structures in 3D.", bodies.len()));
+        let go_on = |progress: &Progress| {
+            observer.progress(progress);
+            is_wanted()
+        };
+        let seed = ending.summary.seed;
+        let on =
+            |backend| polymer::sample(backend, self.field, bodies, self.trajectories, seed, go_on);
+        on(ending.backend).or_else(|error| {
+            observer.note(&format!("The 3D stage moves to the CPU: {error}"));
+            on(&Backend::Cpu(Precision::F32))
+        })
+    }
+
+    /// Each bin of the map is stood for by its middle bead.
+    fn contacts(&self, study: &Study, samples: &Samples, ending: &Ending) -> Option<Vec<Array>> {
+        let (bins, observer) = (study.bins(), ending.observer);
+        let middles = Vec::from_iter(
+            bins.iter()
+                .map(|[start, end]| study.grid.bead_of(start.midpoint(*end))),
+        );
+        let shape = [("bin", bins.len()), ("other_bin", bins.len())];
+        let both = ["map", "map_se"].into_iter().zip(polymer::contacts(
+            samples,
+            &middles,
+            self.contact_radius,
+            || !observer.interrupted(),
+        )?);
+        let maps =
+            both.map(|(name, values)| array("structures", name, &shape, Numbers::F32(values)));
+        Some(maps.chain(intervals("structures", "bin", &bins)).collect())
+    }
+}
+
+fn body(study: &Study, chain: &Arrangement) -> Body {
+    let highest = (study.model.tables.potts.as_ref()).map_or(1, |potts| potts.states - 1);
+    let state = |bead: usize| {
+        let state = chain.states.get(bead).copied().unwrap_or(0);
+        let place = 2.0 * state as f32 / highest as f32;
+        let [low, middle, high] = AFFINITIES;
+        let affinity =
+            low + (middle - low) * place.min(1.0) + (high - middle) * (place - 1.0).max(0.0);
+        (state as u8, affinity)
+    };
+    Body {
+        loops: chain
+            .extruders
+            .iter()
+            .map(|each| [each.left, each.right])
+            .collect(),
+        states: (0..study.grid.beads).map(state).collect(),
+    }
+}
+
+fn sentence(size: &Size, count: usize) -> String {
+    let state = match size.verdict {
+        Verdict::Converged => "It has settled.".to_owned(),
+        Verdict::Drifting => format!(
+            "It still drifts, by {:+.2} sd: raise --trajectories.",
+            size.drift
+        ),
+        Verdict::NotConverged => {
+            "It is not shown to have settled: raise --trajectories, or --structures to 8 or more."
+                .into()
+        }
+    };
+    let error = match count {
+        1 => " bonds in one structure".to_owned(),
+        _ => format!(" ± {:.2} bonds over {count} structures", size.mcse),
+    };
+    format!(
+        "In 3D, the radius of gyration is {:.2}{error}. {state}",
+        size.mean
+    )
+}
+
+fn arrays(bodies: &[Body], samples: Samples) -> [Array; 4] {
+    let (structure, bead) = (("structure", samples.structures), ("bead", samples.beads));
+    let frames = samples.frames.iter().flatten().flatten();
+    let frames = frames.map(|&x| half::f16::from_f32(x)).collect();
+    let legs = bodies
+        .iter()
+        .flat_map(|body| body.loops.as_flattened())
+        .map(|&leg| leg as i64);
+    let states = bodies
+        .iter()
+        .flat_map(|body| &body.states)
+        .map(|&(state, _)| state as i8);
+    let trajectory = ("trajectory", samples.radii.len() / samples.structures);
+    let (frame, extruder) = (
+        ("frame", samples.frames.len()),
+        ("extruder", bodies[0].loops.len()),
+    );
+    let stored = |name, shape: &[_], numbers| array("structures", name, shape, numbers);
+    [
+        stored(
+            "frames",
+            &[frame, structure, bead, ("axis", 3)],
+            Numbers::F16(frames),
+        ),
+        stored(
+            "legs",
+            &[structure, extruder, ("side", 2)],
+            Numbers::I64(legs.collect()),
+        ),
+        stored("states", &[structure, bead], Numbers::I8(states.collect())),
+        stored(
+            "radius_of_gyration",
+            &[trajectory, structure],
+            Numbers::F64(samples.radii),
+        ),
+    ]
+}

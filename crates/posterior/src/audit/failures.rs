@@ -1,0 +1,186 @@
+//! Explains the proposals at which a kernel found no finite density or gradient.
+//!
+//! A trajectory that has blown up often ends at such a point too. What sets a real *wall* apart is
+//! that the density is still high just inside it, and bisection finds that place.
+
+use super::Auditor;
+use crate::compiled::{Compiled, Evaluation, Routine};
+use crate::kernel::{Failed, Points};
+use manychain_base::Result;
+use manychain_base::ensemble::{BLOCK, Rejection, RejectionKind, add_rejections};
+use manychain_density::Consequence;
+use manychain_density::reference::{Cause, Failure, Machine};
+use manychain_host::stats::{THRESHOLDS, mean_and_deviation};
+
+/// The reference executor is slow on large data, so it replays only so many points of a segment.
+const REPLAYED: usize = 4;
+const BISECTIONS: u32 = 14;
+/// A point that is more of the chains' standard deviations away than this has blown up.
+const MAX_REACH: f64 = 30.0;
+
+/// Why the model has no finite density and gradient at a point, in f64.
+pub struct Fault {
+    pub failure: Option<Failure>,
+    pub message: String,
+}
+
+/// Replays a point in the reference executor. A fault that ends the run is an error.
+pub fn diagnose(compiled: &Compiled, point: &[f64]) -> Result<Option<Fault>> {
+    let model = &compiled.model;
+    if let Err(failure) = Machine::for_draws(&model.density, 0).run_finite(point) {
+        let message = model.describe(&failure)?;
+        let failure = Some(failure);
+        return Ok(Some(Fault { failure, message }));
+    }
+    let gradient = compiled.reference(point).gradient;
+    let axis = gradient.iter().position(|slope| !slope.is_finite());
+    Ok(axis.map(|axis| Fault {
+        failure: None,
+        message: format!(
+            "the gradient is {} in unconstrained coordinate {}",
+            gradient[axis],
+            axis + 1
+        ),
+    }))
+}
+
+/// Fails if the program ends the run at this point.
+pub fn stop_if_fatal(compiled: &Compiled, point: &[f64]) -> Result<()> {
+    let (model, optimised) = (&compiled.model, compiled.program(Routine::Density));
+    if !compiled.can_abort() || !point.iter().all(|x| x.is_finite()) {
+        return Ok(());
+    }
+    // The optimised program is far quicker on large data, and has lost the messages' numbers.
+    let is_fatal = |failure: Failure| (model.consequence)(failure.site) == Consequence::Fatal;
+    let is_suspect = optimised.obstacle().is_some()
+        || (Machine::new(optimised.program(), 0).run_judged(point, &mut [], is_fatal)).is_err();
+    if is_suspect && let Err(failure) = Machine::for_draws(&model.density, 0).run(point, &mut []) {
+        model.describe(&failure)?;
+    }
+    Ok(())
+}
+
+/// The failed proposals that met a wall.
+#[derive(Default)]
+pub struct Walls {
+    /// Those of the program itself.
+    brackets: Vec<Bracket>,
+    /// The proposals that f64 does not reject.
+    pub in_single_precision: f64,
+}
+
+impl Walls {
+    pub fn count(&self) -> f64 {
+        self.in_single_precision + total(&self.brackets)
+    }
+
+    /// The causes, from a few of the points.
+    pub fn explain(&self, compiled: &Compiled) -> Result<Vec<Rejection>> {
+        let replayed = &self.brackets[..self.brackets.len().min(REPLAYED)];
+        let mut rejections = Vec::new();
+        for bracket in replayed {
+            let count = bracket.count * total(&self.brackets) / total(replayed);
+            if let Some(fault) = diagnose(compiled, &bracket.outside)? {
+                add_rejections(&mut rejections, &[rejection(compiled, fault, count)]);
+            }
+        }
+        Ok(rejections)
+    }
+}
+
+fn total(brackets: &[Bracket]) -> f64 {
+    brackets.iter().map(|bracket| bracket.count).sum()
+}
+
+fn rejection(compiled: &Compiled, Fault { failure, message }: Fault, count: f64) -> Rejection {
+    let consequence = |failure: &Failure| match failure.cause {
+        Cause::OutOfBounds => Consequence::BadIndex,
+        _ => (compiled.model.consequence)(failure.site),
+    };
+    Rejection {
+        cause: failure.as_ref().map_or(0, |failure| failure.site.0),
+        kind: match failure.as_ref().map(consequence) {
+            Some(Consequence::Deliberate) => RejectionKind::Deliberate,
+            Some(Consequence::BadIndex) => RejectionKind::Index,
+            _ => RejectionKind::Domain,
+        },
+        message,
+        count,
+    }
+}
+
+/// A stretch from a point of high density to a failed one.
+struct Bracket {
+    inside: Vec<f64>,
+    outside: Vec<f64>,
+    /// The lowest log density that counts as high.
+    floor: f64,
+    /// The failed proposals that it stands for.
+    count: f64,
+}
+
+fn is_finite(evaluation: &Evaluation) -> bool {
+    evaluation.log_density.is_finite() && evaluation.gradient.iter().all(|g| g.is_finite())
+}
+
+impl Auditor {
+    /// Examines the failures of up to a block of chains, which now stand at `points`.
+    pub fn walls(&mut self, failed: &[Failed], points: &Points) -> Result<Walls> {
+        let examined = &failed[..failed.len().min(BLOCK)];
+        let total = |all: &[Failed]| all.iter().map(|one| one.count).sum::<f64>();
+        let [margin, _] = THRESHOLDS.margins(self.compiled.dimension(), u32::MAX);
+        let is_usable = |one: &&Failed| one.point.iter().all(|x| x.is_finite());
+        let bracket = |one: &Failed| Bracket {
+            inside: points.position(one.chain),
+            outside: one.point.clone(),
+            floor: points.log_densities[one.chain] - margin,
+            count: one.count * total(failed) / total(examined),
+        };
+        let all = Vec::from_iter(examined.iter().filter(is_usable).map(bracket));
+        let ends = self.evaluate(&Vec::from_iter(all.iter().map(|one| one.outside.clone())))?;
+        let (mut walls, mut brackets) = (Walls::default(), Vec::new());
+        for (bracket, end) in all.into_iter().zip(ends) {
+            if !is_finite(&end) {
+                brackets.push(bracket);
+            } else if end.log_density >= bracket.floor {
+                walls.in_single_precision += bracket.count;
+            }
+        }
+        let axes = points.positions.chunks_exact(points.log_densities.len());
+        let reaches = Vec::from_iter(axes.map(|axis| MAX_REACH * mean_and_deviation(axis).1));
+        brackets.retain(|one| {
+            let mut axes = one.inside.iter().zip(&one.outside).zip(&reaches);
+            axes.all(|((inside, outside), reach)| (outside - inside).abs() <= *reach)
+        });
+        walls.brackets = self.narrow(brackets)?;
+        Ok(walls)
+    }
+
+    /// Bisects the brackets, and keeps those whose density stays high up to the wall.
+    fn narrow(&mut self, mut brackets: Vec<Bracket>) -> Result<Vec<Bracket>> {
+        for _ in 0..BISECTIONS {
+            let halfway = |one: &Bracket| {
+                Vec::from_iter(
+                    one.inside
+                        .iter()
+                        .zip(&one.outside)
+                        .map(|(a, b)| a.midpoint(*b)),
+                )
+            };
+            let middles = Vec::from_iter(brackets.iter().map(halfway));
+            let mut results = self.evaluate(&middles)?.into_iter().zip(middles);
+            brackets.retain_mut(|bracket| match results.next() {
+                Some((found, middle)) if is_finite(&found) => {
+                    bracket.inside = middle;
+                    found.log_density >= bracket.floor
+                }
+                Some((_, middle)) => {
+                    bracket.outside = middle;
+                    true
+                }
+                None => false,
+            });
+        }
+        Ok(brackets)
+    }
+}

@@ -1,0 +1,60 @@
+//! Checks what a kernel reports against the model in f64 on the CPU.
+
+mod failures;
+mod modes;
+mod precision;
+
+pub use failures::{Walls, diagnose, stop_if_fatal};
+
+use super::compiled::{Compiled, Evaluation, Routine};
+use super::kernel::{Kernel, Points};
+use manychain_base::Result;
+use manychain_base::variable::Precision;
+use manychain_host::target::Backend;
+use std::sync::Arc;
+
+pub struct Auditor {
+    compiled: Arc<Compiled>,
+    /// It is built when it is first needed.
+    kernel: Option<Box<dyn Kernel>>,
+}
+
+impl Auditor {
+    pub fn new(compiled: Arc<Compiled>) -> Auditor {
+        Auditor {
+            compiled,
+            kernel: None,
+        }
+    }
+
+    /// As in [`Points`], the log densities leave out their constant.
+    fn evaluate(&mut self, points: &[Vec<f64>]) -> Result<Vec<Evaluation>> {
+        if points.is_empty() {
+            return Ok(Vec::new());
+        }
+        let kernel = match self.kernel.take() {
+            Some(kernel) => kernel,
+            None => (self.compiled).evaluator(&Backend::Cpu(Precision::F64), points.len())?,
+        };
+        let mut found = self
+            .compiled
+            .evaluate_on(self.kernel.insert(kernel).as_mut(), points)?;
+        let constant = self.compiled.constant(Routine::DensityAndGradient);
+        found.iter_mut().for_each(|one| one.log_density -= constant);
+        Ok(found)
+    }
+
+    /// Each chain's log density, less its value in f64 a few last digits away. That small move
+    /// changes every rounding error, so it shows those of a kernel that is in f64 itself.
+    pub fn errors(&mut self, points: &Points) -> Result<Vec<f64>> {
+        let nudge = |x: f64| x * (1.0 + 16.0 * f64::EPSILON);
+        let chains = 0..points.log_densities.len();
+        let positions =
+            chains.map(|chain| points.of(&points.positions, chain).map(nudge).collect());
+        let exact = self.evaluate(&Vec::from_iter(positions))?;
+        let pairs = points.log_densities.iter().zip(exact);
+        Ok(pairs
+            .map(|(rough, exact)| rough - exact.log_density)
+            .collect())
+    }
+}

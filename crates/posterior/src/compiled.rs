@@ -1,0 +1,182 @@
+//! A model's programs, ready for the executors.
+
+use super::Sampler;
+use super::kernel::{self, Kernel, Points, Purpose};
+use manychain_base::ensemble::BLOCK;
+use manychain_base::rng::Streams;
+use manychain_base::simd::Real;
+use manychain_base::variable::{Precision, scalar_count};
+use manychain_base::{Error, Result};
+use manychain_density::reference::{Cause, Failure};
+use manychain_density::{Consequence, Lockstep, Model, Passes, lanes, wgsl};
+use manychain_host::target::Backend;
+
+/// The programs that kernels run, in the order that the executors hold them.
+#[derive(Clone, Copy)]
+pub(super) enum Routine {
+    Density,
+    Gradient,
+    DensityAndGradient,
+    Observe,
+}
+
+pub struct Compiled {
+    pub model: Model,
+    /// In the order of [`Routine`].
+    programs: [Lockstep; 4],
+    can_abort: bool,
+}
+
+/// The log density at a point, and its gradient.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Evaluation {
+    pub log_density: f64,
+    pub gradient: Vec<f64>,
+}
+
+impl Compiled {
+    /// Checks the model against its data, optimises it and differentiates it.
+    pub fn new(model: Model) -> Result<Compiled> {
+        Compiled::with_passes(model, Passes::All)
+    }
+
+    /// The same, with a choice of passes for the density.
+    pub fn with_passes(model: Model, passes: Passes) -> Result<Compiled> {
+        let compile = || -> std::result::Result<_, Failure> {
+            let density = Lockstep::with_passes(&model.density, passes)?;
+            let both = density.with_gradient()?;
+            let observe = Lockstep::new(&model.observe)?.output_only();
+            Ok([density, both.output_only(), both, observe])
+        };
+        let programs = compile().map_err(|failure| match failure.cause {
+            Cause::Interrupted => Error::Interrupted((model.explain)(&failure)),
+            _ => Error::Input((model.explain)(&failure)),
+        })?;
+        let mut sites = programs[0].program().failure_sites().into_iter();
+        Ok(Compiled {
+            can_abort: sites.any(|site| (model.consequence)(site) == Consequence::Fatal),
+            model,
+            programs,
+        })
+    }
+
+    /// Whether the density ends the run at some points.
+    pub(super) fn can_abort(&self) -> bool {
+        self.can_abort
+    }
+
+    /// Why the model runs on the CPU in f64 only, if it does.
+    pub fn needs_double(&self) -> Option<String> {
+        let obstacle = self.programs.iter().find_map(Lockstep::obstacle);
+        obstacle.map(&*self.model.explain).or_else(|| {
+            let beyond = self
+                .programs
+                .iter()
+                .find_map(|one| one.program().beyond_single())?;
+            Some(format!(
+                "the model computes with {beyond:e}, which is beyond the range of f32"
+            ))
+        })
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.model.dimension
+    }
+
+    /// How many scalars a snapshot reports.
+    pub fn quantities(&self) -> usize {
+        scalar_count(&self.model.quantities)
+    }
+
+    /// How many scalars a snapshot has with the latent ones.
+    pub fn observed(&self) -> usize {
+        self.quantities() + scalar_count(&self.model.latent)
+    }
+
+    /// The part of the log density that `routine` leaves out.
+    pub(super) fn constant(&self, routine: Routine) -> f64 {
+        self.program(routine).constant
+    }
+
+    pub(super) fn program(&self, routine: Routine) -> &Lockstep {
+        &self.programs[routine as usize]
+    }
+
+    fn with_outputs(&self) -> impl Iterator<Item = (&Lockstep, usize)> {
+        let outputs = [0, self.dimension(), self.dimension(), self.observed()];
+        self.programs.iter().zip(outputs)
+    }
+
+    /// The CPU executor's form.
+    pub fn code<T: Real>(&self) -> lanes::Code<T> {
+        lanes::Code::new(self.dimension(), &self.with_outputs().collect::<Vec<_>>())
+    }
+
+    /// The GPU executor's form.
+    pub fn shader(&self) -> wgsl::Shader {
+        let names = ["density", "gradient", "density_and_gradient", "observe"];
+        let programs = names.into_iter().zip(self.with_outputs());
+        let programs = programs.map(|(name, (program, outputs))| (name, program, outputs));
+        wgsl::Shader::new(self.dimension(), &programs.collect::<Vec<_>>())
+    }
+
+    /// Evaluates a point on the reference executor. A rejected point has log density −∞.
+    pub fn reference(&self, point: &[f64]) -> Evaluation {
+        let both = self.program(Routine::DensityAndGradient);
+        let mut gradient = vec![0.0; self.dimension()];
+        let target = both.evaluate(point, &mut gradient);
+        if target.is_none() {
+            gradient.fill(f64::NAN);
+        }
+        Evaluation {
+            log_density: target.map_or(f64::NEG_INFINITY, |target| target + both.constant),
+            gradient,
+        }
+    }
+
+    /// Evaluates points as the chains of a back end would.
+    pub fn evaluate(&self, backend: &Backend, points: &[Vec<f64>]) -> Result<Vec<Evaluation>> {
+        if let (Backend::Gpu(_) | Backend::Cpu(Precision::F32), Some(reason)) =
+            (backend, self.needs_double())
+        {
+            return Err(Error::Input(format!(
+                "this model runs on the CPU in f64 only: {reason}"
+            )));
+        }
+        // No kernel can hold chains that have no coordinates.
+        if points.is_empty() || self.dimension() == 0 {
+            return Ok(points.iter().map(|point| self.reference(point)).collect());
+        }
+        self.evaluate_on(self.evaluator(backend, points.len())?.as_mut(), points)
+    }
+
+    /// A kernel for [`Compiled::evaluate_on`].
+    pub(super) fn evaluator(&self, backend: &Backend, points: usize) -> Result<Box<dyn Kernel>> {
+        let purpose = Purpose {
+            sampler: Sampler::Hmc,
+            streams: Streams::new(0),
+            max_depth: 0,
+        };
+        kernel::build(self, backend, purpose, points.next_multiple_of(BLOCK))
+    }
+
+    /// There is at least one point.
+    pub(super) fn evaluate_on(
+        &self,
+        kernel: &mut dyn Kernel,
+        points: &[Vec<f64>],
+    ) -> Result<Vec<Evaluation>> {
+        let chains = points.len().next_multiple_of(BLOCK);
+        let positions: Vec<f64> = (0..self.dimension())
+            .flat_map(|axis| (0..chains).map(move |chain| points[chain % points.len()][axis]))
+            .collect();
+        kernel.place(&positions)?;
+        let found: Points = kernel.points()?;
+        let constant = self.constant(Routine::DensityAndGradient);
+        let evaluation = |chain| Evaluation {
+            log_density: found.log_densities[chain] + constant,
+            gradient: found.of(&found.gradients, chain).collect(),
+        };
+        Ok((0..points.len()).map(evaluation).collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! The vector loops of a transition. Each takes rows with one lane for each chain of a block.
+
+use super::block::Bench;
+use crate::kernel::{SHORT_STEP_CHANCE, SHORT_STEP_RANGE, STEP_JITTER};
+use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
+use manychain_base::ensemble::BLOCK;
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::simd::{Line, Real, lanes, lanes_mut, math};
+
+/// Draws a proposal's thresholds, step sizes and momenta for the chains from `first`.
+pub(super) fn draw<T: Real>(
+    level: Level,
+    streams: Streams,
+    first: usize,
+    step: u64,
+    bench: &mut Bench,
+) {
+    let chains = bench.chains();
+    dispatch!(level, simd => for lane in (0..chains).step_by(BLOCK) {
+        let mut stream = streams.block(simd, Purpose::Move, first + lane, step);
+        put::<T, _>(&mut bench.thresholds, lane, math::uniform(stream.bits()));
+        let is_short = math::uniform(stream.bits()).simd_lt(SHORT_STEP_CHANCE);
+        let spread = math::uniform(stream.bits());
+        let short = exp_of(simd, spread * -SHORT_STEP_RANGE);
+        let jitter = is_short.select(short, spread.mul_add(-STEP_JITTER, 1.0));
+        put::<T, _>(&mut bench.step_sizes, lane, jitter);
+        let numbers = bench.momentum.len() * T::LANES;
+        for at in (lane..numbers).step_by(2 * chains) {
+            let [one, other] = math::normals(simd, stream.bits(), stream.bits());
+            put::<T, _>(&mut bench.momentum, at, one);
+            if at + chains < numbers {
+                put::<T, _>(&mut bench.momentum, at + chains, other);
+            }
+        }
+    });
+    let tuned = lanes::<T>(&bench.tuned_step_sizes);
+    (lanes_mut::<T>(&mut bench.step_sizes).iter_mut().zip(tuned))
+        .for_each(|(size, &by)| *size *= by);
+}
+
+#[inline(always)]
+fn exp_of<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+    math::exp::<f32, S>(simd, x)
+}
+
+/// Random numbers are drawn in single precision, whatever that of the chains.
+#[inline(always)]
+fn put<T: Real, S: Simd>(table: &mut [Line], at: usize, numbers: f32x16<S>) {
+    let place = &mut lanes_mut::<T>(table)[at..][..BLOCK];
+    for (lane, number) in place.iter_mut().zip(numbers.to_array()) {
+        *lane = T::of(number.into());
+    }
+}
+
+/// ½ Σ (p² − 1). Leaving out its mean keeps the sum small, and so its rounding error.
+pub(super) fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], energy: &mut [Line]) {
+    let width = energy.len();
+    dispatch!(level, simd => for (column, energy) in energy.iter_mut().enumerate() {
+        let mut sum = T::splat(simd, 0.0);
+        for row in momentum.chunks_exact(width) {
+            let p = T::load(simd, row[column]);
+            sum += p.mul_add(p, T::splat(simd, -1.0));
+        }
+        *energy = T::line(simd, sum * T::splat(simd, 0.5));
+    });
+}
+
+/// The gradient and the log density of a normal law, given the mean and precision of each axis.
+pub(super) fn reference<T: Real>(
+    level: Level,
+    axes: &[(f64, f64)],
+    position: &[Line],
+    gradient: &mut [Line],
+    log_density: &mut [Line],
+) {
+    let width = log_density.len();
+    dispatch!(level, simd => for (column, log_density) in log_density.iter_mut().enumerate() {
+        let mut sum = T::splat(simd, 0.0);
+        for (axis, &(mean, precision)) in axes.iter().enumerate() {
+            let offset = T::splat(simd, mean) - T::load(simd, position[axis * width + column]);
+            let slope = offset * T::splat(simd, precision);
+            gradient[axis * width + column] = T::line(simd, slope);
+            sum = offset.mul_add(slope, sum);
+        }
+        *log_density = T::line(simd, sum * T::splat(simd, -0.5));
+    });
+}
+
+/// min(1, exp(gain)), or zero if the gain is not finite.
+pub(super) fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances: &mut [Line]) {
+    dispatch!(level, simd => for (chance, &gain) in chances.iter_mut().zip(gains) {
+        let (gain, zero) = (T::load(simd, gain), T::splat(simd, 0.0));
+        let capped = math::exp::<T, _>(simd, gain.simd_lt(zero).select(gain, zero));
+        *chance = T::line(simd, gain.is_finite().select(capped, zero));
+    });
+}
+
+/// Copies a table in the lanes whose threshold is below their chance.
+pub(super) fn copy_accepted<T: Real>(
+    level: Level,
+    thresholds: &[Line],
+    chances: &[Line],
+    from: &[Line],
+    to: &mut [Line],
+) {
+    let width = chances.len();
+    dispatch!(level, simd => for column in 0..width {
+        let accepted = T::load(simd, thresholds[column]).simd_lt(T::load(simd, chances[column]));
+        for (to, from) in to.chunks_exact_mut(width).zip(from.chunks_exact(width)) {
+            let chosen = accepted.select(T::load(simd, from[column]), T::load(simd, to[column]));
+            to[column] = T::line(simd, chosen);
+        }
+    });
+}
+
+/// Welford's update, about the first snapshot so that a large mean costs no digits.
+pub(super) fn add_to_moments<T: Real>(
+    level: Level,
+    moments: &mut [Line],
+    latest: &[Line],
+    snapshot: usize,
+) {
+    let (firsts, rest) = moments.split_at_mut(latest.len());
+    let (means, rest) = rest.split_at_mut(latest.len());
+    let (squares, lasts) = rest.split_at_mut(latest.len());
+    lasts.copy_from_slice(latest);
+    if snapshot == 0 {
+        return firsts.copy_from_slice(latest);
+    }
+    let share = 1.0 / (snapshot + 1) as f64;
+    dispatch!(level, simd => for at in 0..latest.len() {
+        let mean = T::load(simd, means[at]);
+        let surprise = T::load(simd, latest[at]) - T::load(simd, firsts[at]) - mean;
+        means[at] = T::line(simd, surprise.mul_add(T::splat(simd, share), mean));
+        let weighted = surprise * T::splat(simd, 1.0 - share);
+        squares[at] = T::line(simd, weighted.mul_add(surprise, T::load(simd, squares[at])));
+    });
+}

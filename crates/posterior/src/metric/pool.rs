@@ -1,0 +1,88 @@
+//! The points that a metric is fitted to.
+
+use crate::kernel::Points;
+use nalgebra::{DMatrix, DVector};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// Each half keeps the latest points: no more numbers than this, unless that is too few points.
+const MAX_NUMBERS: usize = 1 << 21;
+const MIN_POINTS: usize = 128;
+/// More would hardly improve a fit, and memory would grow with the length of warm-up.
+const MAX_POINTS: usize = 4096;
+
+/// Finite points, one after another. The even and the odd chains are kept apart, because they
+/// are independent of each other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pool([Half; 2]);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Half {
+    positions: VecDeque<f64>,
+    gradients: VecDeque<f64>,
+}
+
+/// Centred points, one in each column: x/scales and g·scales.
+pub struct Sample {
+    pub x: DMatrix<f64>,
+    pub g: DMatrix<f64>,
+    pub scales: DVector<f64>,
+    /// The first so many come from the even chains.
+    pub even: usize,
+}
+
+impl Pool {
+    /// `force` is the gradient to keep, given the axis, x and g.
+    pub fn add(
+        &mut self,
+        points: &Points,
+        chains: &[usize],
+        force: impl Fn(usize, f64, f64) -> f64,
+    ) {
+        let dimension = points.positions.len() / points.log_densities.len();
+        let room = (MAX_NUMBERS / dimension).clamp(MIN_POINTS, MAX_POINTS) * dimension;
+        for &chain in chains {
+            let half = &mut self.0[chain % 2];
+            while half.positions.len() >= room {
+                half.positions.drain(..dimension);
+                half.gradients.drain(..dimension);
+            }
+            let position = || points.of(&points.positions, chain);
+            let axes = position()
+                .zip(points.of(&points.gradients, chain))
+                .enumerate();
+            half.positions.extend(position());
+            half.gradients
+                .extend(axes.map(|(axis, (x, g))| force(axis, x, g)));
+        }
+    }
+
+    /// `None` if there are too few points.
+    pub(super) fn centred(self, dimension: usize) -> Option<Sample> {
+        let [even, odd] = self.0;
+        let counts = [&even, &odd].map(|half| half.positions.len() / dimension);
+        let centred = |first: VecDeque<f64>, second: VecDeque<f64>| {
+            let numbers = first.into_iter().chain(second);
+            let mut matrix = DMatrix::from_iterator(dimension, counts[0] + counts[1], numbers);
+            let mean = matrix.column_mean();
+            matrix
+                .column_iter_mut()
+                .for_each(|mut point| point -= &mean);
+            matrix
+        };
+        (counts[0].min(counts[1]) >= 2).then(|| Sample {
+            x: centred(even.positions, odd.positions),
+            g: centred(even.gradients, odd.gradients),
+            scales: DVector::repeat(dimension, 1.0),
+            even: counts[0],
+        })
+    }
+}
+
+impl Sample {
+    pub fn rescale(&mut self, by: &DVector<f64>) {
+        self.scales.component_mul_assign(by);
+        (self.x.column_iter_mut()).for_each(|mut point| point.component_div_assign(by));
+        (self.g.column_iter_mut()).for_each(|mut point| point.component_mul_assign(by));
+    }
+}

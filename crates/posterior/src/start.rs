@@ -1,0 +1,123 @@
+//! Finds a starting point for each chain.
+
+use super::audit::{diagnose, stop_if_fatal};
+use super::compiled::Compiled;
+use super::kernel::{Kernel, Points};
+use manychain_base::ensemble::pick_chains;
+use manychain_base::rng::{Purpose, Streams};
+use manychain_base::{Error, Result};
+
+const ATTEMPTS: u64 = 100;
+const DEFAULT_RADIUS: f64 = 2.0;
+/// Every other chain starts from so far out, to find modes that the others would all miss. In
+/// more dimensions than this, a few chains could search no real share of the space.
+const WIDE_RADIUS: f64 = 6.0;
+const MAX_SEARCHED: usize = 16;
+
+/// Where chains start, on the unconstrained scale.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    /// Uniformly within 2 of zero, as in Stan. In a small model, half of them within 6.
+    Spread,
+    /// Uniformly within this distance of zero.
+    Within(f64),
+    /// The chains take these in turn. A missing coordinate is drawn within 2 of zero.
+    Points(Vec<Vec<Option<f64>>>),
+}
+
+impl Start {
+    /// Later attempts keep closer to zero.
+    fn coordinate(
+        &self,
+        chain: usize,
+        axis: usize,
+        is_wide: bool,
+        attempt: u64,
+        uniform: f64,
+    ) -> f64 {
+        let radius = match self {
+            Start::Within(radius) => *radius,
+            Start::Spread if is_wide && chain % 4 >= 2 && attempt < 10 => WIDE_RADIUS,
+            _ => DEFAULT_RADIUS,
+        };
+        let given = match self {
+            Start::Points(points) => points[chain % points.len()][axis],
+            _ => None,
+        };
+        given.unwrap_or(radius / f64::from(1 << (attempt / 20)) * (2.0 * uniform - 1.0))
+    }
+}
+
+/// Places the chains, and draws again for any at which the density or its gradient is not finite.
+///
+/// If no point is finite on the device but one is in f64, the chains stay where they are, and
+/// the audit of precision will say so.
+pub(super) fn place(
+    compiled: &Compiled,
+    start: &Start,
+    kernel: &mut dyn Kernel,
+    chains: usize,
+    streams: Streams,
+) -> Result<Points> {
+    // A solver can take very long far from the posterior.
+    let is_wide = compiled.dimension() <= MAX_SEARCHED && compiled.needs_double().is_none();
+    let mut positions = vec![0.0; compiled.dimension() * chains];
+    let mut unplaced: Vec<usize> = (0..chains).collect();
+    let mut points = Points::default();
+    for attempt in 0..ATTEMPTS {
+        for &chain in &unplaced {
+            let mut stream = streams.chain(Purpose::Start, chain, attempt);
+            let global = streams.first_chain as usize + chain;
+            for (axis, x) in positions[chain..].iter_mut().step_by(chains).enumerate() {
+                *x = start.coordinate(global, axis, is_wide, attempt, stream.uniform());
+            }
+        }
+        // A loop without end shows far sooner in one chain than in all.
+        if attempt == 0 {
+            stop_if_fatal(
+                compiled,
+                &Vec::from_iter(positions.iter().step_by(chains).copied()),
+            )?;
+        }
+        kernel.place(&positions)?;
+        points = kernel.points()?;
+        unplaced.retain(|&chain| !points.is_finite(chain));
+        for &chain in &unplaced {
+            stop_if_fatal(compiled, &points.position(chain))?;
+        }
+        if unplaced.is_empty() {
+            return Ok(points);
+        }
+    }
+    let fault = diagnose(
+        compiled,
+        &Vec::from_iter(points.of(&positions, unplaced[0])),
+    )?;
+    let fault = fault.map(|fault| fault.message);
+    let is_hopeless = unplaced.len() == chains;
+    match (start, fault) {
+        (Start::Points(given), Some(cause)) => {
+            let nth = (streams.first_chain as usize + unplaced[0]) % given.len() + 1;
+            return Err(Error::Input(format!(
+                "--init: the model rejects starting point {nth}:\n{cause}"
+            )));
+        }
+        (_, Some(cause)) if is_hopeless => {
+            return Err(Error::Input(format!(
+                "no chain can start: the model rejects all {} points tried, which lie around 0 on \
+                 the unconstrained scale. Check that each parameter is declared with the bounds of \
+                 its support, or give --init. At the last point:\n{cause}",
+                chains as u64 * ATTEMPTS
+            )));
+        }
+        _ if is_hopeless => return Ok(points),
+        _ => {}
+    }
+    let placed = (0..chains).filter(|&chain| points.is_finite(chain));
+    let mut ancestors: Vec<usize> = (0..chains).collect();
+    for (chain, ancestor) in unplaced.into_iter().zip(placed.cycle()) {
+        ancestors[chain] = ancestor;
+    }
+    kernel.place(&pick_chains(&positions, chains, &ancestors))?;
+    kernel.points()
+}

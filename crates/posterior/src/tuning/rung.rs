@@ -1,0 +1,135 @@
+//! The step size, the trajectory length and the metric of the chains at one temperature.
+
+use super::Rules;
+use super::schedule::Findings;
+use crate::Sampler;
+use crate::kernel::Points;
+use crate::metric::{self, Metric, Pool, Shape};
+use manychain_host::stats::{mean, median};
+use serde::{Deserialize, Serialize};
+use std::f64::consts::FRAC_PI_2;
+
+/// A posterior whose widest direction is narrower than this, in the metric, is nearly normal.
+const SIMPLE_WIDTH: f64 = 1.4;
+
+/// A jump in the density rejects some trajectories at any step size. Below this one they would be
+/// cut short, so while most are accepted, a higher acceptance would only be bought by not moving.
+const SHORTEST_USEFUL_STEP: f64 = 0.005;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tuner {
+    pub beta: f64,
+    pub metric: Metric,
+    /// Chains have their own during the approach, and this is their median.
+    pub step_size: f64,
+    shape: Shape,
+    pool: Pool,
+    /// The median log density after each pooled step of this round, and their mean in the last.
+    heights: Vec<f64>,
+    last_height: Option<f64>,
+    log_step_sizes: Vec<f64>,
+}
+
+impl Tuner {
+    /// Starts from scales at which a typical gradient is of order one.
+    pub fn new(points: &Points, step_size: f64) -> Tuner {
+        let scale = |axis: &[f64]| match median(axis.iter().map(|g| g.abs())).powf(-0.5) {
+            scale if scale.is_normal() => scale.min(1e3),
+            _ => 1.0,
+        };
+        let axes = points.gradients.chunks_exact(points.log_densities.len());
+        Tuner {
+            beta: 1.0,
+            metric: Metric::diagonal(axes.map(scale).collect()),
+            step_size,
+            shape: Shape::ROUND,
+            pool: Pool::default(),
+            heights: Vec::new(),
+            last_height: None,
+            log_step_sizes: Vec::new(),
+        }
+    }
+
+    /// The leapfrog steps of a quarter of a period, which take a normal's widest direction to an
+    /// independent point.
+    pub fn leapfrog_steps(&self, widest: f64) -> f64 {
+        FRAC_PI_2 * self.shape.widest.clamp(1.0, widest) / self.step_size
+    }
+
+    /// As [`Tuner::leapfrog_steps`], for chains that are still spread too widely.
+    pub fn approach_steps(&self) -> f64 {
+        self.leapfrog_steps(f64::INFINITY) / self.shape.excess_spread.max(1.0)
+    }
+
+    /// Moves the shared step size towards the target acceptance.
+    pub fn steer(&mut self, rules: &Rules, acceptance: f64, target: f64, is_averaging: bool) {
+        // In a metric that fits, a longer leapfrog step gains nothing.
+        let longest = match rules.settings.sampler {
+            Sampler::Metropolis => f64::INFINITY,
+            Sampler::Hmc | Sampler::Nuts => 1.0,
+        };
+        let shortest = match acceptance > 0.5 {
+            true => self.step_size.min(SHORTEST_USEFUL_STEP),
+            false => 0.0,
+        };
+        self.step_size = (adjusted(self.step_size, acceptance, target).max(shortest)).min(longest);
+        if is_averaging {
+            self.log_step_sizes.push(self.step_size.ln());
+        }
+    }
+
+    pub fn forget_step_sizes(&mut self) {
+        self.log_step_sizes.clear();
+    }
+
+    pub fn settle_step_size(&mut self) {
+        let logs = std::mem::take(&mut self.log_step_sizes);
+        self.step_size = mean(&logs).exp();
+    }
+
+    /// `force` is the gradient of the rung's own log density, given the axis, x and g.
+    pub fn observe(
+        &mut self,
+        points: &Points,
+        chains: &[usize],
+        force: impl Fn(usize, f64, f64) -> f64,
+    ) {
+        if !chains.is_empty() {
+            self.pool.add(points, chains, force);
+            let heights = chains.iter().map(|&chain| points.log_densities[chain]);
+            self.heights.push(median(heights));
+        }
+    }
+
+    /// Ends a round of so many chains.
+    pub fn refit(&mut self, rules: &Rules, chains: usize) -> Findings {
+        let (pool, heights) = (
+            std::mem::take(&mut self.pool),
+            std::mem::take(&mut self.heights),
+        );
+        let Some(fit) = metric::fit(pool, &self.metric, rules.costs) else {
+            return Findings::default();
+        };
+        // The log density of a normal spreads by √(d/2), and the median of n by 1.25/√n of that.
+        let noise = 1.25 * (0.5 * rules.dimension as f64 / chains as f64).sqrt();
+        let rise = self
+            .last_height
+            .replace(mean(&heights))
+            .map(|last| mean(&heights) - last);
+        let is_level = rise.is_some_and(|rise| self.beta * rise.abs() < 0.25 + 4.0 * noise);
+        let is_steady = (fit.shape.widest / self.shape.widest).ln().abs() < 0.35;
+        (self.metric, self.shape) = (fit.metric, fit.shape);
+        Findings {
+            is_calm: is_level && is_steady,
+            is_simple: self.shape.widest < SIMPLE_WIDTH,
+            ..Findings::default()
+        }
+    }
+}
+
+/// Lengthens a step that was accepted more often than the target, and shortens any other.
+pub fn adjusted(step_size: f64, acceptance: f64, target: f64) -> f64 {
+    // Near a target of 0 or 1 the acceptance barely responds, so the gain rises to match.
+    let gain = (0.2 / (target * (1.0 - target))).min(12.0);
+    (step_size * (gain * (acceptance - target)).clamp(-1.0, 1.0).exp()).clamp(1e-20, 1e3)
+}

@@ -1,0 +1,151 @@
+//! Measures each chain over a round of warm-up, for [`classify`].
+
+use crate::kernel::Points;
+use manychain_host::stats::{
+    Baseline, Class, Observation, THRESHOLDS, Window, centre_and_spread, classify,
+};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// A chain moves if Σ |gᵢ·Δxᵢ| over the round comes to this. An independent draw adds about 1 for
+/// each axis, whatever the scale. On a peak of rounding noise, the sum is near the size of a digit.
+const MIN_TRAVEL: f64 = 0.1;
+
+/// A chain is still climbing if its mean log density rose by more than this times √dimension from
+/// one round to the next. That is two standard deviations of the change in a normal.
+const CLIMB: f64 = 1.5;
+
+/// The sums of this round, for each chain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    /// Log density, log mass and travel. `None` for a chain that was not finite at some step.
+    sums: Vec<Option<[f64; 3]>>,
+    steps: u32,
+    mobility: Vec<f64>,
+    /// Where the chains stood at the last step that was added.
+    positions: Vec<f64>,
+    /// Each chain's mean log density in the last round.
+    earlier: Vec<Option<f64>>,
+}
+
+/// What a round showed.
+pub struct Round {
+    pub chains: Vec<Observation>,
+    pub window: Window,
+    /// Whether each chain had stopped climbing.
+    pub is_level: Vec<bool>,
+}
+
+impl Round {
+    pub fn classes(&self) -> Vec<Class> {
+        classify(&self.chains, self.window, &THRESHOLDS)
+    }
+}
+
+/// Some chains at one step, at inverse temperature `beta`.
+pub fn observe(points: &Points, chains: Range<usize>, beta: f64) -> Vec<Observation> {
+    let mut seen = Vec::from_iter(chains.clone().map(|chain| {
+        let log_density = beta * points.log_densities[chain];
+        Observation {
+            is_finite: log_density.is_finite(),
+            log_density,
+            log_mass: log_density,
+            ..Observation::default()
+        }
+    }));
+    // One logarithm serves eight axes, whose product stays within the range of f64.
+    let (all, mut products) = (points.log_densities.len(), vec![1.0; chains.len()]);
+    let groups = (points.positions.chunks(8 * all)).zip(points.gradients.chunks(8 * all));
+    for (positions, gradients) in groups {
+        for (xs, gs) in positions.chunks_exact(all).zip(gradients.chunks_exact(all)) {
+            let axis = xs[chains.clone()].iter().zip(&gs[chains.clone()]);
+            for (product, (x, g)) in products.iter_mut().zip(axis) {
+                let is_finite = x.is_finite() && g.is_finite();
+                *product *= if is_finite {
+                    g.abs().clamp(1e-6, 1e30)
+                } else {
+                    f64::NAN
+                };
+            }
+        }
+        for (chain, product) in seen.iter_mut().zip(&mut products) {
+            chain.log_mass -= std::mem::replace(product, 1.0).ln();
+        }
+    }
+    (seen.iter_mut()).for_each(|chain| chain.is_finite &= chain.log_mass.is_finite());
+    seen
+}
+
+impl Watch {
+    /// Takes the chains' own step sizes, or their acceptances if they share one.
+    pub fn add_mobility(&mut self, mobility: &[f64]) {
+        self.mobility.resize(mobility.len(), 0.0);
+        (self.mobility.iter_mut().zip(mobility)).for_each(|(sum, x)| *sum += x);
+    }
+
+    /// Takes all the chains after a step, with what [`observe`] made of them.
+    pub fn add(&mut self, points: &Points, seen: &[Observation]) {
+        let mut travels = vec![0.0; seen.len()];
+        let moves = (self.positions.iter().zip(&points.positions)).zip(&points.gradients);
+        for (chain, ((before, x), g)) in (0..seen.len()).cycle().zip(moves) {
+            travels[chain] += (g * (x - before)).abs();
+        }
+        self.sums.resize(seen.len(), Some([0.0; 3]));
+        self.steps += 1;
+        for ((sums, seen), travel) in self.sums.iter_mut().zip(seen).zip(travels) {
+            let added = sums.map(|[a, b, c]| [a + seen.log_density, b + seen.log_mass, c + travel]);
+            *sums = added.filter(|sums| seen.is_finite && sums.iter().all(|x| x.is_finite()));
+        }
+        // A saved state can hold no NaN.
+        let finite = |x: &f64| if x.is_finite() { *x } else { 0.0 };
+        self.positions = points.positions.iter().map(finite).collect();
+    }
+
+    pub fn end_round(&mut self, dimension: usize, baseline: Baseline) -> Round {
+        let past = std::mem::take(self);
+        let steps = f64::from(past.steps);
+        self.earlier = Vec::from_iter(past.sums.iter().map(|sums| Some(sums.as_ref()?[0] / steps)));
+        let observation = |(sums, &mobility): (&Option<[f64; 3]>, &f64)| {
+            let [log_density, log_mass, travel] = sums.unwrap_or_default();
+            Observation {
+                is_finite: sums.is_some(),
+                log_density: log_density / steps,
+                log_mass: log_mass / steps,
+                moves: travel >= MIN_TRAVEL,
+                mobility,
+                ..Observation::default()
+            }
+        };
+        let is_level = |(chain, now): (usize, &Option<f64>)| {
+            let change = now.zip(past.earlier.get(chain).copied().flatten());
+            change.is_some_and(|(now, then)| now - then < CLIMB * (dimension as f64).sqrt())
+        };
+        Round {
+            chains: past
+                .sums
+                .iter()
+                .zip(&past.mobility)
+                .map(observation)
+                .collect(),
+            window: Window {
+                dimension,
+                steps: past.steps,
+                baseline,
+            },
+            is_level: self.earlier.iter().enumerate().map(is_level).collect(),
+        }
+    }
+}
+
+/// Measures how far each chain that is not expendable stands from the median of those.
+pub fn measure_distances(points: &Points, round: &mut Round) {
+    let classes = round.classes();
+    let kept = Vec::from_iter((0..classes.len()).filter(|&chain| !classes[chain].is_expendable()));
+    for axis in points.positions.chunks_exact(classes.len()) {
+        let (centre, spread) = centre_and_spread(kept.iter().map(|&chain| axis[chain]));
+        for &chain in &kept {
+            let distance = &mut round.chains[chain].distance;
+            *distance = distance.max((axis[chain] - centre).abs() / spread);
+        }
+    }
+}

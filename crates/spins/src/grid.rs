@@ -1,0 +1,63 @@
+//! The fixed-point grid on which weights become integers.
+
+use super::instance::Term;
+
+/// The sizes of all weights sum to at most 2⁵⁸ steps. That leaves room in an `i64` for the
+/// quarters of a QUBO's spin form, and for the difference of two energies.
+const TOTAL_BITS: i32 = 58;
+
+/// 10²² is the last power of ten that an `f64` holds exactly.
+const MAX_DECIMALS: usize = 22;
+
+/// Integers below this are exact in an `f64`.
+const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
+
+/// How much finer than a binary grid an exact sum is.
+const FINER: f64 = (1u64 << 63) as f64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    /// Steps in a weight of 1.
+    pub density: f64,
+    decimal: bool,
+}
+
+impl Grid {
+    /// The coarsest decimal grid that holds every weight, or else the finest binary one.
+    pub fn new(terms: &[Term]) -> Grid {
+        let total: f64 = terms.iter().map(|term| term.weight.abs()).sum();
+        let mut densities = std::iter::successors(Some(1.0), |density| Some(density * 10.0))
+            .take(MAX_DECIMALS + 1)
+            .take_while(|density| total * density <= libm::ldexp(1.0, TOTAL_BITS));
+        let holds_all = |&density: &f64| {
+            terms.iter().all(|term| {
+                let steps = (term.weight * density).round();
+                steps.abs() < EXACT_INTEGERS && steps / density == term.weight
+            })
+        };
+        let decimal = densities.find(holds_all);
+        Grid {
+            density: decimal.unwrap_or(libm::ldexp(1.0, TOTAL_BITS - libm::frexp(total).1)),
+            decimal: decimal.is_some(),
+        }
+    }
+
+    pub fn steps(&self, weight: f64) -> i64 {
+        (weight * self.density).round() as i64
+    }
+
+    /// Whether a weight lies on the grid.
+    pub fn holds(&self, weight: f64) -> bool {
+        self.steps(weight) as f64 / self.density == weight
+    }
+
+    /// The sum of some of the weights, each with either sign.
+    pub fn exact_sum(&self, weights: impl Iterator<Item = f64>) -> f64 {
+        if self.decimal {
+            return weights.map(|weight| self.steps(weight)).sum::<i64>() as f64 / self.density;
+        }
+        let density = self.density * FINER;
+        let steps = weights.map(|weight| (weight * density).round() as i128);
+        steps.sum::<i128>() as f64 / density
+    }
+}

@@ -1,0 +1,98 @@
+//! Periodic square and cubic lattices, with a coupling between nearest neighbours.
+
+use super::instance::{Goal, Instance, MAX_VARIABLES, Term, Vartype};
+use manychain_base::rng::Streams;
+use serde::Serialize;
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lattice {
+    extents: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Couplings {
+    /// Every bond favours like spins
+    #[default]
+    Ferro,
+    /// Each bond is +1 or −1 at random: the Edwards–Anderson glass
+    Glass,
+}
+
+impl Lattice {
+    /// E = −Σ Jᵢⱼsᵢsⱼ − field × Σ sᵢ, with the spins numbered row by row from 0.
+    pub fn instance(&self, couplings: Couplings, disorder_seed: u64, field: f64) -> Instance {
+        let count: usize = self.extents.iter().product();
+        let mut disorder = Streams::new(disorder_seed).whole_run(0);
+        let mut terms = Vec::with_capacity(count * self.extents.len());
+        let mut add = |first: usize, second: usize, weight| {
+            let (first, second) = (first as u32, second as u32);
+            terms.push(Term {
+                first,
+                second,
+                weight,
+            });
+        };
+        for spin in 0..count {
+            let mut stride = count;
+            for &extent in &self.extents {
+                stride /= extent;
+                let place = spin / stride % extent;
+                let next = spin - place * stride + (place + 1) % extent * stride;
+                let unlike = couplings == Couplings::Glass && disorder.below(2) == 1;
+                add(spin, next, if unlike { 1.0 } else { -1.0 });
+            }
+            if field != 0.0 {
+                add(spin, spin, -field);
+            }
+        }
+        Instance {
+            labels: (0..count as i64).collect(),
+            terms,
+            vartype: Vartype::Spin,
+            goal: Goal::Minimum,
+        }
+    }
+
+    /// A temperature just inside the ordered or glassy region, so that a ladder from there
+    /// crosses the transition.
+    pub fn default_temperature(&self, couplings: Couplings) -> f64 {
+        match (couplings, self.extents.len()) {
+            (Couplings::Ferro, 2) => 2.0,
+            (Couplings::Ferro, _) => 4.0,
+            (Couplings::Glass, _) => 1.0,
+        }
+    }
+}
+
+impl FromStr for Lattice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Lattice, String> {
+        let extents = text
+            .split(['x', 'X', '×'])
+            .map(|extent| extent.trim().parse().ok());
+        let extents = (extents.collect::<Option<Vec<usize>>>())
+            .filter(|extents| matches!(extents.len(), 2 | 3))
+            .ok_or("expected two or three whole numbers, as in 32x32 or 8x8x8")?;
+        if extents.iter().any(|&extent| extent < 2) {
+            return Err("each side needs at least 2 spins".into());
+        }
+        let count = extents
+            .iter()
+            .fold(1, |count: usize, &extent| count.saturating_mul(extent));
+        if count > MAX_VARIABLES {
+            return Err(format!("the limit is {MAX_VARIABLES} spins"));
+        }
+        Ok(Lattice { extents })
+    }
+}
+
+impl fmt::Display for Lattice {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let extents: Vec<String> = self.extents.iter().map(usize::to_string).collect();
+        formatter.write_str(&extents.join("x"))
+    }
+}

@@ -1,0 +1,201 @@
+//! The default plan for a problem. Its lengths come from the problem's size, never from a clock,
+//! and are the same on every device.
+
+use super::model::Model;
+use super::range::Range;
+use manychain_base::{Error, Result};
+use manychain_host::run::{Cooling, Hardware, Length, Plan, Schedule, Temperature, Tempering};
+use manychain_host::target::Target;
+
+/// The nanoseconds of one CPU core that a default anneal may take, unless it is very large.
+const ANNEALING_BUDGET: f64 = 30e9;
+
+/// A small problem takes further replicas, while they fit in this.
+const SMALL_BUDGET: f64 = 2e9;
+
+/// The same for burn-in, and for the longest that sampling goes on by itself.
+const BURN_IN_BUDGET: f64 = 8e9;
+const SAMPLING_BUDGET: f64 = 200e9;
+
+/// However large the problem, a default phase takes this many sweeps.
+const MIN_SWEEPS: u64 = 250;
+
+const DEFAULT_SNAPSHOTS: u64 = 250;
+const TARGET_ESS: f64 = 4000.0;
+const SWEEPS_BETWEEN_SWAPS: u64 = 4;
+
+/// A ladder has about √N rungs, so a larger problem is tempered only on request.
+const MAX_SPINS_TEMPERED_UNASKED: usize = 4096;
+
+/// Every device can hold this many spins over all chains.
+const SPINS_IN_ALL: usize = 1 << 27;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Aim {
+    /// Anneal through this range, for the best states.
+    Optimise(Range),
+    /// Sample at the temperature `held`.
+    Sample {
+        held: f64,
+        /// The temperature to cool from first, and how.
+        cooling: Option<(f64, Schedule)>,
+        /// Whether to run a ladder from `held` up to infinite temperature.
+        temper: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Request {
+    pub aim: Aim,
+    /// Of each chain, over all phases.
+    pub sweeps: Option<u64>,
+    /// Where sampling stops, if `sweeps` is not given.
+    pub target_ess: Option<f64>,
+}
+
+impl Request {
+    pub fn new(aim: Aim) -> Request {
+        Request {
+            aim,
+            sweeps: None,
+            target_ess: None,
+        }
+    }
+}
+
+impl Model {
+    /// Whether a whole ladder of temperatures is cheap enough to be a default.
+    pub fn suits_a_ladder(&self) -> bool {
+        self.variables() <= MAX_SPINS_TEMPERED_UNASKED
+    }
+
+    /// The plan for each kind of hardware.
+    pub fn planner(&self, request: Request) -> Result<impl Fn(Hardware) -> Plan + Sync + use<>> {
+        if request.sweeps == Some(0) {
+            return Err(Error::Input("a run needs at least one sweep".into()));
+        }
+        let plan = match request.aim {
+            Aim::Optimise(range) => self.annealing(range, request.sweeps),
+            Aim::Sample {
+                held,
+                cooling,
+                temper,
+            } => self.sampling(held, cooling, temper, &request),
+        };
+        let rungs = self.likely_rungs(matches!(plan.tempering, Tempering::Always(_)));
+        let fitting = 1 << (SPINS_IN_ALL / self.variables() / rungs).max(1).ilog2();
+        Ok(move |hardware| Plan {
+            chains: match hardware {
+                Hardware::Cpu => plan.chains,
+                Hardware::SoftwareDriver => 32,
+                Hardware::Gpu => (16 * plan.chains).min(fitting).max(32),
+            },
+            ..plan.clone()
+        })
+    }
+
+    fn annealing(&self, range: Range, sweeps: Option<u64>) -> Plan {
+        let wanted = (20 * self.variables() as u64).max(2000);
+        // On a large problem, slower cooling is worth more than further replicas.
+        let affords =
+            |&chains: &usize| self.affordable(ANNEALING_BUDGET, chains) >= wanted.min(20_000);
+        let is_small = |&chains: &usize| self.affordable(SMALL_BUDGET, chains) >= wanted;
+        let chains = ([4096, 2048, 1024].into_iter().find(is_small))
+            .or([512, 256].into_iter().find(affords))
+            .unwrap_or(self.min_chains());
+        let sweeps = sweeps.unwrap_or(self.affordable(ANNEALING_BUDGET, chains).min(wanted));
+        Plan {
+            temperature: Temperature {
+                held: range.cold,
+                cooling: Some(Cooling {
+                    hot: range.hot,
+                    steps: sweeps - 1,
+                    schedule: range.schedule,
+                }),
+            },
+            ages: true,
+            ..Plan::new(chains, Length::Fixed(1))
+        }
+    }
+
+    fn sampling(
+        &self,
+        held: f64,
+        cooling: Option<(f64, Schedule)>,
+        temper: bool,
+        request: &Request,
+    ) -> Plan {
+        let chains = match (temper, self.suits_a_ladder()) {
+            (true, _) => 64,
+            (false, true) => 256,
+            (false, false) => self.min_chains(),
+        };
+        let all_chains = chains * self.likely_rungs(temper);
+        // Near a critical point, the time to forget grows about as the number of spins.
+        let wanted = 1000 + 16 * self.variables() as u64;
+        let burn_in = (request.sweeps).map_or(
+            self.affordable(BURN_IN_BUDGET, all_chains).min(wanted),
+            |all| all / 4,
+        );
+        let cooling_steps = cooling.map_or(0, |_| burn_in);
+        let min_sampling = (request.sweeps).map_or(burn_in, |all| all - burn_in - cooling_steps);
+        let every = match min_sampling / DEFAULT_SNAPSHOTS {
+            often @ ..SWEEPS_BETWEEN_SWAPS => often.max(1),
+            seldom => seldom - seldom % SWEEPS_BETWEEN_SWAPS,
+        };
+        let (snapshots, spare) = ((min_sampling / every) as usize, min_sampling % every);
+        let swaps = SWEEPS_BETWEEN_SWAPS.min(every);
+        Plan {
+            temperature: Temperature {
+                held,
+                cooling: cooling.map(|(hot, schedule)| Cooling {
+                    hot,
+                    steps: cooling_steps,
+                    schedule,
+                }),
+            },
+            tempering: match temper {
+                true => Tempering::Always(swaps),
+                false if request.sweeps.is_none() && self.suits_a_ladder() => {
+                    Tempering::IfNeeded(swaps)
+                }
+                false => Tempering::Never,
+            },
+            burn_in_steps: burn_in + spare,
+            every,
+            ..Plan::new(
+                chains,
+                match request.sweeps {
+                    Some(_) => Length::Fixed(snapshots),
+                    None => Length::Until {
+                        target_ess: request.target_ess.unwrap_or(TARGET_ESS),
+                        min: snapshots,
+                        max: ((self.affordable(SAMPLING_BUDGET, all_chains) / every) as usize)
+                            .clamp(snapshots, 256 * snapshots),
+                    },
+                },
+            )
+        }
+    }
+
+    /// The CPU's kernels take 64 chains at a time.
+    fn min_chains(&self) -> usize {
+        if 128 * self.variables() <= 4 * SPINS_IN_ALL {
+            128
+        } else {
+            64
+        }
+    }
+
+    fn likely_rungs(&self, tempered: bool) -> usize {
+        if tempered {
+            2 + self.variables().isqrt()
+        } else {
+            1
+        }
+    }
+
+    fn affordable(&self, nanoseconds: f64, chains: usize) -> u64 {
+        ((nanoseconds / (self.step_cost() * chains as f64)) as u64).max(MIN_SWEEPS)
+    }
+}

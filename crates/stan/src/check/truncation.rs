@@ -1,0 +1,216 @@
+//! Spells out `y ~ law(...) T[lower, upper]`: the density, the bounds, and the mass between them.
+
+use super::Checker;
+use super::expression::{compound, number, types_of};
+use super::tree::*;
+use crate::diagnostic::{Diagnostic, Outcome, Span};
+use crate::library;
+use crate::parse::ast::{self, Name};
+use crate::types::Type;
+
+/// `log_diff_exp(law_lcdf(high | …), law_lcdf(low | …))`, as the library's own entry for that
+/// mass, if it has one. brms writes truncation and interval censoring this way.
+pub(super) fn as_window(arguments: &[Expr], span: Span) -> Option<Expr> {
+    let [
+        ExprKind::Library(upper, high),
+        ExprKind::Library(lower, low),
+    ] = [&arguments.first()?.kind, &arguments.get(1)?.kind]
+    else {
+        return None;
+    };
+    let law = upper.name.strip_suffix("_lcdf")?;
+    if arguments.len() != 2 || upper.name != lower.name || !all_same(&high[1..], &low[1..]) {
+        return None;
+    }
+    let all = [&high[..], &low[..1]].concat();
+    let (function, ty) = library::resolve(&library::window_name(law), &types_of(&all))?;
+    Some(compound(all, ty, span, |all| {
+        ExprKind::Library(function, all)
+    }))
+}
+
+/// Whether two lists of expressions are written alike, and so have the same values.
+fn all_same(a: &[Expr], b: &[Expr]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+}
+
+fn is_same(a: &Expr, b: &Expr) -> bool {
+    let same_index = |pair| matches!(pair, (Index::At(a), Index::At(b)) if is_same(&a, &b));
+    match (&a.kind, &b.kind) {
+        (ExprKind::Number(x), ExprKind::Number(y)) => x == y && a.ty == b.ty,
+        (ExprKind::Variable(x), ExprKind::Variable(y)) => x == y,
+        (ExprKind::Library(f, x), ExprKind::Library(g, y)) => {
+            std::ptr::eq(*f, *g) && !f.name.ends_with("_rng") && all_same(x, y)
+        }
+        (ExprKind::Index(x, i), ExprKind::Index(y, j)) => {
+            is_same(x, y)
+                && i.len() == j.len()
+                && i.iter().cloned().zip(j.iter().cloned()).all(same_index)
+        }
+        _ => false,
+    }
+}
+
+impl Checker<'_> {
+    pub(super) fn truncated(
+        &mut self,
+        law: Name,
+        density: Expr,
+        bounds: &[Option<ast::Expr>; 2],
+    ) -> Outcome<StatementKind> {
+        let span = density.span;
+        let (ExprKind::Library(_, arguments) | ExprKind::User(_, arguments)) = density.kind.clone()
+        else {
+            unreachable!("a density is a call");
+        };
+        let (y, parameters) = (&arguments[0], &arguments[1..]);
+        let ty = if y.ty.holds_ints() {
+            Type::INT
+        } else {
+            Type::REAL
+        };
+        let [lower, upper] = bounds.each_ref().map(|bound| {
+            bound
+                .as_ref()
+                .map(|x| self.typed(x, ty, "this bound"))
+                .transpose()
+        });
+        let bounds = [lower?, upper?];
+        if y.ty.rank() > 1 {
+            return Err(Diagnostic::new(
+                y.span,
+                format!("`{}` cannot be truncated", y.ty),
+            ));
+        }
+        let call =
+            |checker: &Self, text, arguments| checker.resolve(Name { text, span }, arguments, span);
+        let end = |side: usize, x: f64| bounds[side].clone().unwrap_or(number(x, Type::REAL, span));
+        let inside = call(
+            self,
+            "T[,]",
+            vec![y.clone(), end(0, f64::NEG_INFINITY), end(1, f64::INFINITY)],
+        )?;
+        let target = |term| Statement {
+            kind: StatementKind::Target(term),
+            span,
+        };
+        let is_built_in = matches!(density.kind, ExprKind::Library(..));
+        let joint = library::truncated_name(law.text);
+        if is_built_in && self.has_function(&joint) {
+            let ends = [end(0, f64::NEG_INFINITY), end(1, f64::INFINITY)];
+            let density = self.resolve(
+                Name { text: &joint, span },
+                [&arguments[..], &ends].concat(),
+                span,
+            )?;
+            return Ok(StatementKind::Block(vec![target(inside), target(density)]));
+        }
+
+        let list = parameters.iter().find(|x| !x.ty.is_scalar());
+        // The program's own function may take a list whole.
+        let is_whole = !is_built_in && y.ty.is_scalar();
+        let normaliser = match list.filter(|_| !is_whole) {
+            None => {
+                let (count, mass) = (
+                    call(self, "size", vec![y.clone()])?,
+                    self.log_mass(law, parameters, &bounds)?,
+                );
+                target(self.operator(
+                    "*",
+                    vec![self.operator("-", vec![count], span)?, mass],
+                    span,
+                )?)
+            }
+            Some(list) => {
+                let counter = self.variables.len();
+                self.variables.push(Variable {
+                    name: String::new(),
+                    ty: Type::INT,
+                    span,
+                    origin: Origin::Loop,
+                    fixed: true,
+                    reassigned: false,
+                });
+                let at = compound(Vec::new(), Type::INT, span, |_| ExprKind::Variable(counter));
+                let elements: Vec<Expr> = parameters.iter().map(|x| element(x, &at)).collect();
+                let body = vec![target(self.operator(
+                    "-",
+                    vec![self.log_mass(law, &elements, &bounds)?],
+                    span,
+                )?)];
+                let (first, last) = (
+                    number(1.0, Type::INT, span),
+                    call(self, "size", vec![list.clone()])?,
+                );
+                Statement {
+                    kind: StatementKind::For(counter, first, last, body),
+                    span,
+                }
+            }
+        };
+        Ok(StatementKind::Block(vec![
+            target(inside),
+            target(density),
+            normaliser,
+        ]))
+    }
+
+    fn log_mass(
+        &self,
+        law: Name,
+        parameters: &[Expr],
+        [lower, upper]: &[Option<Expr>; 2],
+    ) -> Outcome<Expr> {
+        let span = law.span;
+        let tail = |suffix: &str, bound: &Expr| {
+            let text = &format!("{}_{suffix}", law.text);
+            if !self.has_function(text) {
+                return Err(Diagnostic::new(
+                    span,
+                    format!("truncation needs `{text}`, and there is no such function here"),
+                ));
+            }
+            self.resolve(
+                Name { text, span },
+                [std::slice::from_ref(bound), parameters].concat(),
+                span,
+            )
+        };
+        // A count may equal its lower bound, so the mass to leave out ends one below.
+        let is_count = self.has_function(&format!("{}_lpmf", law.text));
+        let lower = match lower.clone() {
+            Some(bound) if is_count => {
+                Some(self.operator("-", vec![bound, number(1.0, Type::INT, span)], span)?)
+            }
+            bound => bound,
+        };
+        match (&lower, upper) {
+            (Some(lower), Some(upper)) => {
+                let name = Name {
+                    text: "log_diff_exp",
+                    span,
+                };
+                self.resolve(name, vec![tail("lcdf", upper)?, tail("lcdf", lower)?], span)
+            }
+            (Some(lower), None) => tail("lccdf", lower),
+            (None, Some(upper)) => tail("lcdf", upper),
+            (None, None) => unreachable!("there is a bound"),
+        }
+    }
+}
+
+/// `x[at]` for a list, and any other `x` as it is.
+fn element(x: &Expr, at: &Expr) -> Expr {
+    if x.ty.rank() != 1 {
+        return x.clone();
+    }
+    Expr {
+        ty: if x.ty.holds_ints() {
+            Type::INT
+        } else {
+            Type::REAL
+        },
+        kind: ExprKind::Index(Box::new(x.clone()), vec![Index::At(at.clone())]),
+        ..*x
+    }
+}

@@ -1,0 +1,92 @@
+//! The Stan compiler: a program and its data in, a [`Model`] out.
+//!
+//! ```text
+//! listing -> lex -> parse -> check -> lower -> density programs
+//!                              |        | \
+//!                              library -+  data, solvers
+//! ```
+//!
+//! `library` holds each function's signature, for `check`, beside its definition, for `lower`.
+//! Definitions are written in the numbers and lazy tensors of `emit`.
+
+mod centring;
+mod check;
+mod data;
+mod diagnostic;
+mod emit;
+mod initial;
+mod lex;
+mod library;
+mod limits;
+mod listing;
+mod lower;
+mod parse;
+mod solvers;
+mod types;
+
+use manychain_base::input::Source;
+use manychain_base::{Error, Interrupt, Result};
+use manychain_density::Model;
+use std::sync::Arc;
+
+pub use library::{function_names, reference_page};
+
+/// Finds the file that an `#include` names, or says why it cannot.
+pub type Include<'a> = dyn FnMut(&str) -> std::result::Result<Source, String> + Send + 'a;
+
+/// What a compilation takes from the run that it is for.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// Of the random draws in transformed data.
+    pub seed: u64,
+    /// It reaches the model's programs too.
+    pub interrupt: Interrupt,
+}
+
+/// Compiles a Stan program of one file against its data, which is in one of CmdStan's formats.
+///
+/// Whatever is wrong with either, or is not supported, is an [`Error::Input`].
+pub fn compile(program: Source, data: Option<Source>) -> Result<Model> {
+    compile_with(program, data, &Context::default(), &mut no_includes)
+}
+
+/// The [`Include`] of a program that is one file.
+pub fn no_includes(_name: &str) -> std::result::Result<Source, String> {
+    Err("this program has no files to include".to_owned())
+}
+
+/// Like [`compile`], for a given run, and for a program that may include other files.
+pub fn compile_with(
+    program: Source,
+    data: Option<Source>,
+    context: &Context,
+    include: &mut Include,
+) -> Result<Model> {
+    // The stages recurse, so they get a stack that holds whatever the limits let through.
+    std::thread::scope(|scope| {
+        let compiler = std::thread::Builder::new()
+            .stack_size(limits::STACK_BYTES)
+            .spawn_scoped(scope, || run_stages(program, data, context, include))
+            .map_err(|cause| Error::Device(format!("cannot start the Stan compiler: {cause}")))?;
+        (compiler.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn run_stages(
+    program: Source,
+    data: Option<Source>,
+    context: &Context,
+    include: &mut Include,
+) -> Result<Model> {
+    let listing = Arc::new(listing::Listing::new(program, include)?);
+    let report = |diagnostic| Error::Input(listing.render(diagnostic));
+    let tokens = lex::tokens(&listing.text).map_err(report)?;
+    let syntax = parse::program(&tokens).map_err(report)?;
+    let checked = check::program(&syntax).map_err(report)?;
+    let data = data.map(data::DataFile::parse).transpose()?;
+    let model = lower::model(&checked, data, listing.clone(), context);
+    model.map_err(|diagnostic| match context.interrupt.is_due() {
+        true => Error::Interrupted(listing.render(diagnostic)),
+        false => report(diagnostic),
+    })
+}

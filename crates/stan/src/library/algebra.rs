@@ -1,0 +1,289 @@
+//! Products and transposes of vectors and matrices.
+
+use super::Table;
+use super::factor::{require_symmetric, square_size};
+use crate::emit::{Num, Tensor};
+
+const TWO_LISTS: &str = "vector vector -> real; vector row_vector -> real; \
+    row_vector vector -> real; row_vector row_vector -> real; real[] real[] -> real";
+
+pub(super) fn define(table: &mut Table) {
+    for name in ["'", "transpose"] {
+        table.function(name, "vector -> row_vector; row_vector -> vector", |[x]| {
+            x.clone()
+        });
+        table.function(name, "matrix -> matrix", |[x]| x.transposed());
+    }
+    let contractions = "row_vector vector -> real; matrix vector -> vector; \
+        row_vector matrix -> row_vector; matrix matrix -> matrix";
+    table.function("*", contractions, |[a, b]| product(a, b));
+    table.function("*", "vector row_vector -> matrix", |[a, b]| {
+        let extents = [a.length(), b.length()];
+        Tensor::from_recipe([&a.reusable(), &b.reusable()], &extents, |[a, b], at| {
+            a.at(&at[..1]) * b.at(&at[1..])
+        })
+    });
+    table.terms("dot_product", TWO_LISTS, |[a, b]| vec![times(a, b)]);
+    table.terms("dot_self", "vector -> real; row_vector -> real", |[x]| {
+        vec![x.map(Num::square)]
+    });
+    table.terms("squared_distance", TWO_LISTS, |[a, b]| {
+        vec![Tensor::zip(&[a.clone(), b.clone()], |x| {
+            (x[0] - x[1]).square()
+        })]
+    });
+    table.function("distance", TWO_LISTS, |[a, b]| {
+        a.with(b, |a, b| (a - b).square()).sum().sqrt().into()
+    });
+    table.function("rows_dot_product", "matrix matrix -> vector", |[a, b]| {
+        row_sums(&times(a, b))
+    });
+    table.function("rows_dot_self", "matrix -> vector", |[x]| {
+        row_sums(&x.map(Num::square))
+    });
+    table.function(
+        "columns_dot_product",
+        "matrix matrix -> row_vector",
+        |[a, b]| row_sums(&times(a, b).transposed()),
+    );
+    table.function("columns_dot_self", "matrix -> row_vector", |[x]| {
+        row_sums(&x.map(Num::square).transposed())
+    });
+    // A vector is a matrix of one column.
+    for (name, along, across) in [
+        ("rows", "vector", "row_vector"),
+        ("columns", "row_vector", "vector"),
+    ] {
+        let (both, own) = (format!("{name}_dot_product"), format!("{name}_dot_self"));
+        table.function(&both, &format!("{along} {along} -> {along}"), |[a, b]| {
+            times(a, b)
+        });
+        table.function(&own, &format!("{along} -> {along}"), |[x]| {
+            x.map(Num::square)
+        });
+        table.function(&both, &format!("{across} {across} -> {along}"), |[a, b]| {
+            alone(times(a, b).sum())
+        });
+        table.function(&own, &format!("{across} -> {along}"), |[x]| {
+            alone(x.map(Num::square).sum())
+        });
+    }
+    table.function(
+        "multiply_lower_tri_self_transpose",
+        "matrix -> matrix",
+        |[x]| {
+            gram(&Tensor::from_recipe([x], &x.extents, |[x], at| {
+                at[0].ge(at[1]).select(x.at(at), 0.0)
+            }))
+        },
+    );
+    table.function("symmetrize_from_lower_tri", "matrix -> matrix", |[x]| {
+        x.reusable().rearranged(&[square_size(x); 2], |at| {
+            vec![at[0].max(at[1]), at[0].min(at[1])]
+        })
+    });
+    quadratic_forms(table);
+    sparse(table);
+    table.function("crossprod", "matrix -> matrix", |[x]| gram(&x.transposed()));
+    table.function("tcrossprod", "matrix -> matrix", |[x]| gram(x));
+    diagonals(table);
+}
+
+fn quadratic_forms(table: &mut Table) {
+    /// bᵀ a b
+    fn form<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
+        let b = b.reusable();
+        product(
+            &if b.rank() == 1 {
+                b.clone()
+            } else {
+                b.transposed()
+            },
+            &product(a, &b),
+        )
+    }
+    let signatures = "matrix vector -> real; matrix matrix -> matrix";
+    table.function("quad_form", signatures, |[a, b]| form(a, b));
+    table.function("quad_form_sym", signatures, |[a, b]| {
+        let a = a.reusable();
+        require_symmetric(&a, "the matrix", &[]);
+        form(&a, b)
+    });
+    table.function(
+        "quad_form_diag",
+        "matrix vector -> matrix; matrix row_vector -> matrix",
+        |[a, scales]| {
+            a.code.require_same_size(square_size(a), scales.length());
+            Tensor::from_recipe([a, &scales.reusable()], &a.extents, |[a, v], at| {
+                v.at(&at[..1]) * v.at(&at[1..]) * a.at(at)
+            })
+        },
+    );
+    table.terms("trace", "matrix -> real", |[x]| vec![x.diagonal()]);
+    table.terms(
+        "trace_quad_form",
+        "matrix vector -> real; matrix matrix -> real",
+        |[a, b]| {
+            let b = b.reusable();
+            vec![times(&b, &product(a, &b))]
+        },
+    );
+    table.terms(
+        "trace_gen_quad_form",
+        "matrix matrix matrix -> real",
+        |[d, a, b]| vec![times(&d.transposed(), &form(a, b))],
+    );
+}
+
+/// Compressed sparse rows: the entries that are not zero, their columns, and each row's first.
+fn sparse(table: &mut Table) {
+    type Parts<'a, 'c> = [&'a Tensor<'c>; 3];
+    fn each_entry<'c>(
+        [w, v, u]: Parts<'_, 'c>,
+        row: Num<'c>,
+        columns: Num<'c>,
+        see: impl FnOnce(Num<'c>, Num<'c>),
+    ) {
+        let (code, first, end) = (w.code, u.at(&[row]), u.at(&[row + 1.0]));
+        let fits = first.ge(1.0).and(end.le(w.length().min(v.length()) + 1.0));
+        code.require(
+            fits,
+            "a row runs from entry {} to before {}, and there are {}",
+            &[first, end, w.length()],
+        );
+        code.repeat(end - first, |k| {
+            let column = v.at(&[first + k - 1.0]);
+            code.require(
+                column.between(1.0, columns),
+                "the column {} is outside the range 1 to {}",
+                &[column, columns],
+            );
+            see(column - 1.0, w.at(&[first + k - 1.0]));
+        });
+    }
+    fn extracted<'c>(x: &Tensor<'c>, part: usize) -> Tensor<'c> {
+        let (code, x) = (x.code, x.reusable());
+        let count = x.map(|x| x.is_zero().is_zero()).sum();
+        let parts = [(count, false), (count, true), (x.length() + 1.0, true)]
+            .map(|(size, whole)| code.declare(&[size], whole));
+        let next = code.cell(0.0, true);
+        code.repeat(x.length(), |i| {
+            parts[2].store(&[i], next.get() + 1.0);
+            x.part(&[i]).for_each(|at, entry| {
+                code.when(entry.is_zero().is_zero(), || {
+                    parts[0].store(&[next.get()], entry);
+                    parts[1].store(&[next.get()], at[0] + 1.0);
+                    next.add(code.number(1.0));
+                });
+            });
+        });
+        parts[2].store(&[x.length()], count + 1.0);
+        parts[part].tensor()
+    }
+    table.function("csr_extract_w", "matrix -> vector", |[x]| extracted(x, 0));
+    table.function("csr_extract_v", "matrix -> int[]", |[x]| extracted(x, 1));
+    table.function("csr_extract_u", "matrix -> int[]", |[x]| extracted(x, 2));
+    table.function(
+        "csr_matrix_times_vector",
+        "int int vector int[] int[] vector -> vector",
+        |[m, n, w, v, u, b]| {
+            m.code.require_same_size(u.length(), m.scalar() + 1.0);
+            m.code.require_same_size(b.length(), n.scalar());
+            Tensor::from_recipe(
+                [w, v, u, &b.reusable()],
+                &[m.scalar()],
+                |[w, v, u, b], at| {
+                    let total = w.code.cell(0.0, false);
+                    each_entry([w, v, u], at[0], b.length(), |column, x| {
+                        total.add(x * b.at(&[column]))
+                    });
+                    total.get()
+                },
+            )
+        },
+    );
+    table.function(
+        "csr_to_dense_matrix",
+        "int int vector int[] int[] -> matrix",
+        |[m, n, w, v, u]| {
+            let (code, rows, columns) = (m.code, m.scalar(), n.scalar());
+            code.require_same_size(u.length(), rows + 1.0);
+            let dense = Tensor::generate(&[rows, columns], |_| code.number(0.0)).stored();
+            code.repeat(rows, |i| {
+                each_entry([w, v, u], i, columns, |j, x| dense.store(&[i, j], x))
+            });
+            dense.tensor()
+        },
+    );
+}
+
+fn diagonals(table: &mut Table) {
+    table.function("add_diag", "matrix reals -> matrix", |[x, extra]| {
+        let last = x.diagonal().with(extra, |x, _| x).length() - 1.0;
+        Tensor::from_recipe([x, &extra.reusable()], &x.extents, move |[x, extra], at| {
+            x.at(at) + at[0].equals(at[1]) * extra.at(&[at[0].min(last)][..extra.rank()])
+        })
+    });
+    table.function("diagonal", "matrix -> vector", |[x]| x.diagonal());
+    table.function("diag_matrix", "vector -> matrix", |[x]| {
+        Tensor::from_recipe([&x.reusable()], &[x.length(); 2], |[x], at| {
+            at[0].equals(at[1]).select(x.at(&at[..1]), 0.0)
+        })
+    });
+    let before = "vector matrix -> matrix; row_vector matrix -> matrix";
+    table.function("diag_pre_multiply", before, |[scales, x]| {
+        times(&x.transposed(), &scales.reusable()).transposed()
+    });
+    let after = "matrix vector -> matrix; matrix row_vector -> matrix";
+    table.function("diag_post_multiply", after, |[x, scales]| {
+        times(x, &scales.reusable())
+    });
+}
+
+/// Sums over the last axis of `a` and the first of `b`.
+pub fn product<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
+    let split = a.rank() - 1;
+    let inner = b.length();
+    a.code.require_same_size(a.extents[split], inner);
+    // Each operand is read once for every row or column of the other.
+    let a = if b.rank() > 1 {
+        a.reusable()
+    } else {
+        a.clone()
+    };
+    let b = if a.rank() > 1 {
+        b.reusable()
+    } else {
+        b.clone()
+    };
+    let extents = [&a.extents[..split], &b.extents[1..]].concat();
+    Tensor::from_recipe([&a, &b], &extents, move |[a, b], at| {
+        let (row, column) = at.split_at(split);
+        (a.code).sum(inner, |k| {
+            a.at(&[row, &[k]].concat()) * b.at(&[&[k], column].concat())
+        })
+    })
+}
+
+fn times<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
+    Tensor::zip(&[a.clone(), b.clone()], |x| x[0] * x[1])
+}
+
+fn row_sums<'c>(x: &Tensor<'c>) -> Tensor<'c> {
+    x.per_list(Tensor::sum)
+}
+
+/// A list of one number.
+fn alone(x: Num) -> Tensor {
+    Tensor::generate(&[x.code.number(1.0)], move |_| x)
+}
+
+pub fn identity(size: Num) -> Tensor {
+    Tensor::generate(&[size; 2], |at| at[0].equals(at[1]))
+}
+
+/// x xᵀ
+pub fn gram<'c>(x: &Tensor<'c>) -> Tensor<'c> {
+    let x = x.reusable();
+    product(&x, &x.transposed())
+}

@@ -1,0 +1,220 @@
+//! Special functions: the gamma family, the normal integral, Bessel's I and Lambert's W.
+
+use super::quadrature::{FINE_HALF_LINE, GAUSS_8, log_integral, mean_over};
+use super::scalar::{BINARY, UNARY};
+use super::stirling::{log_beta, log_choose, log_rising};
+use super::{Table, tails};
+use crate::emit::Num;
+use std::f64::consts::{E, LN_2, PI, SQRT_2};
+
+const WITH_COUNT: &str = "T int -> real(T); V int[] -> V; real[] int[] -> real[]";
+
+pub(super) fn define(table: &mut Table) {
+    gammas(table);
+    normal_integral(table);
+    let ordered = "int T -> real(T); int[] V -> V; int[] real[] -> real[]";
+    table.elementwise("modified_bessel_first_kind", ordered, |[n, x]| {
+        (x.sign().pow(n)) * log_bessel_i(n.abs(), x.sign() * x).exp()
+    });
+    table.elementwise("log_modified_bessel_first_kind", BINARY, |[v, x]| {
+        x.code.require(
+            v.ge(0.0).and(x.ge(0.0)),
+            "the order {} and the argument {} must be at least 0",
+            &[v, x],
+        );
+        log_bessel_i(v, x)
+    });
+    table.elementwise("lambert_w0", UNARY, |[x]| {
+        let grown = x.max(-0.25).log1p();
+        let guess = grown * (1.0 - grown.log1p() / (2.0 + grown));
+        lambert(x, x.lt(-0.25).select(near_branch_point(x, 1.0), guess))
+    });
+    table.elementwise("lambert_wm1", UNARY, |[x]| {
+        let log = (-x).log();
+        lambert(
+            x,
+            x.lt(-0.25)
+                .select(near_branch_point(x, -1.0), log - (-log).log()),
+        )
+    });
+}
+
+fn gammas(table: &mut Table) {
+    table.elementwise("lgamma", UNARY, |[x]| x.lgamma());
+    table.elementwise("tgamma", UNARY, |[x]| {
+        x.lt(0.0).select(x.code.number(-1.0).pow(x.floor()), 1.0) * x.lgamma().exp()
+    });
+    table.elementwise("digamma", UNARY, |[x]| x.digamma());
+    table.elementwise("trigamma", UNARY, |[x]| x.trigamma());
+    table.elementwise("lmgamma", "int T -> real(T)", |[n, x]| log_multigamma(n, x));
+    table.elementwise("lbeta", BINARY, |[a, b]| log_beta(a, b));
+    table.elementwise("beta", BINARY, |[a, b]| log_beta(a, b).exp());
+    table.elementwise("lchoose", BINARY, |[n, k]| log_choose(n, k));
+    table.elementwise("choose", "ints ints -> ints", |[n, k]| {
+        let ways = k.gt(n).select(0.0, (log_choose(n, k).exp() + 0.5).floor());
+        let fits = n.min(k).ge(0.0).and(ways.le(f64::from(i32::MAX)));
+        n.code.require(
+            fits,
+            "{} choose {} is not defined, or is too large for an integer",
+            &[n, k],
+        );
+        ways
+    });
+    table.elementwise("log_rising_factorial", BINARY, |[x, n]| log_rising(x, n));
+    table.elementwise("log_falling_factorial", BINARY, |[x, n]| {
+        log_rising(x - n + 1.0, n)
+    });
+    table.elementwise("rising_factorial", WITH_COUNT, |[x, n]| {
+        stepped_product(x, n, 1.0)
+    });
+    table.elementwise("falling_factorial", WITH_COUNT, |[x, n]| {
+        stepped_product(x, n, -1.0)
+    });
+    table.elementwise("gamma_p", BINARY, |[a, x]| incomplete_gamma(a, x, 0));
+    table.elementwise("gamma_q", BINARY, |[a, x]| incomplete_gamma(a, x, 1));
+    table.elementwise("inc_beta", "real real real -> real", |[a, b, x]| {
+        let holds = a.min(b).gt(0.0).and(x.between(0.0, 1.0));
+        x.code.require(
+            holds,
+            "the shapes {} and {} must be positive, and {} between 0 and 1",
+            &[a, b, x],
+        );
+        (x * (1.0 - x))
+            .is_zero()
+            .branch(|| x.detached(), || tails::beta(logit(x), a, b)[0].exp())
+    });
+}
+
+fn normal_integral(table: &mut Table) {
+    table.elementwise("Phi", UNARY, |[x]| x.log_phi().exp());
+    table.elementwise("Phi_approx", UNARY, |[x]| {
+        (x * (1.5976 + 0.07056 * x.square())).inv_logit()
+    });
+    table.elementwise("erfc", UNARY, |[x]| 2.0 * (-SQRT_2 * x).log_phi().exp());
+    table.elementwise("erf", UNARY, |[x]| erf(x));
+    for name in ["inv_Phi", "std_normal_qf"] {
+        table.elementwise(name, UNARY, |[p]| {
+            p.code.require(
+                p.between(0.0, 1.0),
+                "the probability is {}, but must lie between 0 and 1",
+                &[p],
+            );
+            p.inv_phi()
+        });
+    }
+    table.elementwise("inv_erfc", UNARY, |[x]| (0.5 * x).inv_phi() / -SQRT_2);
+    table.elementwise("owens_t", BINARY, |[h, a]| {
+        a.sign() * owens_t(h.sign() * h, a.sign() * a)
+    });
+}
+
+pub(super) fn erf(x: Num) -> Num {
+    // The series is 2x / √π · Σ (−x²)ᵏ / (k! (2k + 1)).
+    let is_small = x.abs().lt(0.25);
+    let square = is_small.select(x, 0.0).square();
+    let series = (1..10)
+        .rev()
+        .map(f64::from)
+        .fold(x.code.number(1.0), |sum, k| {
+            1.0 - square * sum * ((2.0 * k - 1.0) / (k * (2.0 * k + 1.0)))
+        });
+    let elsewhere = -x.sign() * (LN_2 + (-SQRT_2 * x.sign() * x).log_phi()).expm1();
+    is_small.select(2.0 / PI.sqrt() * x * series, elsewhere)
+}
+
+/// For h and a from 0. The short tail of a skew normal is Φ(−h) − 2 T(h, a).
+fn owens_t<'c>(h: Num<'c>, a: Num<'c>) -> Num<'c> {
+    let by_definition = || {
+        let mean = mean_over(&GAUSS_8, h.code, |t| {
+            let spread = 1.0 + (a * t).square();
+            (-0.5 * h.square() * spread).exp() / spread
+        });
+        a * mean / (2.0 * PI)
+    };
+    let by_tails = || 0.5 * ((-h).log_phi().exp() - tails::log_short_tail(h, a).exp());
+    (a * (1.0 + h)).lt(0.25).branch(by_definition, by_tails)
+}
+
+pub(super) fn logit(p: Num) -> Num {
+    p.log() - (-p).log1p()
+}
+
+fn log_multigamma<'c>(n: Num<'c>, x: Num<'c>) -> Num<'c> {
+    0.25 * PI.ln() * n * (n - 1.0) + x.code.sum(n, |j| (x - 0.5 * j).lgamma())
+}
+
+/// x (x + step) (x + 2 step) …, with `count` factors.
+fn stepped_product<'c>(x: Num<'c>, count: Num<'c>, step: f64) -> Num<'c> {
+    x.code.require(
+        count.ge(0.0),
+        "the count is {}, but must be at least 0",
+        &[count],
+    );
+    let product = x.code.cell(1.0, false);
+    x.code
+        .repeat(count, |k| product.set(product.get() * (x + step * k)));
+    product.get()
+}
+
+fn incomplete_gamma<'c>(a: Num<'c>, x: Num<'c>, tail: usize) -> Num<'c> {
+    let holds = a.gt(0.0).and(x.ge(0.0));
+    x.code.require(
+        holds,
+        "the shape {} must be positive, and {} at least 0",
+        &[a, x],
+    );
+    let at_ends = || x.is_zero().equals(tail as f64);
+    x.gt(0.0)
+        .and(x.is_finite())
+        .branch(|| tails::gamma(x, x.log(), a)[tail].exp(), at_ends)
+}
+
+fn log_bessel_i<'c>(v: Num<'c>, x: Num<'c>) -> Num<'c> {
+    log_scaled_bessel_i(v, x) + x
+}
+
+/// log (e⁻ˣ I(x)), by Poisson's integral with t = tanh u:
+/// I(x) = (x/2)ᵛ / (√π Γ(v + ½)) ∫ sech²ᵛ⁺¹u e^(x tanh u) du.
+pub(super) fn log_scaled_bessel_i<'c>(v: Num<'c>, x: Num<'c>) -> Num<'c> {
+    let power = 2.0 * v + 1.0;
+    let ratio = 2.0 * x / power;
+    let mode = (0.5 * (ratio + ratio.hypot(x.code.number(1.0))).log()).detached();
+    // The log of the integrand, less x + (2v + 1) log 2, is linear in 2v + 1 and x, with these slopes.
+    let slopes = |u: Num<'c>| [-(u + (-2.0 * u).log1p_exp()), -2.0 * (-2.0 * u).inv_logit()];
+    let (top, curvature) = (slopes(mode), power * (1.0 + mode.tanh().square()));
+    let both = log_integral(
+        &FINE_HALF_LINE,
+        [x.code.number(0.0), curvature],
+        [power, x],
+        |s, [power, x]| {
+            let [(right, above), (left, below)] = [mode + s, mode - s].map(|u| {
+                let changes = [0, 1].map(|n| slopes(u)[n] - top[n]);
+                // Only rounding could take it above the peak.
+                (
+                    (power * changes[0] + x * changes[1]).min(0.0).exp(),
+                    changes,
+                )
+            });
+            (
+                right + left,
+                [0, 1].map(|n| right * above[n] + left * below[n]),
+            )
+        },
+    );
+    let peak = power * (top[0] + LN_2) + x * top[1];
+    v.times((0.5 * x).log()) - 0.5 * PI.ln() - (v + 0.5).lgamma() + peak + both
+}
+
+fn near_branch_point(x: Num, side: f64) -> Num {
+    let p = side * (2.0 * (E * x + 1.0)).sqrt();
+    p * (1.0 - p / 3.0) - 1.0
+}
+
+/// Solves w eʷ = x by Halley's method. The last step alone carries the derivative.
+fn lambert<'c>(x: Num<'c>, guess: Num<'c>) -> Num<'c> {
+    let step = |w: Num<'c>| {
+        let (w, miss) = (w.detached(), w.detached() - x * (-w.detached()).exp());
+        w - miss / (w + 1.0 - (w + 2.0) * miss / (2.0 * w + 2.0))
+    };
+    (0..4).fold(guess, |w, _| step(w))
+}

@@ -1,0 +1,174 @@
+//! Inlines the program's own functions, and carries values out of branches.
+
+use super::Lowerer;
+use super::statement::Jump;
+use crate::check::tree::{Expr, FunctionId, Solver, Statement, StatementKind};
+use crate::diagnostic::{Diagnostic, Outcome, Span};
+use crate::emit::{Storage, Tensor};
+use crate::limits;
+use crate::solvers::{self, Callee};
+use crate::types::Type;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// Where a branch leaves its value.
+#[derive(Clone)]
+pub enum Destination<'c> {
+    /// Only the extents are wanted, one in each cell. The list notes them too, if they are known.
+    Extents(Vec<Storage<'c>>, Rc<RefCell<Vec<Vec<Option<f64>>>>>),
+    Elements(Storage<'c>),
+}
+
+impl<'c> Destination<'c> {
+    pub fn put(&self, value: &Tensor<'c>) {
+        match self {
+            Destination::Extents(cells, known) => {
+                known
+                    .borrow_mut()
+                    .push(value.extents.iter().map(|x| x.constant()).collect());
+                (cells.iter().zip(&value.extents)).for_each(|(cell, &extent)| cell.set(extent));
+            }
+            Destination::Elements(storage) => {
+                // Random draws could send the two runs down different branches.
+                for (&measured, &found) in storage.extents.iter().zip(&value.extents) {
+                    let message = "a result whose size is random is not supported yet";
+                    value.code.require(measured.equals(found), message, &[]);
+                }
+                storage.fill(value);
+            }
+        }
+    }
+}
+
+impl<'c> Lowerer<'c> {
+    /// The value that `lower` puts from inside branches. A container must be declared before
+    /// them, so they run twice, the first time only to learn its extents.
+    pub(super) fn across_branches(
+        &mut self,
+        ty: Type,
+        lower: impl Fn(&mut Self, &Destination<'c>) -> Outcome<()>,
+    ) -> Outcome<Tensor<'c>> {
+        let cells: Vec<Storage> = (0..ty.rank()).map(|_| self.code.cell(0.0, true)).collect();
+        let known = Rc::default();
+        if !ty.is_scalar() {
+            let before = (self.muted, self.printing);
+            (self.muted, self.printing) = (true, false);
+            lower(
+                self,
+                &Destination::Extents(cells.clone(), Rc::clone(&known)),
+            )?;
+            (self.muted, self.printing) = before;
+        }
+        // An extent on which all branches agree is fixed, even if the choice between them is not.
+        let known = known.take();
+        let extent =
+            |(axis, cell): (usize, &Storage<'c>)| match known.first().and_then(|first| first[axis])
+            {
+                Some(size) if known.iter().all(|other| other[axis] == Some(size)) => {
+                    self.code.number(size)
+                }
+                _ => cell.get(),
+            };
+        let extents: Vec<_> = cells.iter().enumerate().map(extent).collect();
+        let result = self.code.declare(&extents, ty.holds_ints());
+        lower(self, &Destination::Elements(result.clone()))?;
+        Ok(result.tensor())
+    }
+
+    /// The value of a call. That of a `void` function is a scalar that means nothing.
+    pub(super) fn call(
+        &mut self,
+        id: FunctionId,
+        arguments: &[Expr],
+        span: Span,
+    ) -> Outcome<Tensor<'c>> {
+        let values = self.all(arguments)?;
+        self.apply(id, &values, span)
+    }
+
+    fn apply(&mut self, id: FunctionId, values: &[Tensor<'c>], span: Span) -> Outcome<Tensor<'c>> {
+        let function = &self.program.functions[id];
+        let depth = self.calls.iter().filter(|&&open| open == id).count();
+        if depth == limits::RECURSION {
+            let what = format!(
+                "recursion in `{}` that the data does not end within {depth} calls",
+                function.name
+            );
+            return Err(Diagnostic::unsupported(span, what).help("write it as a loop"));
+        }
+        let body = function.body.as_ref().map_err(Clone::clone)?;
+        // The inner call would take over the outer one's variables.
+        let outer = (depth > 0).then(|| self.bindings.clone());
+        for (&argument, value) in function.arguments.iter().zip(values) {
+            self.bind(argument, value.reusable());
+        }
+        self.calls.push(id);
+        let caller = (self.jump.take(), self.result.take());
+        let value = self.inline(body, function.result.unwrap_or(Type::REAL))?;
+        (self.jump, self.result) = caller;
+        self.calls.pop();
+        self.bindings.extend(outer.unwrap_or_default());
+        Ok(value)
+    }
+
+    pub(super) fn solve(
+        &mut self,
+        solver: Solver,
+        id: FunctionId,
+        arguments: &[Expr],
+        span: Span,
+    ) -> Outcome<Tensor<'c>> {
+        let arguments: Vec<Tensor> = self.all(arguments)?.iter().map(Tensor::reusable).collect();
+        let (own, method): (_, fn(&[Tensor<'c>], &mut Callee<'_, 'c>) -> _) = match solver {
+            Solver::Ode => (6, solvers::ode),
+            Solver::Root => (3, solvers::root),
+            Solver::Integral => (3, solvers::integral),
+            Solver::Map => (4, map_jobs),
+        };
+        let (own, passed) = arguments.split_at(own);
+        method(own, &mut |first| {
+            self.apply(id, &[first, passed].concat(), span)
+        })
+    }
+
+    fn inline(&mut self, body: &[Statement], ty: Type) -> Outcome<Tensor<'c>> {
+        if let Some((last, before)) = body.split_last()
+            && let StatementKind::Return(Some(value)) = &last.kind
+            && !before.iter().any(Statement::may_jump)
+        {
+            self.statements(before)?;
+            return self.expression(value);
+        }
+        self.across_branches(ty, |lowerer, destination| {
+            lowerer.jump = Some(lowerer.code.cell(Jump::None.code(), true));
+            lowerer.result = Some(destination.clone());
+            lowerer.arm(body)
+        })
+    }
+}
+
+/// `map_rect`: the results of all jobs, end to end. A first round learns their lengths.
+fn map_jobs<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Tensor<'c>> {
+    let (code, jobs) = (arguments[0].code, arguments[1].length());
+    (arguments[2..].iter()).for_each(|list| code.require_same_size(jobs, list.length()));
+    let mut round = |results: Option<&Storage<'c>>| {
+        let filled = code.cell(0.0, true);
+        code.repeat(jobs, |job| {
+            let own = arguments[1..].iter().map(|list| list.part(&[job]));
+            let result = f(&arguments[..1]
+                .iter()
+                .cloned()
+                .chain(own)
+                .collect::<Vec<_>>())?;
+            if let Some(results) = results {
+                result.for_each(|at, x| results.store(&[filled.get() + at[0]], x));
+            }
+            filled.add(result.length());
+            Ok(())
+        })?;
+        Ok(filled.get())
+    };
+    let results = code.declare(&[round(None)?], false);
+    round(Some(&results))?;
+    Ok(results.tensor())
+}

@@ -1,0 +1,158 @@
+//! Checks that a variable meets its declared constraint.
+
+use super::Lowerer;
+use super::structure::require_extents;
+use crate::check::tree::Structure::*;
+use crate::check::tree::{Constraint, Declaration, Structure};
+use crate::diagnostic::Outcome;
+use crate::emit::{Num, Tensor};
+use crate::library::{named_cholesky, tolerance};
+
+impl<'c> Lowerer<'c> {
+    pub(in crate::lower) fn verify(&mut self, declaration: &Declaration) -> Outcome<()> {
+        let (code, variable) = (self.code, &self.program.variables[declaration.variable]);
+        let constraint = declaration
+            .constraint
+            .try_map(|part| self.expression(part))?;
+        let mut value = self.read(declaration.variable);
+        value.fixed = variable.fixed;
+        code.at(variable.span, || match constraint {
+            Constraint::None | Constraint::Affine(..) => {}
+            Constraint::Bounds(lower, upper) => {
+                let name = element_name(&variable.name, value.rank());
+                let sides: [(_, _, fn(_, Num<'c>) -> _); 2] =
+                    [(lower, "least", Num::ge), (upper, "most", Num::le)];
+                for (bound, word, meets) in sides {
+                    let Some(bound) = bound else { continue };
+                    let message = format!("{name} is {{}}, but must be at {word} {{}}");
+                    Tensor::zip(&[value.clone(), bound], |x| x[1]).for_each(|at, bound| {
+                        let x = value.at(at);
+                        code.require(meets(x, bound), &message, &evidence(at, &[x, bound]));
+                    });
+                }
+            }
+            Constraint::Structured(kind) => {
+                let (outer, own) = value.extents.split_at(value.rank() - kind.base().rank());
+                require_extents(kind, own, &variable.name);
+                code.each_index(outer, |outer| {
+                    let name = &variable.name;
+                    Part {
+                        x: value.part(outer),
+                        name,
+                        outer,
+                    }
+                    .verify(kind);
+                });
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The vector or matrix at index `outer` of a variable.
+struct Part<'a, 'c> {
+    x: Tensor<'c>,
+    name: &'a str,
+    outer: &'a [Num<'c>],
+}
+
+impl<'c> Part<'_, 'c> {
+    fn verify(&self, kind: Structure) {
+        let (x, code) = (&self.x, self.x.code);
+        let sums = |x: &Tensor<'c>, what: &str, wanted| {
+            code.repeat(x.length(), |at| {
+                self.total(
+                    &format!("{what} {{}} of"),
+                    &[at],
+                    x.part(&[at]).sum(),
+                    wanted,
+                );
+            });
+        };
+        if matches!(
+            kind,
+            Simplex | PositiveOrdered | RowStochastic | ColumnStochastic
+        ) {
+            self.each("at least 0", |_, x| x.ge(0.0));
+        }
+        if matches!(kind, CholeskyCorrelation | CholeskyCovariance) {
+            self.each("0 above the diagonal", |at, x| {
+                at[0].lt(at[1]).select(x.is_zero(), 1.0)
+            });
+            self.each("positive on the diagonal", |at, x| {
+                at[0].equals(at[1]).select(x.gt(0.0), 1.0)
+            });
+        }
+        match kind {
+            Ordered | PositiveOrdered => code.repeat(x.length() - 1.0, |at| {
+                let name = element_name(self.name, self.outer.len() + 1);
+                let message = format!("{name} is {{}}, but must be above the one before it, {{}}");
+                let (before, x) = (x.at(&[at]), x.at(&[at + 1.0]));
+                let index = [self.outer, &[at + 1.0]].concat();
+                code.require(x.gt(before), &message, &evidence(&index, &[x, before]));
+            }),
+            Simplex => self.total("elements of", &[], x.sum(), 1.0),
+            SumToZero => self.total("elements of", &[], x.sum(), 0.0),
+            UnitLength => self.total("squares of", &[], x.map(Num::square).sum(), 1.0),
+            RowStochastic => sums(x, "elements in row", 1.0),
+            ColumnStochastic => sums(&x.transposed(), "elements in column", 1.0),
+            SumToZeroMatrix => {
+                sums(x, "elements in row", 0.0);
+                sums(&x.transposed(), "elements in column", 0.0);
+            }
+            CholeskyCorrelation => sums(&x.map(Num::square), "squares in row", 1.0),
+            CholeskyCovariance => {}
+            Correlation | Covariance => {
+                if kind == Correlation {
+                    let close = |element: Num<'c>| (element - 1.0).abs().le(tolerance(x));
+                    self.each("1 on the diagonal", |at, x| {
+                        at[0].equals(at[1]).select(close(x), 1.0)
+                    });
+                }
+                let name = element_name(self.name, self.outer.len());
+                named_cholesky(x, &name, &evidence(self.outer, &[]));
+            }
+        }
+    }
+
+    fn each(&self, demand: &str, holds: impl FnOnce(&[Num<'c>], Num<'c>) -> Num<'c>) {
+        let name = element_name(self.name, self.outer.len() + self.x.rank());
+        let message = format!("{name} is {{}}, but must be {demand}");
+        self.x.for_each(|at, x| {
+            x.code.require(
+                holds(at, x),
+                &message,
+                &evidence(&[self.outer, at].concat(), &[x]),
+            );
+        });
+    }
+
+    /// `what` has a gap for each index in `line`.
+    fn total(&self, what: &str, line: &[Num<'c>], total: Num<'c>, wanted: f64) {
+        let name = element_name(self.name, self.outer.len());
+        let message = format!("the {what} {name} sum to {{}}, but must sum to {wanted}");
+        let close = (total - wanted).abs().le(tolerance(&self.x));
+        (total.code).require(
+            close,
+            &message,
+            &evidence(&[line, self.outer].concat(), &[total]),
+        );
+    }
+}
+
+/// A variable in a message, with a gap for each index.
+fn element_name(name: &str, indices: usize) -> String {
+    match indices {
+        0 => format!("`{name}`"),
+        _ => format!("`{name}[{}]`", vec!["{}"; indices].join(",")),
+    }
+}
+
+/// An index counted from one, and then some values.
+fn evidence<'c>(index: &[Num<'c>], values: &[Num<'c>]) -> Vec<Num<'c>> {
+    (index
+        .iter()
+        .map(|&at| at + 1.0)
+        .chain(values.iter().copied()))
+    .collect()
+}

@@ -1,0 +1,126 @@
+//! The variables that a model reports, and where each is computed.
+
+use super::constraint::free_shape;
+use crate::check::tree::{Constraint, Declaration, Structure};
+use manychain_base::variable::{Kind, Variable};
+
+/// A variable at the top level of a block, with its shape.
+pub struct Shaped<'p> {
+    pub declaration: &'p Declaration,
+    pub variable: Variable,
+}
+
+impl Shaped<'_> {
+    /// The number of unconstrained coordinates behind a parameter.
+    pub fn dimension(&self) -> usize {
+        free_shape(self.declaration, &self.variable.shape)
+            .iter()
+            .product()
+    }
+
+    pub fn is_constrained(&self) -> bool {
+        !matches!(self.declaration.constraint, Constraint::None)
+    }
+
+    /// Whether a parameter's constraint leaves the element at this offset no room to move.
+    fn pins(&self, offset: usize) -> bool {
+        use Structure::*;
+        let (row, column) = match self.variable.shape[..] {
+            [.., rows, columns] => (offset / columns % rows, offset % columns),
+            _ => (0, 0),
+        };
+        match self.declaration.constraint {
+            _ if self.dimension() == 0 => true,
+            Constraint::Structured(CholeskyCorrelation) => column > row || row == 0,
+            Constraint::Structured(CholeskyCovariance) => column > row,
+            Constraint::Structured(Correlation) => column == row,
+            Constraint::Structured(UnitLength) => self.variable.shape.last() == Some(&1),
+            _ => false,
+        }
+    }
+}
+
+pub struct Reports<'p> {
+    pub parameters: Vec<Shaped<'p>>,
+    /// The transformed parameters that each chain keeps, and those too large for that.
+    pub observed: Vec<Shaped<'p>>,
+    pub deferred: Vec<Shaped<'p>>,
+    pub generated: Vec<Shaped<'p>>,
+    /// Whether anything is computed from the stored draws.
+    pub derives: bool,
+}
+
+impl<'p> Reports<'p> {
+    pub fn new(
+        parameters: Vec<Shaped<'p>>,
+        transformed: Vec<Shaped<'p>>,
+        generated: Vec<Shaped<'p>>,
+        generates: bool,
+    ) -> Reports<'p> {
+        let dimension: usize = parameters.iter().map(Shaped::dimension).sum();
+        let (observed, deferred) = split_by_size(transformed, (4 * dimension).max(256));
+        Reports {
+            derives: generates || !deferred.is_empty(),
+            parameters,
+            observed,
+            deferred,
+            generated,
+        }
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.parameters.iter().map(Shaped::dimension).sum()
+    }
+
+    pub fn quantities(&self) -> impl Iterator<Item = &Shaped<'p>> {
+        self.parameters.iter().chain(&self.observed)
+    }
+
+    pub fn derived(&self) -> impl Iterator<Item = &Shaped<'p>> {
+        self.deferred.iter().chain(&self.generated)
+    }
+
+    /// Whether a parameter's coordinates are stored beside its value. Near a bound the value has
+    /// lost digits that they still have.
+    pub fn is_latent(&self, parameter: &Shaped) -> bool {
+        self.derives && parameter.is_constrained()
+    }
+
+    /// One vector of all those coordinates, unless there are none.
+    pub fn latent(&self) -> Vec<Variable> {
+        let latent = self.parameters.iter().filter(|one| self.is_latent(one));
+        let size: usize = latent.map(Shaped::dimension).sum();
+        Vec::from_iter((size > 0).then(|| Variable {
+            shape: vec![size],
+            ..Variable::scalar("unconstrained", Kind::Real)
+        }))
+    }
+
+    /// For each scalar of the quantities, whether it is fixed by a parameter's constraint.
+    pub fn pinned(&self) -> Vec<bool> {
+        let mut pinned = Vec::new();
+        for shaped in self.quantities() {
+            let is_parameter = shaped.variable.kind == Kind::Parameter;
+            pinned.extend((0..shaped.variable.size()).map(|at| is_parameter && shaped.pins(at)));
+        }
+        pinned
+    }
+}
+
+pub fn variables<'a>(all: impl Iterator<Item = &'a Shaped<'a>>) -> Vec<Variable> {
+    all.map(|shaped| shaped.variable.clone()).collect()
+}
+
+/// Keeps the smallest variables that fit in `room` scalars, so that a chain's state does not grow
+/// with the rows of data. Both lists stay in the order of declaration.
+fn split_by_size(all: Vec<Shaped>, room: usize) -> (Vec<Shaped>, Vec<Shaped>) {
+    let key = |shaped: &Shaped| (shaped.variable.size(), shaped.declaration.variable);
+    let mut keys: Vec<_> = all.iter().map(key).collect();
+    keys.sort_unstable();
+    let mut used = 0;
+    let first_left_out = keys.into_iter().find(|(size, _)| {
+        used += size;
+        used > room
+    });
+    (all.into_iter()).partition(|shaped| first_left_out.is_none_or(|limit| key(shaped) < limit))
+}

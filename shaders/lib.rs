@@ -1,0 +1,3 @@
+//! The text of each `.wgsl` file in this folder, under its name in capitals: `hmc.wgsl` is `HMC`.
+
+include!(concat!(env!("OUT_DIR"), "/shaders.rs"));
