@@ -27,6 +27,29 @@
 //! # Ok::<(), manychain_base::Error>(())
 //! ```
 //!
+//! # Do what a command does
+//!
+//! A [`Job`] has every option of `sample`, `loops` or `spins`, and a [`Runner`] does it.
+//!
+//! ```
+//! use manychain::{Job, ProgramOptions, Runner, SampleOptions, Sampler};
+//!
+//! let mut job = Job::new(SampleOptions {
+//!     program: ProgramOptions { model: "normal.stan".into(), ..Default::default() },
+//!     sampler: Sampler::Nuts,
+//!     draws: Some(200),
+//!     ..Default::default()
+//! });
+//! job.run.seed = Some(1);
+//! // This text stands in for the file.
+//! job.texts.insert("normal.stan".into(), "parameters { real x; } model { x ~ normal(3, 1); }".into());
+//!
+//! let summary = Runner::default().sample(&job)?.summary;
+//! let x = summary.quantity("x").unwrap();
+//! assert!((x.mean.unwrap() - 3.0).abs() < 4.5 * x.mcse.unwrap());
+//! # Ok::<(), manychain::Error>(())
+//! ```
+//!
 //! # Bring your own target
 //!
 //! A [`Walk`] is an energy and a move for one chain. The library runs many, and adds cooling,
@@ -80,13 +103,84 @@
 //! an [`ensemble::Ensemble`] of chains on a device, and goes to [`run::run`].
 //! `docs/architecture.md` has the whole picture.
 
-mod api;
+#![deny(missing_docs)]
+
 pub mod cli;
+mod config;
+mod devices;
+mod job;
 #[cfg(feature = "python")]
 mod python;
+mod request;
+mod runner;
+mod shortcuts;
+mod targets;
+mod walk;
 
-pub use api::{Random, Walk, sample_stan, sample_walk, save};
+pub use devices::{Benchmark, CheckedAdapter, Devices, bench, devices};
+pub use job::Job;
 pub use manychain_base::variable::{Kind, Variable};
 pub use manychain_base::{Error, Interrupt, Result};
-pub use manychain_host::run::{Length, Options, Plan, Run, Tempering};
+pub use manychain_host::export::{ExportFormat, ExportOptions, export};
+pub use manychain_host::foreign::Diagnosis;
+pub use manychain_host::job::{
+    Anneal, Outcome, ProcessOptions, RunOptions, ShardChoice, TemperatureOptions,
+};
+pub use manychain_host::progress::{Observer, Phase, Progress};
+pub use manychain_host::run::{BackendChoice, Length, Options, Plan, Run, Schedule, Tempering};
 pub use manychain_host::stats::Verdict;
+pub use manychain_host::store::{Quantity, Summary, Traces, read_summary, read_traces};
+pub use manychain_posterior::{
+    Evaluation, Init, LogDensityOptions, PrecisionChoice, ProgramOptions, SampleOptions, Sampler,
+    log_density,
+};
+pub use runner::{MergeOptions, ResumeOptions, Runner, draw_report};
+pub use shortcuts::{diagnose, sample_stan, sample_walk, save};
+pub use targets::Command;
+pub use walk::{Random, Walk};
+
+/// The options of `loops`.
+pub mod loops {
+    pub use manychain_loops::{
+        BasePairs, Dynamics, LengthOptions, LoopsOptions, MapOptions, ModelOptions, PottsLoops,
+        Region, RegionOptions, StructureOptions,
+    };
+}
+
+/// The options of `spins`.
+pub mod spins {
+    pub use manychain_spins::{Couplings, Format, Lattice, SpinsOptions, Vartype};
+}
+
+/// A thing to sample that has kernels of its own.
+pub mod target {
+    pub use manychain_base::variable::{Kind, Layout, Precision, Variable};
+    pub use manychain_host::store::{Array, Numbers, Products};
+    pub use manychain_host::target::{Backend, Ending, Target};
+}
+
+/// The chains of a [`target::Target`] on a device.
+pub mod ensemble {
+    pub use manychain_base::ensemble::{
+        BLOCK, Batch, Ensemble, Problem, ProblemKind, Record, Segment, State, Work,
+    };
+}
+
+/// The random streams of an [`ensemble::Ensemble`].
+pub mod rng {
+    pub use manychain_base::rng::{Purpose, Streams};
+}
+
+/// Takes any [`target::Target`] through a plan.
+pub mod run {
+    pub use manychain_host::progress::{Observer, Unobserved};
+    pub use manychain_host::run::{
+        BackendChoice, Cooling, Hardware, Length, Options, Plan, Run, Schedule, Temperature,
+        Tempering, run,
+    };
+}
+
+/// Devices, and the checked dispatch of an [`ensemble::Ensemble`]'s own shader.
+pub mod gpu {
+    pub use manychain_gpu::{Adapter, Buffer, Finding, Gpu, Job, Kernel, Withheld, open, uniform};
+}

@@ -6,5 +6,5 @@ static ALLOCATOR: manychain_host::run::Allocator = manychain_host::run::Allocato
 fn main() -> std::process::ExitCode {
     // SAFETY: no other thread has started.
     unsafe { manychain_gpu::quiet_drivers() };
-    manychain::cli::main()
+    manychain::cli::run(std::env::args_os()).into()
 }

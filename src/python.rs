@@ -1,16 +1,21 @@
 //! The extension module `manychain._native`. The package in `python/` is built on it.
 
-use crate::cli::{self, Call};
-use manychain_base::Error;
+use crate::request::{Given, Request};
+use crate::{Error, Observer, Progress, Result};
+use manychain_base::options::{Arity, Options};
 use manychain_host::report::table;
 use manychain_host::store;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+/// As much as a main thread has.
+const STACK_BYTES: usize = 8 << 20;
 
 pyo3::create_exception!(
     manychain,
@@ -19,65 +24,147 @@ pyo3::create_exception!(
     "A fault in a program, its data or an option. The message names the place and the cause."
 );
 
-impl From<Error> for PyErr {
-    fn from(error: Error) -> PyErr {
-        match error {
-            Error::Input(message) => InputError::new_err(message),
-            Error::Device(message) | Error::Fatal(message) | Error::Interrupted(message) => {
-                PyRuntimeError::new_err(message)
-            }
-            Error::Output { .. } => PyOSError::new_err(error.to_string()),
-        }
+fn raised(error: Error) -> PyErr {
+    match error {
+        Error::Input(message) | Error::TooLarge(message) => InputError::new_err(message),
+        Error::Output { .. } => PyOSError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(error.to_string()),
     }
+}
+
+/// What has happened since Python last looked.
+#[derive(Default)]
+struct News {
+    progress: Option<Progress>,
+    messages: Vec<String>,
+    outcome: Option<Result<PathBuf>>,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    news: Mutex<News>,
+    ended: Condvar,
+    interrupted: AtomicBool,
+}
+
+impl Mailbox {
+    fn news(&self) -> MutexGuard<'_, News> {
+        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Observer for Mailbox {
+    fn progress(&self, progress: &Progress) {
+        self.news().progress = Some(*progress);
+    }
+
+    fn info(&self, message: &str) {
+        self.news().messages.push(message.to_owned());
+    }
+
+    fn note(&self, message: &str) {
+        self.info(&format!("note: {message}"));
+    }
+
+    fn warn(&self, message: &str) {
+        self.note(message);
+    }
+
+    fn interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+}
+
+fn request(command: &str) -> PyResult<Request> {
+    Request::named(command).ok_or_else(|| PyValueError::new_err(command.to_owned()))
 }
 
 /// The progress as a label and a share, the new messages, and the run folder once there is one.
-type News = (Option<(String, f64)>, Vec<String>, Option<PathBuf>);
+type Update = (Option<(String, f64)>, Vec<String>, Option<PathBuf>);
 
-/// A sampling command that runs in the background.
-#[pyclass(frozen, name = "Call", module = "manychain._native")]
-struct PythonCall(Arc<Call>);
+/// A job on a thread of its own, so that Python keeps its signals and its output.
+#[pyclass(frozen, module = "manychain._native")]
+struct Call(Arc<Mailbox>);
 
 #[pymethods]
-impl PythonCall {
+impl Call {
     #[new]
-    fn new(words: Vec<OsString>) -> PyResult<PythonCall> {
-        Ok(PythonCall(Call::start(words)?))
+    fn new(command: &str, given: Given) -> PyResult<Call> {
+        let (mut request, mailbox) = (request(command)?, Arc::new(Mailbox::default()));
+        request.fill(&given, &*mailbox).map_err(raised)?;
+        let own = mailbox.clone();
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(move || {
+                let outcome =
+                    catch_unwind(AssertUnwindSafe(|| request.carry_out(own.clone())?.folder));
+                let cause = "manychain met a fault of its own. Standard error has the place";
+                own.news().outcome = Some(outcome.unwrap_or(Err(Error::Device(cause.to_owned()))));
+                own.ended.notify_all();
+            })?;
+        Ok(Call(mailbox))
     }
 
-    fn wait(&self, python: Python, milliseconds: u64) -> PyResult<News> {
-        let news = python.detach(|| self.0.wait(Duration::from_millis(milliseconds)));
+    /// Returns when the job has ended, or after this long.
+    fn wait(&self, python: Python, milliseconds: u64) -> PyResult<Update> {
+        let news = python.detach(|| {
+            let longest = Duration::from_millis(milliseconds);
+            let waited = (self.0.ended)
+                .wait_timeout_while(self.0.news(), longest, |news| news.outcome.is_none());
+            std::mem::take(&mut *waited.unwrap_or_else(PoisonError::into_inner).0)
+        });
         let progress =
-            (news.progress).map(|progress| (cli::progress_label(&progress), progress.done));
-        Ok((progress, news.messages, news.outcome.transpose()?))
+            (news.progress).map(|progress| (table::progress_label(&progress), progress.done));
+        Ok((
+            progress,
+            news.messages,
+            news.outcome.transpose().map_err(raised)?,
+        ))
     }
 
+    /// Asks the run to stop and store what it has.
     fn interrupt(&self) {
-        self.0.interrupt();
+        self.0.interrupted.store(true, Ordering::Relaxed);
     }
 }
 
-/// What `manychain summary` prints.
+/// Each option of a command: its name, whether it is a switch, and its choices.
 #[pyfunction]
-fn describe(folder: PathBuf) -> PyResult<String> {
-    let summary = store::read_summary(&folder)?;
-    Ok(table::render(&summary, Some(&folder), table::DEFAULT_ROWS))
+fn options(command: &str) -> PyResult<Vec<(&'static str, bool, Vec<OsString>)>> {
+    let mut request = request(command)?;
+    let described = request.entries().into_iter().map(|entry| {
+        let choices = entry.field.choices().into_iter().map(|(name, _)| name);
+        (
+            entry.spec.name,
+            entry.field.arity() == Arity::Switch,
+            choices.collect(),
+        )
+    });
+    Ok(described.collect())
+}
+
+/// What `manychain summary` prints, and the path of the report.
+#[pyfunction]
+fn describe(folder: PathBuf) -> PyResult<(String, PathBuf)> {
+    let summary = store::read_summary(&folder).map_err(raised)?;
+    Ok((
+        table::render(&summary, Some(&folder), table::DEFAULT_ROWS),
+        store::report_path(&folder)?,
+    ))
 }
 
 /// The command line, for the package's `manychain` script. It returns the exit status.
 #[pyfunction]
 fn command(python: Python, words: Vec<OsString>) -> u8 {
-    let status = python.detach(|| cli::run(words));
-    (0..=u8::MAX)
-        .find(|&number| ExitCode::from(number) == status)
-        .unwrap_or(1)
+    python.detach(|| crate::cli::run(words))
 }
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;
-    module.add_class::<PythonCall>()?;
+    module.add_class::<Call>()?;
+    module.add_function(wrap_pyfunction!(options, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)
 }

@@ -1,4 +1,4 @@
-"""Gives a command to the sampler, and waits for it."""
+"""Gives a job to the sampler, and waits for it."""
 
 import atexit
 import functools
@@ -8,18 +8,22 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from . import _native
 from ._inputs import Text
+from ._messages import in_python_terms
 from ._run import Run, load
 
 # Python sees Ctrl-C between two waits.
 WAIT_MILLISECONDS = 100
+
+# The options whose one value may be given in parts.
+SEPARATORS = {"anneal": ":", "lattice": "x", "shard": "/"}
 
 
 class ConvergenceWarning(UserWarning):
@@ -34,28 +38,35 @@ class Interrupted(KeyboardInterrupt):
         self.run = run
 
 
-def call(command: str, source: Path | Text | None, options: dict[str, Any]) -> Run:
-    output = Path(options.pop("output", None) or Path(tempfile.mkdtemp(dir=_scratch())) / "run")
-    # `manychain resume` needs the inputs again, so they stay beside the run.
-    inputs = Path(f"{os.path.abspath(output)}-inputs")
+def call(command: str, options: dict[str, Any]) -> Run:
+    if "output" in options and not options["output"]:
+        options["output"] = Path(tempfile.mkdtemp(dir=_scratch())) / "run"
     written: list[Path] = []
 
-    def word(value: Any) -> str:
+    def text(value: Any) -> str:
         if isinstance(value, Text):
-            written.append(value := _write(value, inputs))
+            # `resume` needs the inputs again, so they stay beside the run.
+            value = _write(value, Path(f"{os.path.abspath(options['output'])}-inputs"))
+            written.append(value)
+        value = value.folder if isinstance(value, Run) else value
+        if isinstance(value, bool | np.bool_):
+            return str(value).lower()
         return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
-    words = [command, f"--output={output}"]
-    for name, value in options.items():
-        words += _flags(name, value, word)
-    words += [] if source is None else ["--", word(source)]
+    def texts(name: str, value: Any) -> list[str]:
+        is_list = isinstance(value, list | tuple | np.ndarray)
+        parts = [text(each) for each in (value if is_list else [value])]
+        return [SEPARATORS[name].join(parts)] if name in SEPARATORS else parts
+
+    is_given = {name: value is not None and value is not False for name, value in options.items()}
+    given = [(name, texts(name, value)) for name, value in options.items() if is_given[name]]
     try:
-        folder, interrupted = _wait(_native.Call(words), quiet=bool(options.get("quiet")))
-    except _native.InputError as error:
+        folder, interrupted = _wait(_native.Call(command, given), quiet=options["quiet"])
+    except (_native.InputError, RuntimeError) as error:
         message = str(error).removeprefix("error: ")
         for path in written:
             message = message.replace(str(path), path.name)
-        raise _native.InputError(_without_usage(message)) from None
+        raise type(error)(in_python_terms(message)) from None
     run = load(folder)
     if interrupted:
         raise Interrupted(run)
@@ -90,21 +101,6 @@ def _write(text: Text, inputs: Path) -> Path:
     return Path(draft.name).replace(path)
 
 
-def _flags(name: str, value: Any, word: Callable[[Any], str]) -> list[str]:
-    flag = "--" + name.replace("_", "-")
-    if value is None or isinstance(value, bool):
-        return [flag] if value else []
-    if not isinstance(value, list | tuple):
-        return [f"{flag}={word(value)}"]
-    separator = {"anneal": ":", "lattice": "x", "shard": "/"}.get(name)
-    values = [word(each) for each in value]
-    return [f"{flag}={each}" for each in ([separator.join(values)] if separator else values)]
-
-
-def _without_usage(message: str) -> str:
-    return message.partition("\nUsage: ")[0].partition("\nFor more information")[0].rstrip()
-
-
 def _wait(running: _native.Call, quiet: bool) -> tuple[Path, bool]:
     """The run folder, and whether Ctrl-C was pressed. A second Ctrl-C does not wait."""
     in_notebook = "ipykernel" in sys.modules
@@ -123,7 +119,7 @@ def _wait(running: _native.Call, quiet: bool) -> tuple[Path, bool]:
             try:
                 progress, messages, folder = running.wait(WAIT_MILLISECONDS)
                 for message in [] if quiet else messages:
-                    bar.write(message, file=sys.stderr)
+                    bar.write(in_python_terms(message), file=sys.stderr)
                 if folder is not None:
                     return folder, interrupted
                 if progress is not None:

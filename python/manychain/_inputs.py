@@ -67,12 +67,12 @@ def table(columns: Any, name: str) -> Path | Text:
     return Text(name, frame.to_csv(sep="\t", index=False, header=is_named, na_rep="."))
 
 
-def terms(problem: Any) -> tuple[Path | Text | None, dict[str, Any]]:
-    """A problem's file, and the options that its form implies."""
+def terms(problem: Any) -> tuple[Path | Text | None, str | None]:
+    """A problem's file, and its format if that is known."""
     if problem is None:
-        return None, {}
+        return None, None
     if isinstance(problem, str | os.PathLike):
-        return located(problem, "problem.txt", "\n"), {}
+        return located(problem, "problem.txt", "\n"), None
     rows: Any
     if isinstance(problem, Mapping):
         rows = ((*_pair(key), weight) for key, weight in problem.items())
@@ -88,7 +88,7 @@ def terms(problem: Any) -> tuple[Path | Text | None, dict[str, Any]]:
         first, second = np.nonzero((matrix != 0) | np.eye(len(matrix), dtype=bool))
         rows = zip(first.tolist(), second.tolist(), matrix[first, second].tolist(), strict=True)
     lines = (f"{_label(i)} {_label(j)} {_decimal(weight)}\n" for i, j, weight in rows)
-    return Text("problem.coo", "".join(lines)), {"format": "coo"}
+    return Text("problem.coo", "".join(lines)), "coo"
 
 
 def _pair(key: Any) -> tuple[Any, Any]:

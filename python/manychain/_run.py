@@ -9,9 +9,11 @@ import xarray as xr
 
 from . import _native
 from ._inputs import Located
+from ._messages import in_python_terms
 
 # The attributes of the tree's root. They are strings, so that any format can store them.
-SUMMARY, FOLDER, TABLE = "manychain_summary", "manychain_folder", "manychain_table"
+SUMMARY, TABLE = "manychain_summary", "manychain_table"
+FOLDER, REPORT = "manychain_folder", "manychain_report"
 
 COLUMNS = [
     *("mean", "mcse", "sd", "q05", "q50", "q95", "ess", "ess_bulk", "ess_tail", "tau"),
@@ -41,7 +43,7 @@ class Run(xr.DataTree):  # type: ignore[no-untyped-call]
     @property
     def problems(self) -> list[str]:
         """What was seen, and what to do."""
-        return [problem["message"] for problem in self.details["problems"]]
+        return [in_python_terms(problem["message"]) for problem in self.details["problems"]]
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -55,7 +57,7 @@ class Run(xr.DataTree):  # type: ignore[no-untyped-call]
 
     @property
     def report(self) -> Path:
-        return self.folder / "report.html"
+        return Path(self.root.attrs[REPORT])
 
     def __str__(self) -> str:
         return str(self.attrs.get(TABLE) or super().__str__())
@@ -74,12 +76,12 @@ def _check_chunks(folder: Path) -> None:
 def load(folder: Located) -> Run:
     """Read a run folder, whether Python or the command line made it."""
     path = Path(folder).absolute()
-    table = _native.describe(path)
+    table, report = _native.describe(path)
     _check_chunks(path)
     with xr.open_datatree(path / "draws.zarr", engine="zarr", consolidated=False) as tree:
         run = Run(children=tree.load().children)
     summary = (path / "summary.json").read_text(encoding="utf-8-sig")
-    run.attrs = {SUMMARY: summary, FOLDER: str(path), TABLE: table}
+    run.attrs = {SUMMARY: summary, FOLDER: str(path), REPORT: str(report), TABLE: table}
     # Some names that no file may have are fine in memory.
     posterior = run["posterior"].to_dataset()
     renamed = run.details["stored"]["renamed"].items()

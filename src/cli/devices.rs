@@ -1,112 +1,116 @@
-//! `manychain devices`: lists the adapters, and checks them.
+//! `manychain devices` and `manychain bench`. Each returns whether all went well.
 
-use super::print;
-use clap::Args;
-use manychain_base::Result;
-use manychain_gpu::{self as gpu, Adapter, Finding, Survey, Withheld};
-use manychain_loops as loops;
-use serde::Serialize;
-use std::process::ExitCode;
+use super::terminal::print;
+use crate::gpu::{Adapter, Finding, Withheld};
+use crate::{Benchmark, CheckedAdapter, Devices, Result};
+use manychain_base::options;
+use manychain_base::options::POSITIVE;
+use serde_json::json;
+use std::time::Duration;
 
-/// List the devices that chains can run on
-#[derive(Args, Debug)]
-pub struct DevicesArgs {
-    /// Give each adapter questions with known answers. The exit status is 1 if one fails
-    #[arg(long)]
-    check: bool,
-    /// Print JSON in place of text
-    #[arg(long)]
-    json: bool,
-}
+const MAX_SECONDS_EACH: f64 = 3600.0;
 
-#[derive(Serialize)]
-struct Entry {
-    #[serde(flatten)]
-    adapter: Adapter,
-    check: Option<Vec<Finding>>,
-}
-
-impl Entry {
-    fn failed(&self) -> bool {
-        self.check.iter().flatten().any(|finding| !finding.passed)
-    }
-
-    fn lines(&self) -> String {
-        let Adapter { index, driver, .. } = &self.adapter;
-        let mut text = format!("{index:<3}  {}\n     {driver}\n", self.adapter);
-        if !self.adapter.software {
-            let uuid = self.adapter.uuid.as_deref().unwrap_or_default();
-            let identity = format!("{} {uuid}", self.adapter.pci_address);
-            if !identity.trim().is_empty() {
-                text += &format!("     {}\n", identity.trim());
-            }
-        }
-        for Finding {
-            name,
-            passed,
-            detail,
-        } in self.check.iter().flatten()
-        {
-            let outcome = if *passed { "ok" } else { "FAILED" };
-            text += &format!("     {outcome:<6}  {name:<18}  {detail}\n");
-        }
-        text
+options! {
+    pub struct DevicesOptions under "Options" {
+        /// Give each adapter questions with known answers. The exit status is 1 if one fails
+        check: bool,
+        /// Print JSON in place of text
+        json: bool,
     }
 }
 
-pub fn run(args: &DevicesArgs) -> Result<ExitCode> {
-    let entry = |adapter| Entry {
-        check: args.check.then(|| check(&adapter)),
-        adapter,
-    };
-    let Survey { adapters, withheld } = gpu::survey();
-    let entries: Vec<Entry> = adapters.into_iter().map(entry).collect();
-    print(&match args.json {
-        true => format!(
-            "{:#}\n",
-            serde_json::json!({ "cpu": cpu(), "adapters": entries, "withheld": withheld })
-        ),
-        false => render(&entries, &withheld),
+options! {
+    pub struct BenchOptions under "Options" {
+        /// Roughly how long each measurement takes, warm-up included [default: 3, and 60 in all]
+        seconds: Option<f64> => number("SECONDS", POSITIVE),
+        /// Print JSON in place of the table
+        json: bool,
+    }
+}
+
+pub fn list(options: DevicesOptions) -> Result<bool> {
+    let devices = crate::devices(options.check);
+    print(&if options.json {
+        format!("{:#}\n", json!(devices))
+    } else {
+        render(&devices)
     })?;
-    Ok(ExitCode::from(u8::from(entries.iter().any(Entry::failed))))
+    Ok((devices
+        .adapters
+        .iter()
+        .flat_map(|entry| &entry.check)
+        .flatten())
+    .all(|finding| finding.passed))
 }
 
-/// The CPU back end, in words.
-pub fn cpu() -> String {
-    let level = format!("{:?}", fearless_simd::Level::new());
-    let instructions = level.split('(').next().unwrap_or_default().to_uppercase();
-    let (threads, architecture) = (rayon::current_num_threads(), std::env::consts::ARCH);
-    let plural = if threads == 1 { "" } else { "s" };
-    format!("{architecture} CPU, {instructions}, {threads} thread{plural}")
-}
-
-fn check(adapter: &Adapter) -> Vec<Finding> {
-    let broken = |name, error: manychain_base::Error| Finding {
-        name,
-        passed: false,
-        detail: error.to_string(),
-    };
-    let mut findings =
-        (adapter.check()).unwrap_or_else(|error| vec![broken("running a shader", error)]);
-    if findings.iter().all(|finding| finding.passed) {
-        let comparison = adapter.open().and_then(|gpu| loops::compare_with_cpu(&gpu));
-        findings.push(comparison.unwrap_or_else(|error| broken("loop extrusion", error)));
+fn lines(entry: &CheckedAdapter) -> String {
+    let Adapter { index, driver, .. } = &entry.adapter;
+    let mut text = format!("{index:<3}  {}\n     {driver}\n", entry.adapter);
+    if !entry.adapter.software {
+        let uuid = entry.adapter.uuid.as_deref().unwrap_or_default();
+        let identity = format!("{} {uuid}", entry.adapter.pci_address);
+        if !identity.trim().is_empty() {
+            text += &format!("     {}\n", identity.trim());
+        }
     }
-    findings
+    for Finding {
+        name,
+        passed,
+        detail,
+    } in entry.check.iter().flatten()
+    {
+        let outcome = if *passed { "ok" } else { "FAILED" };
+        text += &format!("     {outcome:<6}  {name:<18}  {detail}\n");
+    }
+    text
 }
 
-fn render(entries: &[Entry], withheld: &[Withheld]) -> String {
+fn render(
+    Devices {
+        cpu,
+        adapters,
+        withheld,
+    }: &Devices,
+) -> String {
     let excluded = |Withheld { name, cause }: &Withheld| format!("-    {name}\n     {cause}\n");
-    let lines = entries.iter().map(Entry::lines);
+    let lines = adapters.iter().map(lines);
     let listed: String = lines.chain(withheld.iter().map(excluded)).collect();
     let remark = if !withheld.is_empty() {
         "\nAdapters without a number will not be used.\n"
-    } else if entries.is_empty() {
+    } else if adapters.is_empty() {
         "\nNo Vulkan, Metal or DX12 adapter was found, so chains run on the CPU.\n"
-    } else if entries.iter().all(|entry| entry.adapter.software) {
+    } else if adapters.iter().all(|entry| entry.adapter.software) {
         "\nNo hardware GPU was found, so chains run on the CPU unless you give --backend gpu.\n"
     } else {
         ""
     };
-    format!("cpu  {}\n{listed}{remark}", cpu())
+    format!("cpu  {cpu}\n{listed}{remark}")
+}
+
+pub fn bench(options: BenchOptions) -> Result<bool> {
+    let each =
+        (options.seconds).map(|seconds| Duration::from_secs_f64(seconds.min(MAX_SECONDS_EACH)));
+    let mut rows: Vec<Benchmark> = Vec::new();
+    for row in crate::bench(each)? {
+        if !options.json {
+            if rows.last().is_none_or(|last| last.device != row.device) {
+                print(&format!("{}\n", row.device))?;
+            }
+            print(&format!("  {:<48}  {}\n", row.workload, rate(&row)))?;
+        }
+        rows.push(row);
+    }
+    if options.json {
+        print(&format!("{:#}\n", json!(rows)))?;
+    }
+    Ok(rows.iter().all(|row| row.error.is_none()))
+}
+
+fn rate(row: &Benchmark) -> String {
+    let Some(found) = row.throughput else {
+        return format!("failed: {}", row.error.as_deref().unwrap_or_default());
+    };
+    let (chains, millions, unit): (_, _, &str) = (found.chains, found.rate / 1e6, row.unit.into());
+    let busy = (found.busy).map_or(String::new(), |busy| format!(", {:.0}% busy", 100.0 * busy));
+    format!("{chains:>6} chains  {millions:>10.3} million {unit}{busy}")
 }

@@ -1,6 +1,8 @@
-//! The examples at the end of `--help`.
+//! What `--help` says of each command: a line, any further paragraphs, and examples.
 
 pub const PROGRAM: &str = "\
+Many-chain MCMC on any GPU and on CPU vector lanes
+
 Examples:
   manychain sample model.stan --data data.json -o run
   manychain loops loops.bedpe --region chr1:1000000-2000000
@@ -11,6 +13,8 @@ A run writes a folder with summary.json, draws.zarr and report.html.
 `manychain COMMAND --help` has each command's flags, and more examples.";
 
 pub const SAMPLE: &str = "\
+Sample the posterior of a Stan program
+
 Examples:
   manychain sample model.stan --data data.json
   manychain sample model.stan --data data.json --sampler nuts --target-ess 10000
@@ -18,22 +22,34 @@ Examples:
   manychain sample model.stan --data data.json --temper";
 
 pub const LOOPS: &str = "\
+Simulate chromatin loop extrusion on a region, from measured loops or peaks
+
 Examples:
   manychain loops loops.bedpe --region chr1:1000000-2000000
   manychain loops loops.bedpe --region chr1:1000000-2000000 --extruders 6 --dynamics equilibrium --steps 4000";
 
 pub const SPINS: &str = "\
+Anneal or sample an Ising or QUBO problem
+
+A file is annealed for its best states, through a range of temperatures chosen from its
+couplings, or through --anneal HOT:COLD. --temperature or --temper samples it. A lattice is
+sampled, unless you give --optimize or --anneal.
+
 Examples:
   manychain spins graph.txt
   manychain spins problem.qubo --sweeps 10000 --keep 3
   manychain spins --lattice 16x16 --temperature 2 --temper";
 
 pub const REPORT: &str = "\
+Draw the report.html of a run again
+
 Examples:
   manychain report run
   manychain report run --show tau 'effect[3]' deviation";
 
 pub const EXPORT: &str = "\
+Write the draws of a run as CSV, for R and for Stan's tools
+
 Examples:
   manychain export run -o table.csv
   manychain export run --format stan-csv --chains 4 -o chains
@@ -41,16 +57,44 @@ Examples:
 In R: posterior::as_draws_df(read.csv(\"table.csv\", check.names = FALSE))";
 
 pub const LOG_DENSITY: &str = "\
+Print the log density of a Stan program, Jacobian included, and its gradient
+
 Example:
   manychain log-density model.stan --data data.json --at points.json";
 
 pub const DEVICES: &str = "\
+List the devices that chains can run on
+
 Examples:
   manychain devices
   manychain devices --check";
 
 pub const COMPLETIONS: &str = "\
+Print the script with which a shell completes commands and flags
+
 Examples:
   manychain completions bash > ~/.local/share/bash-completion/completions/manychain
   manychain completions fish > ~/.config/fish/completions/manychain.fish
   manychain completions zsh > ~/.zfunc/_manychain";
+
+pub const SUMMARY: &str = "\
+Print the results of a run again, or diagnose the draws of another sampler
+
+Examples:
+  manychain summary model-run --all
+  manychain summary output_*.csv";
+
+pub const RESUME: &str = "\
+Go on with a run that was stopped or killed, or make a finished one longer
+
+Examples:
+  manychain resume model-run
+  manychain resume model-run --draws 2000 --backend cpu";
+
+pub const MERGE: &str = "\
+Pool the shards of a run, with diagnostics across all of them
+
+Example:
+  manychain merge shard-* -o whole";
+
+pub const BENCH: &str = "Measure the speed of each kernel on each device";

@@ -1,134 +1,158 @@
-//! The command line: flags, progress and printing.
-//!
-//! A command that samples flattens [`RunArgs`] and [`TemperatureArgs`] into its flags, reads its
-//! inputs, and hands a [`Job`] to [`execute`].
+//! The command line: it parses flags, shows progress and prints results.
 
-mod args;
-mod bench;
-mod completions;
-mod config;
 mod devices;
-mod embedded;
-mod errand;
-mod execute;
-mod export;
+mod flags;
 mod help;
-mod input;
-mod log_density;
-mod loops;
-mod model;
-mod progress;
-mod report;
-mod resume;
-mod sample;
-mod spins;
-mod summary;
+mod results;
+mod terminal;
 
-pub use args::{Anneal, RunArgs, TemperatureArgs, count, positive};
-pub use embedded::{Call, News};
-pub use execute::{Job, execute};
-pub use progress::label as progress_label;
-
-use clap::{CommandFactory, Parser};
-use manychain_base::{Error, Result};
-use manychain_host::report::{number, table};
+use crate::request::Request;
+use crate::{Error, ExportOptions, LogDensityOptions, Observer, Result};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use clap_complete::Shell;
+use manychain_base::options::Options;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
-use std::process::ExitCode;
+use std::sync::Arc;
+use terminal::{Terminal, print, signalled, tell};
 
-const SAMPLING_COMMANDS: [&str; 3] = ["sample", "loops", "spins"];
+const FAILURE: u8 = 1;
+const BAD_INPUT: u8 = 2;
+const INTERRUPTED: u8 = 130;
 
-/// Many-chain MCMC on any GPU and on CPU vector lanes
-#[derive(Parser)]
-#[command(name = "manychain", version, args_override_self = true, after_help = help::PROGRAM)]
-enum Command {
-    #[command(after_help = help::SAMPLE)]
-    Sample(Box<sample::SampleArgs>),
-    #[command(after_help = help::LOOPS)]
-    Loops(Box<loops::LoopsArgs>),
-    #[command(after_help = help::SPINS)]
-    Spins(Box<spins::SpinsArgs>),
-    Summary(summary::SummaryArgs),
-    Report(report::ReportArgs),
-    Export(export::ExportArgs),
-    Resume(resume::ResumeArgs),
-    Merge(resume::MergeArgs),
-    #[command(after_help = help::LOG_DENSITY)]
-    LogDensity(log_density::LogDensityArgs),
-    #[command(after_help = help::DEVICES)]
-    Devices(devices::DevicesArgs),
-    Bench(bench::BenchArgs),
-    Completions(completions::CompletionsArgs),
+fn program() -> Command {
+    let command = |name, help: &'static str| {
+        let (about, examples) = help.split_once("\n\nExample").unwrap_or((help, ""));
+        let command = Command::new(name)
+            .about(about.lines().next().unwrap_or(about))
+            .long_about(about);
+        command.after_help((!examples.is_empty()).then(|| &help[about.len() + 2..]))
+    };
+    let with =
+        |name, help, options: &mut dyn Options| flags::with_arguments(command(name, help), options);
+    let request = |name, help| {
+        with(
+            name,
+            help,
+            &mut Request::named(name).expect("it is a request"),
+        )
+    };
+    let shell = Arg::new("SHELL")
+        .required(true)
+        .ignore_case(true)
+        .value_parser(value_parser!(Shell));
+    let program = command("manychain", help::PROGRAM).version(env!("CARGO_PKG_VERSION"));
+    (program
+        .args_override_self(true)
+        .subcommand_required(true)
+        .arg_required_else_help(true))
+    .subcommands([
+        request("sample", help::SAMPLE),
+        request("loops", help::LOOPS),
+        request("spins", help::SPINS),
+        with(
+            "summary",
+            help::SUMMARY,
+            &mut results::SummaryOptions::default(),
+        ),
+        with(
+            "report",
+            help::REPORT,
+            &mut results::ReportOptions::default(),
+        )
+        .mut_arg("show", |show| show.num_args(1..)),
+        with("export", help::EXPORT, &mut ExportOptions::default()),
+        request("resume", help::RESUME),
+        request("merge", help::MERGE),
+        with(
+            "log-density",
+            help::LOG_DENSITY,
+            &mut LogDensityOptions::default(),
+        ),
+        with(
+            "devices",
+            help::DEVICES,
+            &mut devices::DevicesOptions::default(),
+        ),
+        with("bench", help::BENCH, &mut devices::BenchOptions::default()),
+        command("completions", help::COMPLETIONS).arg(shell),
+    ])
 }
 
-/// Runs the command that the process was given, and returns its exit status.
-pub fn main() -> ExitCode {
-    run(std::env::args_os().collect())
-}
-
-/// Runs a command line, which starts with the program's name.
-pub fn run(words: Vec<OsString>) -> ExitCode {
-    attempt(words).unwrap_or_else(|error| {
+/// Runs a command line, which starts with the program's name, and returns its exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let matches = program().get_matches_from(words);
+    let (name, matches) = matches.subcommand().expect("a command is required");
+    dispatch(name, matches).unwrap_or_else(|error| {
         let message = error.to_string();
         // A rendered compiler message has its own heading.
-        let headed = message.starts_with("error");
-        tell(&format!("{}{message}", if headed { "" } else { "error: " }));
-        ExitCode::from(match error {
-            Error::Input(_) => 2,
-            Error::Interrupted(_) if progress::signalled() => 130,
-            _ => 1,
-        })
+        let heading = if message.starts_with("error") {
+            ""
+        } else {
+            "error: "
+        };
+        tell(&format!("{heading}{message}"));
+        match error {
+            Error::Input(_) | Error::TooLarge(_) => BAD_INPUT,
+            Error::Interrupted(_) if signalled() => INTERRUPTED,
+            _ => FAILURE,
+        }
     })
 }
 
-fn attempt(words: Vec<OsString>) -> Result<ExitCode> {
-    let mut words = config::expanded(&Command::command(), words)?;
-    let samples = SAMPLING_COMMANDS
-        .iter()
-        .any(|&command| words.get(1).is_some_and(|word| word == command));
-    if let Some(errand) = errand::Errand::of(&words).filter(|_| samples) {
-        errand.add_to(&mut words);
+fn dispatch(name: &str, matches: &ArgMatches) -> Result<u8> {
+    match name {
+        "summary" => results::summary(flags::parse(matches)?)?,
+        "report" => results::report(flags::parse(matches)?)?,
+        "export" => crate::export(&flags::parse(matches)?, &Terminal::new(false))?,
+        "log-density" => print(&format!(
+            "{}\n",
+            serde_json::json!(crate::log_density(&flags::parse(matches)?)?)
+        ))?,
+        "devices" => {
+            return devices::list(flags::parse(matches)?).map(|passed| FAILURE * u8::from(!passed));
+        }
+        "bench" => {
+            return devices::bench(flags::parse(matches)?)
+                .map(|passed| FAILURE * u8::from(!passed));
+        }
+        "completions" => {
+            let (shell, mut script) = (matches.get_one::<Shell>("SHELL"), Vec::new());
+            clap_complete::generate(
+                *shell.expect("it is required"),
+                &mut program(),
+                "manychain",
+                &mut script,
+            );
+            print(&String::from_utf8_lossy(&script))?
+        }
+        _ => {
+            return sample(
+                Request::named(name).expect("every other command is a request"),
+                matches,
+            );
+        }
     }
-    dispatch(words)
+    Ok(0)
 }
 
-fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
-    let command = Command::try_parse_from(words).map_err(|error| match Call::current() {
-        Some(_) => Error::Input(error.to_string()),
-        None => error.exit(),
-    });
-    match command? {
-        Command::Sample(args) => sample::run(&args),
-        Command::Loops(args) => loops::run(&args),
-        Command::Spins(args) => spins::run(&args),
-        Command::Summary(args) => summary::run(&args),
-        Command::Report(args) => report::run(&args),
-        Command::Export(args) => export::run(&args),
-        Command::Resume(args) => resume::resume(&args),
-        Command::Merge(args) => resume::merge(&args),
-        Command::LogDensity(args) => log_density::run(&args),
-        Command::Devices(args) => devices::run(&args),
-        Command::Bench(args) => bench::run(&args),
-        Command::Completions(args) => completions::run(&args),
+fn sample(mut request: Request, matches: &ArgMatches) -> Result<u8> {
+    let given = flags::given(matches, &mut request);
+    request.fill(&given, &Terminal::new(true))?;
+    let display = request.display.clone();
+    let terminal = Arc::new(Terminal::new(display.quiet));
+    let outcome = request.carry_out(terminal.clone());
+    terminal.clear();
+    // The results are shown even if they could not be stored.
+    let crate::Outcome { summary, folder } = outcome?;
+    let printed = print(&results::render(
+        &summary,
+        folder.as_deref().ok(),
+        display.json,
+        false,
+    ));
+    let folder = folder?;
+    if display.json {
+        terminal.info(&format!("Run folder: {}", folder.display()));
     }
-}
-
-/// Writes results to standard output. A reader that has gone, such as `head`, is no failure.
-pub fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match (stdout.write_all(text.as_bytes())).and_then(|()| stdout.flush()) {
-        Err(source) if source.kind() != ErrorKind::BrokenPipe => Err(Error::Output {
-            path: "standard output".into(),
-            source,
-        }),
-        _ => Ok(()),
-    }
-}
-
-/// Writes a line to standard error. If that fails there is nowhere left to say so.
-pub fn tell(message: &str) {
-    match Call::current() {
-        Some(call) => call.tell(message),
-        None => drop(writeln!(io::stderr(), "{message}")),
-    }
+    printed.map(|()| if signalled() { INTERRUPTED } else { 0 })
 }

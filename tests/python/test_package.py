@@ -1,5 +1,6 @@
 """The Python package, as it is installed."""
 
+import inspect
 import os
 import pty
 import select
@@ -156,8 +157,10 @@ def test_every_form_of_input_gives_the_same_run(tmp_path: Path) -> None:
         ),
         (MEAN_MODEL, {"N": 2, "y": pd.Series(["a", "b"])}, {}, r"`y\[1\]` is the text"),
         (MEAN_MODEL, {"N": 1, "y": pd.date_range("2020-01-01", periods=1)}, {}, "is the text"),
-        (MEAN_MODEL, DATA, {"chain": 4}, r"(?s)--chain'.*--chains"),
-        (MEAN_MODEL, DATA, {"chains": -4}, "whole number"),
+        (MEAN_MODEL, DATA, {"chains": -4}, "^`chains`: expected a whole number"),
+        (MEAN_MODEL, DATA, {"draws": 9, "target_ess": 9}, "^`target_ess` cannot .* `draws`$"),
+        (MEAN_MODEL, DATA, {"max_depth": 9}, '^`max_depth` limits .* `sampler="nuts"`$'),
+        ("model {\n x --seed; }", None, {}, "x --seed;"),
     ],
 )
 def test_faults_raise_the_programs_messages(
@@ -165,6 +168,22 @@ def test_faults_raise_the_programs_messages(
 ) -> None:
     with pytest.raises(manychain.InputError, match=message):
         manychain.sample(model, data, **options)
+
+
+@pytest.mark.parametrize("command", ["sample", "loops", "spins", "resume", "merge"])
+def test_the_keywords_are_the_options_of_the_job(command: str) -> None:
+    parameters = inspect.signature(getattr(manychain, command)).parameters
+    keywords = {"input" if name == "features" else name for name in parameters}
+    assert keywords == {name for name, *_ in manychain._native.options(command)} - {"json"}
+
+
+def test_runs_resume_and_merge() -> None:
+    whole = manychain.sample(MEAN_MODEL, DATA, **SHORT)
+    longer = array(manychain.resume(whole, draws=30), "posterior/mu")
+    assert np.array_equal(longer[:, :20], array(whole, "posterior/mu")) and longer.shape == (32, 30)
+    shards = [manychain.sample(MEAN_MODEL, DATA, shard=(nth, 2), **SHORT) for nth in (0, 1)]
+    merged = array(manychain.merge(shards), "posterior/mu")
+    assert np.array_equal(merged[16:], array(shards[1], "posterior/mu"))
 
 
 def test_a_poor_run_warns() -> None:

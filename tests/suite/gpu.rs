@@ -122,7 +122,8 @@ fn a_bad_shader_is_an_error_that_spares_the_device() {
     let invalid = MIXER.replace("prove(id.x)", "prove(1.5f)");
     assert!(device_error(gpu().compile("mixer", &invalid)).contains("prove(1.5f)"));
     let (mut job, words) = mixer(&gpu());
-    assert!(device_error(job.queue("stir", &[1u32; 2], 1)).contains("takes 4 bytes"));
+    assert!(device_error(job.queue("stir", &[1u32; 2], 1)).contains("0..4, Some(Uint))], and"));
+    assert!(device_error(job.queue("stir", &1f32, 1)).contains("Float"));
     job.queue("stir", &1u32, 1).unwrap();
     assert_eq!(job.read(&words).unwrap()[0], 1);
 }

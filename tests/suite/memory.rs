@@ -6,6 +6,7 @@ use tempfile::TempDir;
 
 crate::tests![
     memory_on_a_gpu_does_not_follow_the_dispatches: Adapter,
+    memory_does_not_follow_the_draws,
     a_limit_on_memory_is_an_error_and_no_abort,
 ];
 
@@ -45,6 +46,18 @@ fn memory_on_a_gpu_does_not_follow_the_dispatches() {
     let [short, long] =
         [50, 500].map(|draws| peak_memory(&folder, &format!("{job} --draws {draws}")));
     assert!(long < short + short / 10, "{short} kB, and then {long} kB");
+}
+
+fn memory_does_not_follow_the_draws() {
+    let folder = TempDir::new().unwrap();
+    let job = format!("{SCHOOLS} --seed 1 --backend cpu --quiet");
+    let [short, long] = [1000, 10_000]
+        .map(|draws| peak_memory(&folder, &format!("{job} --draws {draws} -o {draws}")));
+    let resumed = peak_memory(&folder, "resume 10000 --draws 10100 --quiet");
+    assert!(
+        long.max(resumed) < short + short / 10,
+        "{short} kB, and then {long} and {resumed} kB"
+    );
 }
 
 fn a_limit_on_memory_is_an_error_and_no_abort() {

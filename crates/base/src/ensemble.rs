@@ -19,7 +19,7 @@ pub fn admit(chains: usize, streams: Streams, bytes_each: usize, max_bytes: usiz
     }
     let most = (max_bytes / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
     if chains > most {
-        return Err(Error::Input(format!(
+        return Err(Error::TooLarge(format!(
             "{chains} chains do not fit: each needs {bytes_each} bytes, and the limit for all is \
              {} GiB. At most {most} chains would fit",
             max_bytes >> 30
@@ -211,13 +211,22 @@ pub struct State {
     pub reals: Vec<f64>,
     /// Counts that the ensemble has summed over its snapshots, by name. They belong to groups
     /// of chains, so they stay as they are when chains are copied. Those of an ensemble's parts
-    /// are added element by element, or appended if the name ends in `_list`.
+    /// are added element by element.
     pub sums: BTreeMap<String, Vec<u64>>,
+    /// As `sums`, but those of an ensemble's parts are appended.
+    #[serde(default)]
+    pub lists: BTreeMap<String, Vec<u64>>,
     /// The transition's tuning, in its own terms.
     pub tuning: serde_json::Value,
 }
 
 impl State {
+    /// Forgets what the snapshots so far have added to `sums` and `lists`.
+    pub fn clear_counts(&mut self) {
+        self.sums.values_mut().for_each(|sums| sums.fill(0));
+        self.lists.clear();
+    }
+
     /// The state in which chain `i` is a copy of chain `ancestors[i]`.
     pub fn descendants(&self, ancestors: &[usize]) -> State {
         State {
@@ -226,6 +235,7 @@ impl State {
             integers: pick_chains(&self.integers, self.chains, ancestors),
             reals: pick_chains(&self.reals, self.chains, ancestors),
             sums: self.sums.clone(),
+            lists: self.lists.clone(),
             tuning: self.tuning.clone(),
         }
     }

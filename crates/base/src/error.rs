@@ -5,10 +5,12 @@ use std::path::PathBuf;
 /// Why a job could not be done. Every message is complete, and fit to show to a user.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The user can fix it: a flag, an input file, or a request too large for the device.
-    /// The message names the place and the cause.
+    /// The user can fix it: an option or an input file. The message names the place and the cause.
     #[error("{0}")]
     Input(String),
+    /// The job does not fit this device. Fewer chains or another device may do.
+    #[error("{0}")]
+    TooLarge(String),
     /// A device is missing or lost, or its work failed a check.
     #[error("{0}")]
     Device(String),
@@ -21,9 +23,12 @@ pub enum Error {
     /// An output could not be written.
     #[error("{}: {source}", path.display())]
     Output {
+        /// The file or folder.
         path: PathBuf,
+        /// What the system said.
         source: std::io::Error,
     },
 }
 
+/// The result of anything in this library that can fail.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -4,6 +4,7 @@ pub mod ensemble;
 mod error;
 pub mod input;
 mod interrupt;
+pub mod options;
 pub mod rng;
 pub mod simd;
 pub mod variable;

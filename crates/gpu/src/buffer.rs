@@ -55,7 +55,7 @@ impl Gpu {
     pub fn check_fit(&self, what: &str, bytes_each: usize, chains: usize) -> Result<()> {
         let limit = self.buffer_limit();
         if bytes_each.saturating_mul(chains) > limit {
-            return Err(Error::Input(format!(
+            return Err(Error::TooLarge(format!(
                 "{chains} chains do not fit on {}: each needs {bytes_each} bytes for {what}, and \
                  the limit for one buffer is {} MiB. At most {} chains would fit",
                 self.name(),
@@ -78,7 +78,7 @@ impl Gpu {
         const { assert!(size_of::<T>().is_multiple_of(4)) };
         let bytes = len.saturating_mul(size_of::<T>());
         if bytes > self.buffer_limit() {
-            return Err(Error::Input(format!(
+            return Err(Error::TooLarge(format!(
                 "{} MiB are needed for {what}, and the limit for one buffer on {} is {} MiB. \
                  Use --backend cpu",
                 bytes.div_ceil(1 << 20),

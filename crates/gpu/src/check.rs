@@ -1,7 +1,7 @@
 //! The known-answer check that a device passes before it is trusted.
 
 use super::{Gpu, Kernel};
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use manychain_base::Result;
 use manychain_base::rng::{Purpose, Streams, split};
 use serde::Serialize;
@@ -37,13 +37,13 @@ impl Finding {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Question {
-    seed: [u32; 2],
-    step: [u32; 2],
-    rounds: u32,
-    stream: u32,
+crate::uniform! {
+    struct Question {
+        seed: [u32; 2],
+        step: [u32; 2],
+        rounds: u32,
+        stream: u32,
+    }
 }
 
 type Words = [u32; 4];

@@ -3,8 +3,10 @@
 use super::kernel::{Kernel, PROBE_ROUNDS, TRUNCATED, WORKGROUP};
 use super::pace::Pace;
 use super::{Buffer, Gpu};
+use crate::uniform::Uniform;
 use bytemuck::Pod;
 use manychain_base::{Error, Result};
+use std::any::TypeId;
 use std::ops::Range;
 use std::time::Instant;
 use wgpu::{BindingResource, BufferBindingType, BufferUsages};
@@ -20,7 +22,8 @@ pub struct Job {
     proofs: Buffer<u32>,
     /// Holds the arguments of one submission's dispatches, `stride` bytes apart.
     arguments: wgpu::Buffer,
-    argument_bytes: usize,
+    /// The type of arguments that was last found to match the shader.
+    checked: Option<TypeId>,
     stride: usize,
     pending: Pending,
     in_flight: Option<Submission>,
@@ -85,7 +88,7 @@ impl Job {
             chains,
             proofs,
             arguments,
-            argument_bytes,
+            checked: None,
             stride,
             pending: Pending::default(),
             in_flight: None,
@@ -107,12 +110,12 @@ impl Job {
 
     /// Queues one dispatch of an entry point. `arguments` fills the uniform at binding 0, and
     /// `cost` is the dispatch's loop iterations, counted as for [`Job::budget`].
-    pub fn queue<A: Pod>(&mut self, entry: &str, arguments: &A, cost: u32) -> Result<()> {
+    pub fn queue<A: Uniform>(&mut self, entry: &str, arguments: &A, cost: u32) -> Result<()> {
         self.queue_wide(entry, arguments, cost, 1)
     }
 
     /// As [`Job::queue`], with so many invocations for each chain, along y. One of them proves.
-    pub fn queue_wide<A: Pod>(
+    pub fn queue_wide<A: Uniform>(
         &mut self,
         entry: &str,
         arguments: &A,
@@ -123,16 +126,21 @@ impl Job {
             gpu,
             label,
             entries,
+            slots,
             ..
         } = &self.kernel;
         let entry = (entries.iter().position(|(name, _)| name == entry))
             .ok_or_else(|| gpu.failure(format!("{label} has no entry point `{entry}`")))?;
-        if size_of::<A>() != self.argument_bytes {
-            return Err(gpu.failure(format!(
-                "{label} takes {} bytes of arguments, and was given {}",
-                self.argument_bytes,
-                size_of::<A>()
-            )));
+        if self.checked != Some(TypeId::of::<A>()) {
+            let (given, mut declared) =
+                (A::fields(), slots.iter().filter(|slot| slot.is_arguments()));
+            if let Some(slot) = declared.find(|slot| slot.fields != given) {
+                return Err(gpu.failure(format!(
+                    "{label} takes the arguments {:?}, and was given {given:?}",
+                    slot.fields
+                )));
+            }
+            self.checked = Some(TypeId::of::<A>());
         }
         let overfull = self.pending.cost + u64::from(cost) > u64::from(self.pace.allowance);
         if overfull || self.pending.entries.len() == MAX_DISPATCHES {
@@ -242,7 +250,7 @@ fn check_width(gpu: &Gpu, chains: usize) -> Result<()> {
     if chains <= most {
         return Ok(());
     }
-    Err(Error::Input(format!(
+    Err(Error::TooLarge(format!(
         "{chains} chains do not fit on {}: the limit for one dispatch is {workgroups} workgroups \
          of {WORKGROUP}. At most {most} chains would fit",
         gpu.name()

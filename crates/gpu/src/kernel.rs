@@ -1,6 +1,7 @@
 //! Compiles WGSL, and reads its bindings from the source so that no layout is written twice.
 
 use super::{Gpu, Job};
+use crate::uniform::{self, Field};
 use manychain_base::Result;
 use std::sync::mpsc::Sender;
 use wgpu::naga::{self, AddressSpace, StorageAccess};
@@ -33,6 +34,7 @@ pub(super) struct Slot {
     pub binding: u32,
     pub kind: BufferBindingType,
     pub bytes: usize,
+    pub fields: Vec<Field>,
 }
 
 impl Slot {
@@ -178,6 +180,7 @@ fn slots(module: &naga::Module) -> Vec<Slot> {
                 },
                 _ => BufferBindingType::Uniform,
             },
+            fields: uniform::declared(module, variable.ty),
             bytes: module.types[variable.ty].inner.size(module.to_ctx()) as usize,
         })
     };

@@ -38,6 +38,7 @@ mod job;
 mod kernel;
 mod pace;
 mod stopwatch;
+mod uniform;
 
 pub use adapter::{Adapter, Survey, Withheld, adapters, find, open, quiet_drivers, survey};
 pub use buffer::Buffer;
@@ -46,3 +47,4 @@ pub use device::Gpu;
 pub use job::Job;
 pub use kernel::Kernel;
 pub use pace::MIN_BUDGET;
+pub use uniform::{Field, Uniform};

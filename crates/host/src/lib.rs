@@ -3,9 +3,11 @@
 pub mod bench;
 pub mod export;
 pub mod foreign;
+pub mod job;
 pub mod progress;
 pub mod report;
 pub mod run;
 pub mod stats;
 pub mod store;
+pub mod table;
 pub mod target;

@@ -32,6 +32,17 @@ pub trait Observer: Sync {
     /// Something that the host decided by itself. The summary keeps it too.
     fn note(&self, _message: &str) {}
 
+    /// What was read from the inputs, before the run.
+    fn info(&self, _message: &str) {}
+
+    /// Something about the user's files, which even a quiet front end should show.
+    fn warn(&self, _message: &str) {}
+
+    /// Called once there is something to lose. Before that, a signal may simply end the process.
+    fn starting(&self) -> manychain_base::Result<()> {
+        Ok(())
+    }
+
     /// Asked before each segment. Once it is true, the run ends with a summary of what exists.
     fn interrupted(&self) -> bool {
         false

@@ -23,8 +23,8 @@ pub trait Target: Sync {
         None
     }
 
-    /// Starts `chains` independent chains. A job that the device cannot hold is an
-    /// [`Input`](manychain_base::Error::Input) error.
+    /// Starts `chains` independent chains. A job that the device cannot hold is a
+    /// [`TooLarge`](manychain_base::Error::TooLarge) error.
     fn start(
         &self,
         backend: &Backend,

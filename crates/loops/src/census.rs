@@ -2,8 +2,9 @@
 
 use super::extruder::Extruder;
 use super::tables::Tables;
+use manychain_base::ensemble::State;
 use manychain_base::{Error, Result};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -85,9 +86,9 @@ impl Census {
         }
     }
 
-    /// The counts as a [`State`](manychain_base::ensemble::State) keeps them. The list of loops holds a
+    /// The counts as a [`State`] keeps them. The list of loops holds a
     /// key and then a count for each. A key is the group, in the high word, and the packed legs.
-    pub fn to_sums(&self) -> BTreeMap<String, Vec<u64>> {
+    pub fn to_state(&self) -> State {
         let [mut snapshots, mut list, mut states] = [const { Vec::new() }; 3];
         for group in 0..GROUPS {
             let counts = self.group_of(group);
@@ -98,14 +99,21 @@ impl Census {
             snapshots.push(counts.snapshots);
             states.extend(&counts.states);
         }
-        let sums = [snapshots, list, states];
-        SUMS.map(String::from).into_iter().zip(sums).collect()
+        State {
+            sums: [(SNAPSHOTS.into(), snapshots), (STATE_COUNTS.into(), states)].into(),
+            lists: [(LOOPS.into(), list)].into(),
+            ..State::default()
+        }
     }
 
     /// Adds saved counts to these.
-    pub fn add_sums(&self, sums: &BTreeMap<String, Vec<u64>>) -> Result<()> {
-        let [snapshots, list, states] =
-            SUMS.map(|name| sums.get(name).map_or(&[][..], Vec::as_slice));
+    pub fn add_state(&self, state: &State) -> Result<()> {
+        let saved = [
+            state.sums.get(SNAPSHOTS),
+            state.lists.get(LOOPS),
+            state.sums.get(STATE_COUNTS),
+        ];
+        let [snapshots, list, states] = saved.map(|counts| counts.map_or(&[][..], Vec::as_slice));
         let (entries, odd) = list.as_chunks();
         let loops = entries.iter().filter(|[_, times]| *times > 0);
         let is_loop = |&[key, _]: &[u64; 2]| {
@@ -133,4 +141,6 @@ impl Census {
     }
 }
 
-const SUMS: [&str; 3] = ["snapshots", "loop_list", "state_counts"];
+const SNAPSHOTS: &str = "snapshots";
+const LOOPS: &str = "loop_list";
+const STATE_COUNTS: &str = "state_counts";

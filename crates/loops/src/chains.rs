@@ -199,8 +199,7 @@ impl<E: Engine> Ensemble for Chains<E> {
             step: self.step,
             chains: self.count,
             integers: self.engine.unload()?,
-            sums: self.census.to_sums(),
-            ..State::default()
+            ..self.census.to_state()
         })
     }
 
@@ -208,7 +207,7 @@ impl<E: Engine> Ensemble for Chains<E> {
         self.admit(state.chains)?;
         check_state(&self.tables, state)?;
         let census = Census::new(&self.tables);
-        census.add_sums(&state.sums)?;
+        census.add_state(state)?;
         self.engine.settle(&self.census)?;
         self.engine.load(&state.integers, state.chains)?;
         (self.count, self.step, self.census) = (state.chains, state.step, census);

@@ -13,6 +13,7 @@ mod census;
 mod chains;
 mod device;
 mod extruder;
+mod job;
 mod jump;
 mod lanes;
 mod model;
@@ -23,6 +24,7 @@ pub mod profiles;
 pub mod read;
 mod reference;
 mod region;
+mod report;
 mod results;
 mod synthetic;
 mod tables;
@@ -31,8 +33,13 @@ mod threshold;
 
 pub use anchors::Anchors;
 pub use extruder::Extruder;
+pub use job::{
+    LengthOptions, LoopsOptions, MapOptions, ModelOptions, PottsLoops, RegionOptions,
+    StructureOptions,
+};
 pub use model::Model;
 pub use parameters::{Dynamics, Family, Parameters, Potts, pair_index};
-pub use region::{Grid, Region, base_pairs};
+pub use region::{BasePairs, Grid, Region};
+pub use report::Report;
 pub use results::{Maps, Structures, Study};
 pub use synthetic::{compare_with_cpu, synthetic, workloads};

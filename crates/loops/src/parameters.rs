@@ -1,7 +1,6 @@
 //! The model in real numbers: its energy terms, and the moves that its chains make.
 
 use manychain_base::{Error, Result};
-use serde::Serialize;
 
 /// A rebind needs room for three beads and one to spare.
 const MIN_BEADS: usize = 4;
@@ -57,14 +56,16 @@ pub struct Potts {
     pub share: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Dynamics {
-    /// LoopSage's driven moves: loops bind small and grow
-    #[default]
-    Extrusion,
-    /// Reversible moves, which sample the Boltzmann law of the energy
-    Equilibrium,
+manychain_base::choices! {
+    /// The moves of the extruders.
+    #[derive(Default)]
+    pub enum Dynamics {
+        /// LoopSage's driven moves: loops bind small and grow
+        #[default]
+        Extrusion,
+        /// Reversible moves, which sample the Boltzmann law of the energy
+        Equilibrium,
+    }
 }
 
 /// The place of the pair `left < right` in a table of all pairs.

@@ -2,6 +2,7 @@
 
 use super::parameters::check_beads;
 use manychain_base::Error;
+use manychain_base::options::Scalar;
 use std::fmt;
 use std::str::FromStr;
 
@@ -116,11 +117,23 @@ fn scaled(text: &str, unit: f64) -> Option<u64> {
     whole.then_some(value.round() as u64)
 }
 
-/// A length as people type it: `10000`, `10kb` or `0.5M`.
-pub fn base_pairs(text: &str) -> Result<u64, String> {
-    let (number, unit) = number_and_unit(text.trim()).unwrap_or_default();
-    scaled(number.trim(), unit.unwrap_or(1.0))
-        .ok_or("expected a length, as in 10000 or 10kb".into())
+/// A length in base pairs, which may be typed as `10000`, `10kb` or `0.5M`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BasePairs(pub u64);
+
+impl Scalar for BasePairs {
+    fn parse(text: &std::ffi::OsStr) -> Result<BasePairs, String> {
+        let text = text.to_string_lossy();
+        let (number, unit) = number_and_unit(text.trim()).unwrap_or_default();
+        let length = scaled(number.trim(), unit.unwrap_or(1.0));
+        length
+            .map(BasePairs)
+            .ok_or("expected a length, as in 10000 or 10kb".into())
+    }
+
+    fn text(&self) -> std::ffi::OsString {
+        self.0.text()
+    }
 }
 
 /// Splits `26.25Mb` into its number and the base pairs in its unit, if it has one.
@@ -180,3 +193,5 @@ impl fmt::Display for Region {
         write!(out, "{}:{}-{}", self.chromosome, self.start, self.end)
     }
 }
+
+manychain_base::scalar_from_str!(Region);

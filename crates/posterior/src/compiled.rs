@@ -1,19 +1,14 @@
 //! A model's programs, ready for the executors.
 
-use super::Sampler;
-use super::kernel::{self, Kernel, Points, Purpose};
-use manychain_base::ensemble::BLOCK;
-use manychain_base::rng::Streams;
 use manychain_base::simd::Real;
-use manychain_base::variable::{Precision, scalar_count};
+use manychain_base::variable::scalar_count;
 use manychain_base::{Error, Result};
 use manychain_density::reference::{Cause, Failure};
 use manychain_density::{Consequence, Lockstep, Model, Passes, lanes, wgsl};
-use manychain_host::target::Backend;
 
 /// The programs that kernels run, in the order that the executors hold them.
 #[derive(Clone, Copy)]
-pub(super) enum Routine {
+pub enum Routine {
     Density,
     Gradient,
     DensityAndGradient,
@@ -132,51 +127,5 @@ impl Compiled {
             log_density: target.map_or(f64::NEG_INFINITY, |target| target + both.constant),
             gradient,
         }
-    }
-
-    /// Evaluates points as the chains of a back end would.
-    pub fn evaluate(&self, backend: &Backend, points: &[Vec<f64>]) -> Result<Vec<Evaluation>> {
-        if let (Backend::Gpu(_) | Backend::Cpu(Precision::F32), Some(reason)) =
-            (backend, self.needs_double())
-        {
-            return Err(Error::Input(format!(
-                "this model runs on the CPU in f64 only: {reason}"
-            )));
-        }
-        // No kernel can hold chains that have no coordinates.
-        if points.is_empty() || self.dimension() == 0 {
-            return Ok(points.iter().map(|point| self.reference(point)).collect());
-        }
-        self.evaluate_on(self.evaluator(backend, points.len())?.as_mut(), points)
-    }
-
-    /// A kernel for [`Compiled::evaluate_on`].
-    pub(super) fn evaluator(&self, backend: &Backend, points: usize) -> Result<Box<dyn Kernel>> {
-        let purpose = Purpose {
-            sampler: Sampler::Hmc,
-            streams: Streams::new(0),
-            max_depth: 0,
-        };
-        kernel::build(self, backend, purpose, points.next_multiple_of(BLOCK))
-    }
-
-    /// There is at least one point.
-    pub(super) fn evaluate_on(
-        &self,
-        kernel: &mut dyn Kernel,
-        points: &[Vec<f64>],
-    ) -> Result<Vec<Evaluation>> {
-        let chains = points.len().next_multiple_of(BLOCK);
-        let positions: Vec<f64> = (0..self.dimension())
-            .flat_map(|axis| (0..chains).map(move |chain| points[chain % points.len()][axis]))
-            .collect();
-        kernel.place(&positions)?;
-        let found: Points = kernel.points()?;
-        let constant = self.constant(Routine::DensityAndGradient);
-        let evaluation = |chain| Evaluation {
-            log_density: found.log_densities[chain] + constant,
-            gradient: found.of(&found.gradients, chain).collect(),
-        };
-        Ok((0..points.len()).map(evaluation).collect())
     }
 }

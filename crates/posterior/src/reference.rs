@@ -3,7 +3,7 @@
 //! A posterior may have no proper law at β = 0. So the rung at β samples π^β·q^w, where q is a
 //! normalised normal with independent axes, and w = 1 − β/β_cold.
 
-use super::kernel::Points;
+use crate::points::Points;
 use manychain_base::rng::Stream;
 use manychain_host::stats::{centre_and_spread, mean_and_deviation, range};
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,8 @@
 
 use super::audit::{diagnose, stop_if_fatal};
 use super::compiled::Compiled;
-use super::kernel::{Kernel, Points};
+use super::kernel::Kernel;
+use crate::points::Points;
 use manychain_base::ensemble::pick_chains;
 use manychain_base::rng::{Purpose, Streams};
 use manychain_base::{Error, Result};

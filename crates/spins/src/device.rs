@@ -19,19 +19,19 @@ const MAX_WORKERS: usize = 1024;
 
 // The shader documents its twins of these structs.
 
-#[repr(C)]
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-struct Slice {
-    seed: [u32; 2],
-    origin: [u32; 2],
-    first_chain: u32,
-    quads: u32,
-    start: u32,
-    end: u32,
-    sharers: u32,
-    completes: u32,
-    snapshot: u32,
-    padding: u32,
+manychain_gpu::uniform! {
+    struct Slice {
+        seed: [u32; 2],
+        origin: [u32; 2],
+        first_chain: u32,
+        quads: u32,
+        start: u32,
+        end: u32,
+        sharers: u32,
+        completes: u32,
+        snapshot: u32,
+        padding: u32,
+    }
 }
 
 /// The low words, then the high.

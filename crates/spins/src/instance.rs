@@ -2,20 +2,20 @@
 
 use super::grid::Grid;
 use manychain_base::{Error, Result};
-use serde::Serialize;
 
 pub const MAX_VARIABLES: usize = 1 << 24;
 
 /// Beyond these sizes, the variance of an energy would leave the range of `f64`.
 const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Vartype {
-    /// Variables are −1 or +1
-    Spin,
-    /// Variables are 0 or 1
-    Binary,
+manychain_base::choices! {
+    /// The values that a variable takes.
+    pub enum Vartype {
+        /// Variables are −1 or +1
+        Spin,
+        /// Variables are 0 or 1
+        Binary,
+    }
 }
 
 /// What is wanted of the sum of the terms. The *energy* is that sum, or for `Maximum` its

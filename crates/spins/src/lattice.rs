@@ -2,7 +2,6 @@
 
 use super::instance::{Goal, Instance, MAX_VARIABLES, Term, Vartype};
 use manychain_base::rng::Streams;
-use serde::Serialize;
 use std::fmt;
 use std::str::FromStr;
 
@@ -11,14 +10,16 @@ pub struct Lattice {
     extents: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Couplings {
-    /// Every bond favours like spins
-    #[default]
-    Ferro,
-    /// Each bond is +1 or −1 at random: the Edwards–Anderson glass
-    Glass,
+manychain_base::choices! {
+    /// A lattice's bonds.
+    #[derive(Default)]
+    pub enum Couplings {
+        /// Every bond favours like spins
+        #[default]
+        Ferro,
+        /// Each bond is +1 or −1 at random: the Edwards–Anderson glass
+        Glass,
+    }
 }
 
 impl Lattice {
@@ -96,3 +97,5 @@ impl fmt::Display for Lattice {
         formatter.write_str(&extents.join("x"))
     }
 }
+
+manychain_base::scalar_from_str!(Lattice);

@@ -1,7 +1,6 @@
 //! Each parser, with its samples and words.
 
 use super::Parser;
-use manychain::cli::Call;
 use manychain_base::input::Source;
 use manychain_base::{Error, Result};
 use manychain_host::foreign::{self, Draws};
@@ -11,7 +10,6 @@ use manychain_spins::{self as spins, Vartype};
 use manychain_stan as stan;
 use std::io::Cursor;
 use std::path::Path;
-use std::time::Duration;
 
 crate::tests![
     stan_source,
@@ -297,7 +295,6 @@ fn foreign_draws() {
     .fuzz();
 }
 
-/// An unknown flag stops the command once its file has become flags and those are parsed.
 fn configurations() {
     let texts = [
         "seed = 1\ntemper = true\n[loops]\ninput = 'a'\nanneal = \"3:1\"\ndirection_columns = [8, 9]\n\
@@ -310,20 +307,11 @@ fn configurations() {
         name: "configurations",
         inputs: 300,
         samples: samples(&["loops.toml"], &texts),
-        words: "shard threads region structures config help errand true [] [loops] n_lef n_steps \
+        words: "shard threads region structures config help true [] [loops] n_lef n_steps \
                 Metropolis none 'slurm/2' '0/0' '--'",
         parse: |_, path| {
-            let words = [
-                "loops".as_ref(),
-                "--config".as_ref(),
-                path,
-                "--planted".as_ref(),
-            ];
-            let call = Call::start(words.map(Into::into).into())?;
-            reached(
-                "--planted",
-                call.wait(Duration::from_secs(3600)).outcome.unwrap(),
-            )
+            let mut job = manychain::Job::new(manychain::loops::LoopsOptions::default());
+            manychain::Runner::default().configure(&mut job, path)
         },
     }
     .fuzz();

@@ -148,7 +148,12 @@ fn one_frozen_chain_of_many_is_named() {
         moments: &moments,
         estimates,
         scalars,
-        chains: &ChainClasses::of(&moments, estimates, scalars, (&[&case.trace], 128)),
+        chains: &ChainClasses::of(
+            &moments,
+            estimates,
+            scalars,
+            (&|_| std::borrow::Cow::Owned(case.trace.clone().into()), 128),
+        ),
         profiles: &[],
         energy_mixing: None,
         divergences: 0,

@@ -175,7 +175,7 @@ fn names_suit_windows_and_macos() {
         assert_eq!(renamed.map_or(own, String::as_str), array);
         let values = stored.read::<f32>(&format!("/posterior/{array}"));
         assert_eq!(values, [nth as f32; 64], "{own}");
-        assert_eq!(traces.quantities[nth], [nth as f64; 64], "{own}");
+        assert_eq!(*traces.quantities[nth], [nth as f64; 64], "{own}");
     }
 }
 

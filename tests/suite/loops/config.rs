@@ -67,7 +67,7 @@ fn one_file_serves_several_commands() {
 fn faults_name_the_file_and_key() {
     for (line, said) in [
         ("extrudres = 5", "Did you mean `extruders`?"),
-        ("extruders = 0", "extruders: `0` will not do"),
+        ("extruders = 0", "extruders: expected a whole number from 1"),
         ("extruders = [1, 2]", "extruders: expected one value"),
         ("dynamics = 'fast'", "extrusion, equilibrium"),
         ("crossing = 'no'", "crossing: expected true or false"),

@@ -333,11 +333,12 @@ fn the_gpu_counts_what_the_cpu_does() {
                 record,
             })
             .unwrap();
-        chains.save().unwrap().sums
+        let state = chains.save().unwrap();
+        (state.sums, state.lists)
     });
     let length = |key: &u64| (key >> 16 & 0xffff) - (key & 0xffff);
     assert!(
-        on_cpu["loop_list"]
+        on_cpu.1["loop_list"]
             .iter()
             .step_by(2)
             .any(|key| length(key) > 500)

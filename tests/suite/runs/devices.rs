@@ -128,7 +128,7 @@ impl Target for Frail {
         }
         match chains <= self.room {
             true => self.posterior.start(backend, chains, streams),
-            false => Err(Error::Input("these chains do not fit".to_owned())),
+            false => Err(Error::TooLarge("these chains do not fit".to_owned())),
         }
     }
 }

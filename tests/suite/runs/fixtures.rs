@@ -8,6 +8,7 @@ use std::fs;
 crate::tests![
     folders_of_format_1_open_whole,
     folders_of_format_2_open_whole,
+    folders_of_format_3_open_whole,
     format_1_resumes_with_the_data_that_it_had
 ];
 
@@ -16,7 +17,14 @@ fn folders_of_format_1_open_whole() {
 }
 
 fn folders_of_format_2_open_whole() {
-    let desk = Desk::with("tests/fixtures/format-2");
+    assert_keep_derived_values(Desk::with("tests/fixtures/format-2"));
+}
+
+fn folders_of_format_3_open_whole() {
+    assert_keep_derived_values(Desk::with("tests/fixtures/format-3"));
+}
+
+fn assert_keep_derived_values(desk: Desk) {
     assert_open_whole(&desk);
     let before = read_traces(&desk.path("seeded")).unwrap().derived;
     desk.run("resume seeded --draws 36");
@@ -73,7 +81,7 @@ fn assert_open_whole(desk: &Desk) {
             (draws, 8 * 32),
             "{run}"
         );
-        assert_eq!(read_summary(&desk.path(run)).unwrap().format_version, 2);
+        assert_eq!(read_summary(&desk.path(run)).unwrap().format_version, 3);
         // The draws now have checksums.
         let chunk = desk.path(run).join("draws.zarr/posterior");
         let chunk = chunk.join(&after.layout.quantities[0].name).join("c.0.0");
@@ -89,8 +97,8 @@ fn format_1_resumes_with_the_data_that_it_had() {
     for draws in [36, 40] {
         desk.run(&format!("resume seeded --draws {draws}"));
         let after = read_traces(&desk.path("seeded")).unwrap();
-        assert_eq!(after.derived[0], vec![before[0][0]; 32 * draws]);
-        assert_eq!(after.derived[1][..before[1].len()], before[1]);
+        assert_eq!(*after.derived[0], vec![before[0][0]; 32 * draws]);
+        assert_eq!(after.derived[1][..before[1].len()], before[1][..]);
         let mut pairs = after.quantities[0].iter().zip(&after.derived[1]);
         assert!(pairs.all(|(x, log_x)| (x.ln() - log_x).abs() < 1e-6));
     }

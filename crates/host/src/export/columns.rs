@@ -51,7 +51,7 @@ impl<'a> Columns<'a> {
         };
         let mut columns = Vec::new();
         for (nth, (own, name)) in STATISTICS.into_iter().enumerate() {
-            let table = traces.statistic(own);
+            let table = traces.statistic(own).map(|table| &table[..]);
             if nth < expected || (style == Style::Flat && table.is_some()) {
                 columns.push(column(name.to_owned(), table, Kind::Real));
             }

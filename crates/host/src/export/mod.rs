@@ -1,113 +1,112 @@
-//! Writes a run's stored draws as text for other tools: one flat CSV, or a Stan CSV for each chain.
+//! Exports a run's draws as CSV, for R and for Stan's tools.
+
+#![deny(missing_docs)]
 
 mod columns;
+mod draws;
+mod output;
 mod stan;
 
-use crate::store::{self, Summary, Traces};
-use columns::{Columns, Style};
-use manychain_base::{Error, Result};
-use rayon::prelude::*;
-use std::io::{self, Write};
-use std::path::Path;
+use crate::progress::Observer;
+use crate::stats::list_names;
+use crate::store;
+use draws::Export;
+use manychain_base::options::{COUNT, Options};
+use manychain_base::{Error, Result, choices, options};
+use output::{Output, failed};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
-/// Threads format about this many numbers before any are written.
-const BATCH_VALUES: usize = 1 << 22;
-const PIECE_VALUES: usize = 1 << 14;
-
-/// The stored draws of a run. Elements of arrays go first index fastest, as in Stan and R.
-pub struct Export {
-    summary: Summary,
-    traces: Traces,
-    chains: usize,
+choices! {
+    /// The layouts of exported draws.
+    #[derive(Default)]
+    pub enum ExportFormat {
+        /// One table with a row for each draw, as R's posterior package reads it
+        #[default]
+        Csv,
+        /// A file for each chain, as CmdStan writes them
+        StanCsv,
+    }
 }
 
-impl Export {
-    /// `max_chains` keeps the first so many. With the bulk variables, it has only their draws.
-    pub fn open(folder: &Path, max_chains: Option<usize>, with_bulk: bool) -> Result<Export> {
-        let (summary, mut traces) = store::read_together(folder, || {
-            Ok((store::read_summary(folder)?, store::read_traces(folder)?))
-        })?;
-        if with_bulk {
-            traces.merge_bulk();
+options! {
+    /// What to export, and where.
+    pub struct ExportOptions under "Options" {
+        /// The run folder
+        run: PathBuf => positional("RUN").required(),
+        /// The layout
+        format: ExportFormat,
+        /// The file, for csv [default: standard output]. For stan-csv a folder, or NAME.csv for
+        /// NAME_1.csv, NAME_2.csv and so on
+        output: Option<PathBuf> => value("PATH").short('o'),
+        /// Replace that file or, for stan-csv, the files of an earlier export
+        overwrite: bool => requires(&["output"]),
+        /// Write only the first N chains [default: all that are stored]
+        chains: Option<usize> => number("N", COUNT),
+        /// Leave out generated quantities that were too large to store for every draw, and write all
+        /// the draws of the rest
+        without_bulk: bool,
+    }
+}
+
+/// Writes the draws of a run as CSV, and tells the observer what it wrote.
+pub fn export(options: &ExportOptions, observer: &dyn Observer) -> Result<()> {
+    (&mut options.clone() as &mut dyn Options).validate()?;
+    let (run, overwrite) = (store::folder_of(&options.run), options.overwrite);
+    let export = &Export::open(run, options.chains, !options.without_bulk)?;
+    store::unfinished_notice(run).inspect(|notice| observer.warn(notice));
+    let path = options
+        .output
+        .as_deref()
+        .filter(|path| *path != Path::new("-"));
+    let written = match (
+        path.map(|path| Output {
+            export,
+            run,
+            path,
+            overwrite,
+            observer,
+        }),
+        options.format,
+    ) {
+        (Some(output), ExportFormat::Csv) => output.flat(),
+        (Some(output), ExportFormat::StanCsv) => output.by_chain(),
+        (None, ExportFormat::StanCsv) => {
+            let cause = "stan-csv is a file for each chain, so --output must name a folder";
+            return Err(Error::Input(cause.to_owned()));
         }
-        if traces.draws() == 0 {
-            return Err(Error::Input(format!(
-                "{}: the run stopped before its first draw. `manychain resume` goes on from there",
-                folder.display()
-            )));
-        }
-        Ok(Export {
-            chains: traces.chains().min(max_chains.unwrap_or(usize::MAX)),
-            summary,
-            traces,
-        })
+        (None, ExportFormat::Csv) => match export.write_flat(&mut io::stdout().lock()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
+            written => written
+                .map(|()| "standard output".into())
+                .map_err(failed("standard output".as_ref())),
+        },
+    };
+    let place = written.map_err(|error| match observer.interrupted() {
+        true => Error::Interrupted("a signal stopped the export".to_owned()),
+        false => error,
+    })?;
+    let summary = export.summary();
+    let part = |written: usize, all: usize| match written < all {
+        true => format!("{written} of {all}"),
+        false => written.to_string(),
+    };
+    observer.info(&format!(
+        "Wrote {} chains, with {} draws each, to {}",
+        part(export.chains(), summary.chains),
+        part(export.draws(), summary.snapshots),
+        place.display()
+    ));
+    if let Some(bulk) = summary
+        .stored
+        .bulk
+        .as_ref()
+        .filter(|_| !options.without_bulk)
+    {
+        observer.note(&format!(
+            "Only those draws have {}. --without-bulk writes all the draws of the rest.",
+            list_names(&bulk.variables)
+        ));
     }
-
-    pub fn summary(&self) -> &Summary {
-        &self.summary
-    }
-
-    pub fn chains(&self) -> usize {
-        self.chains
-    }
-
-    pub fn draws(&self) -> usize {
-        self.traces.draws()
-    }
-
-    /// One table, with the columns `.chain`, `.iteration` and `.draw` of R's posterior package.
-    pub fn write_flat(&self, out: &mut dyn Write) -> io::Result<()> {
-        let columns = Columns::new(&self.traces, Style::Flat);
-        columns.write_heading(&[".chain", ".iteration", ".draw"], out)?;
-        let draws = self.draws();
-        self.write_rows(&columns, 0..self.chains * draws, out, |row| {
-            format!("{},{},{},", row / draws + 1, row % draws + 1, row + 1)
-        })
-    }
-
-    /// A Stan CSV for each chain. `create` opens the file of a chain, counted from 1.
-    pub fn write_stan<W: Write>(
-        &self,
-        create: impl Fn(usize) -> io::Result<W> + Sync,
-    ) -> io::Result<()> {
-        let (columns, draws) = (Columns::new(&self.traces, Style::Stan), self.draws());
-        (0..self.chains).into_par_iter().try_for_each(|chain| {
-            let mut out = create(chain + 1)?;
-            out.write_all(stan::settings(self, chain).as_bytes())?;
-            out.write_all(format!("# {}\n", store::seal::BLANK).as_bytes())?;
-            columns.write_heading(&[], &mut out)?;
-            out.write_all(stan::adaptation(self, chain).as_bytes())?;
-            let rows = chain * draws..(chain + 1) * draws;
-            self.write_rows(&columns, rows, &mut out, |_| String::new())?;
-            out.write_all(stan::timing(self).as_bytes())?;
-            out.flush()
-        })
-    }
-
-    /// Rows count the draws of one chain after another.
-    fn write_rows(
-        &self,
-        columns: &Columns,
-        rows: std::ops::Range<usize>,
-        out: &mut dyn Write,
-        opening: impl Fn(usize) -> String + Sync,
-    ) -> io::Result<()> {
-        let (draws, stored_chains) = (self.draws(), self.traces.chains());
-        let [batch, piece] =
-            [BATCH_VALUES, PIECE_VALUES].map(|values| values.div_ceil(columns.count()));
-        for first in rows.clone().step_by(batch) {
-            let end = rows.end.min(first + batch);
-            let pieces = (first..end).into_par_iter().step_by(piece).map(|start| {
-                let mut text = String::new();
-                for row in start..end.min(start + piece) {
-                    text += &opening(row);
-                    columns.add_row(row % draws * stored_chains + row / draws, &mut text);
-                }
-                text
-            });
-            (Vec::from_par_iter(pieces).iter())
-                .try_for_each(|text| out.write_all(text.as_bytes()))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The comments of a Stan CSV file. Its readers take the run's shape from them.
 
-use super::Export;
 use super::columns::has_trajectories;
+use crate::store::{Summary, Traces};
 use std::path::Path;
 
 /// The release of Stan whose layout these files have. Readers choose their parser by it.
@@ -15,8 +15,7 @@ fn commented(text: &str) -> String {
 }
 
 /// What comes before the heading. The draws count as unthinned, since readers divide by `thin`.
-pub fn settings(export: &Export, chain: usize) -> String {
-    let summary = &export.summary;
+pub fn settings(summary: &Summary, traces: &Traces, chain: usize) -> String {
     let input = summary
         .inputs
         .first()
@@ -28,7 +27,7 @@ pub fn settings(export: &Export, chain: usize) -> String {
         .get("max_depth")
         .and_then(|depth| depth.as_u64());
     // Stan's readers know two layouts of the statistics, and go by these names.
-    let algorithm = match has_trajectories(&export.traces) {
+    let algorithm = match has_trajectories(traces) {
         true => format!(
             "hmc
       hmc
@@ -57,7 +56,7 @@ id = {}
 random
   seed = {}
 manychain_version = {}",
-        export.draws(),
+        traces.draws(),
         summary.steps.total() - summary.steps.sampling,
         chain + 1,
         summary.seed,
@@ -66,9 +65,9 @@ manychain_version = {}",
 }
 
 /// What follows the heading. Our metric need not be diagonal, so its place holds NaN.
-pub fn adaptation(export: &Export, chain: usize) -> String {
-    let steps = export.traces.statistic("step_size");
-    let Some(steps) = steps.filter(|_| has_trajectories(&export.traces)) else {
+pub fn adaptation(traces: &Traces, chain: usize) -> String {
+    let steps = traces.statistic("step_size");
+    let Some(steps) = steps.filter(|_| has_trajectories(traces)) else {
         return String::new();
     };
     commented(&format!(
@@ -78,8 +77,8 @@ pub fn adaptation(export: &Export, chain: usize) -> String {
 }
 
 /// Readers add the files' times, so each has its chain's share of the run's.
-pub fn timing(export: &Export) -> String {
-    let (seconds, chains) = (export.summary.seconds, export.summary.chains as f64);
+pub fn timing(summary: &Summary) -> String {
+    let (seconds, chains) = (summary.seconds, summary.chains as f64);
     let [warmup, sampling] = [seconds.warmup, seconds.sampling].map(|all| all / chains);
     commented(&format!(
         "

@@ -16,6 +16,7 @@ use manychain_base::variable::Kind;
 use manychain_base::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
+use std::borrow::Cow;
 
 /// The part of a run's summary that draws alone can give.
 #[derive(Clone, Debug, Serialize)]
@@ -60,27 +61,36 @@ pub fn diagnose(mut draws: Draws, superchain: Option<usize>) -> Result<Diagnosis
         chains,
         groups,
     };
-    let profiler = Profiler::new(shape).marking(diverging.unwrap_or_default());
+    let profiler = Profiler::new(shape).marking(&diverging.unwrap_or_default().to_vec().into());
     let moments = Moments::of_traces(&traces, chains, groups);
     let (estimates, profiles): (Vec<_>, Vec<_>) =
         (moments.estimates().into_par_iter().zip(&traces))
             .map_init(Scratch::default, |scratch, (estimate, trace)| {
                 let estimate = match size {
                     1 => profiler.classic(estimate, trace, scratch),
-                    _ => profiler.steady(estimate, trace, scratch),
+                    _ => profiler.steady(estimate, || profiler.ess_of_mean(trace, scratch)),
                 };
                 (estimate, profiler.profile(trace, scratch))
             })
             .unzip();
     let divergences =
         diverging.map(|flags| flags.iter().filter(|&&flag| flag != 0.0).count() as u64);
-    let e_bfmi = energies.and_then(|energies| stats::energy_mixing(energies, chains));
+    let e_bfmi =
+        energies.and_then(|energies| stats::energy_mixing(&energies.to_vec().into(), chains));
     let evidence = Evidence {
         moments: &moments,
         estimates: &estimates,
         profiles: &profiles,
         scalars: &scalars,
-        chains: &ChainClasses::of(&moments, &estimates, &scalars, (&traces, chains)),
+        chains: &ChainClasses::of(
+            &moments,
+            &estimates,
+            &scalars,
+            (
+                &|quantity| Cow::Owned(traces[quantity].to_vec().into()),
+                chains,
+            ),
+        ),
         divergences: divergences.unwrap_or(0),
         rejections: &[],
         transitions: (shape.draws * chains) as f64,

@@ -4,20 +4,22 @@
 //! figures, this module reduces the draws to a bounded amount of JSON, and the scripts in `page/`
 //! plot that with plotly.js. `docs/report.md` describes the figures.
 
-mod genome;
-mod hamiltonian;
 mod histogram;
 pub mod number;
 mod packed;
 mod page;
+mod section;
 mod series;
 pub mod table;
 
 use crate::stats::Verdict;
-use crate::store::{self, Quantity, Selection, StoredArray, Summary};
+use crate::store::{self, Quantity, Selection, Summary};
+use crate::table::PAGE_DRAWS;
+pub use histogram::{Bins, spread_over};
 use manychain_base::{Error, Result};
-use packed::packed;
+pub use packed::packed;
 use rayon::prelude::*;
+pub use section::{Plotted, Section, has_array};
 use serde_json::{Map, Value, json};
 use series::Series;
 use std::path::{Path, PathBuf};
@@ -30,28 +32,36 @@ const MAX_PLOTTED: usize = 100;
 const PLOTTED_DRAWS: usize = 1 << 17;
 const MIN_CHAINS: usize = 32;
 
-/// A larger lattice gets no picture.
-const MAX_PICTURED_SPINS: usize = 512 * 512;
-
 /// Writes the run's `report.html`, and returns its path. `names` are the variables or scalars to
-/// plot. With none, it chooses.
-pub fn draw(folder: &Path, names: &[String]) -> Result<PathBuf> {
-    let (summary, figures) = store::read_together(folder, || figures(folder, names))?;
-    store::write_report(folder, |path| page::write(path, &summary, &figures)).map_err(|source| {
+/// plot. With none, it chooses. `section_of` finds the section of the run's target.
+pub fn draw(
+    folder: &Path,
+    names: &[String],
+    section_of: fn(&Summary) -> &dyn Section,
+) -> Result<PathBuf> {
+    let (summary, figures) = store::read_together(folder, || figures(folder, names, section_of))?;
+    store::write_report(folder, |path| {
+        page::write(path, &summary, section_of(&summary), &figures)
+    })
+    .map_err(|source| {
         let path = folder.join(store::REPORT_FILE);
         Error::Output { path, source }
     })
 }
 
-fn figures(folder: &Path, names: &[String]) -> Result<(Summary, Value)> {
+fn figures(
+    folder: &Path,
+    names: &[String],
+    section_of: fn(&Summary) -> &dyn Section,
+) -> Result<(Summary, Value)> {
     let summary = store::read_summary(folder)?;
     let plotted = match names.is_empty() {
         true => usual(&summary),
         false => named(summary.fully_stored(), names)?,
     };
     let (sampled, surroundings) = rayon::join(
-        || sampled(folder, &summary, &plotted),
-        || surroundings(folder, &summary),
+        || sampled(folder, &summary, &plotted, section_of(&summary)),
+        || surroundings(folder, &summary, section_of(&summary)),
     );
     let mut figures = surroundings?;
     figures["sampled"] = sampled?;
@@ -113,24 +123,29 @@ fn named(all: &[Quantity], names: &[String]) -> Result<Vec<usize>> {
 }
 
 /// The figures that rest on the stored draws.
-fn sampled(folder: &Path, summary: &Summary, plotted: &[usize]) -> Result<Value> {
-    let mut selection = Selection::open(folder)?;
-    let draws = selection.draws();
-    if draws == 0 {
+fn sampled(
+    folder: &Path,
+    summary: &Summary,
+    plotted: &[usize],
+    section: &dyn Section,
+) -> Result<Value> {
+    let stored = Selection::open(folder)?;
+    if stored.draws() == 0 {
         return Ok(Value::Null);
     }
-    // Divergences are rare, so any chain may hold the only ones.
-    if summary.divergences == 0 {
-        selection = selection.at_most((PLOTTED_DRAWS / draws).max(MIN_CHAINS));
-    }
+    // A long run is thinned, so that the memory of its report does not follow its length.
+    let stride = stored.draws().div_ceil(PAGE_DRAWS);
+    let thinned = stored.picking((0..stored.draws()).step_by(stride));
+    let chains = (PLOTTED_DRAWS / thinned.draws()).max(MIN_CHAINS);
+    let selection = thinned.at_most(chains);
     let mut places = plotted.to_vec();
     let energy = (summary.quantities.iter()).position(|quantity| quantity.name == "energy");
     places.extend(energy);
     places.sort_unstable();
     places.dedup();
     let tables = selection.scalars(&places)?;
-    let table_of = |place: usize| &tables[places.partition_point(|&other| other < place)][..];
-    let series = Series::new(summary, &selection);
+    let table_of = |place: usize| &tables[places.partition_point(|&other| other < place)];
+    let series = Series::new(summary, &selection, stride * stored.thin());
 
     let quantities = || {
         let figures = |&place: &usize| series.figures(&summary.quantities[place], table_of(place));
@@ -144,20 +159,25 @@ fn sampled(folder: &Path, summary: &Summary, plotted: &[usize]) -> Result<Value>
             }
             (None, None) => Value::Null,
         };
-        let plotted = Vec::from_iter(plotted.iter().map(|&place| table_of(place)));
-        Ok([halves, hamiltonian::figures(summary, &selection, &plotted)?])
+        let tables = Vec::from_iter(plotted.iter().map(|&place| table_of(place)));
+        let plotted = Plotted {
+            stored: &stored,
+            places: plotted,
+            tables: &tables,
+        };
+        Ok([halves, section.figures_of_draws(summary, &plotted)?])
     };
     let (quantities, others) = rayon::join(quantities, others);
-    let [halves, hamiltonian] = others?;
+    let [halves, own] = others?;
     let mut figures = series.axes();
     figures["quantities"] = quantities.into();
     figures["halves"] = halves;
-    figures["hamiltonian"] = hamiltonian;
+    extend(&mut figures, own);
     Ok(figures)
 }
 
-/// The run's course, its ladder, and what its target added.
-fn surroundings(folder: &Path, summary: &Summary) -> Result<Value> {
+/// The run's history, its ladder, and what its target added.
+fn surroundings(folder: &Path, summary: &Summary, section: &dyn Section) -> Result<Value> {
     let columns = [
         "step",
         "phase",
@@ -176,39 +196,13 @@ fn surroundings(folder: &Path, summary: &Summary) -> Result<Value> {
         "steps": summary.steps,
         "ladder": summary.ladder,
         "count": summary.quantities.len(),
-        "thermodynamics": summary.results.get("thermodynamics"),
-        "histogram": summary.results.get("histogram"),
-        "best": summary.results.get("best").map(|best| json!({"name": best["name"], "objective": best["objective"]})),
     });
-    figures["genome"] = genome::figures(folder, summary)?;
-    figures["lattice"] = lattice(folder, summary)?;
+    extend(&mut figures, section.figures(folder, summary)?);
     Ok(figures)
 }
 
-/// One state of a square lattice: a sample if there is one, or else the best.
-fn lattice(folder: &Path, summary: &Summary) -> Result<Value> {
-    let size = (summary.settings.get("lattice")).and_then(|lattice| lattice["size"].as_str());
-    let sides = Vec::from_iter(
-        size.unwrap_or_default()
-            .split('x')
-            .flat_map(str::parse::<usize>),
-    );
-    let group = ["samples", "best"]
-        .into_iter()
-        .find(|group| has(folder, group));
-    let (Some(group), &[rows, columns]) = (group, &sides[..]) else {
-        return Ok(Value::Null);
-    };
-    let mut figure = Value::Null;
-    if rows.saturating_mul(columns) <= MAX_PICTURED_SPINS {
-        StoredArray::open(folder, &format!("{group}/state"))?.visit(1, |_, spins| {
-            figure = json!({"columns": columns, "group": group, "spins": packed(spins)});
-        })?;
+fn extend(figures: &mut Value, more: Value) {
+    if let (Value::Object(figures), Value::Object(more)) = (figures, more) {
+        figures.extend(more);
     }
-    Ok(figure)
-}
-
-/// Whether the run stored this group or array.
-fn has(folder: &Path, path: &str) -> bool {
-    store::draws_path(folder).join(path).is_dir()
 }

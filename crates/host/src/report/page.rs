@@ -1,5 +1,6 @@
 //! Writes the page: its words, its table, and the scripts that draw its figures.
 
+use super::section::Section;
 use super::table;
 use crate::stats::Verdict;
 use crate::store::Summary;
@@ -19,20 +20,22 @@ const STYLE: &str = include_str!("page/style.css");
 
 const SCRIPT: &str = concat!(
     include_str!("page/plot.js"),
-    include_str!("page/course.js"),
+    include_str!("page/history.js"),
     include_str!("page/quantities.js"),
-    include_str!("page/hamiltonian.js"),
-    include_str!("page/genome.js"),
-    include_str!("page/spins.js"),
-    include_str!("page/start.js"),
 );
+const START: &str = include_str!("page/start.js");
 
 /// The browser refuses every request. plotly.js compiles its 3D code with `eval`.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; \
                       style-src 'unsafe-inline'; img-src data: blob:";
 
-pub fn write(path: &Path, summary: &Summary, figures: &Value) -> io::Result<()> {
-    let (title, words) = (escaped(&title(summary)), opening(summary));
+pub fn write(
+    path: &Path,
+    summary: &Summary,
+    section: &dyn Section,
+    figures: &Value,
+) -> io::Result<()> {
+    let (title, words) = (escaped(&title(summary, section)), opening(summary, section));
     let (table, findings, record) = (summary_table(summary), findings(summary), record(summary));
     // In a script element only `<` can end the text, and in JSON it occurs only within strings.
     let figures = serde_json::to_string(figures)?.replace('<', "\\u003c");
@@ -57,7 +60,9 @@ pub fn write(path: &Path, summary: &Summary, figures: &Value) -> io::Result<()> 
 <!-- plotly.js, Copyright Plotly, Inc., under the MIT licence. It is compressed with gzip. -->
 <script id="plotly" type="text/plain">"#
     );
-    let end = format!("</script>\n<script type=\"module\">{SCRIPT}</script>\n</html>\n");
+    let own = section.script();
+    let end =
+        format!("</script>\n<script type=\"module\">{SCRIPT}{own}{START}</script>\n</html>\n");
     let mut file = std::fs::File::create(path)?;
     let mut parts = [&start, PLOTLY, &end].into_iter();
     parts.try_for_each(|part: &str| file.write_all(part.as_bytes()))
@@ -87,34 +92,26 @@ fn elements(tag: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Stri
         .collect()
 }
 
-fn title(summary: &Summary) -> String {
+fn title(summary: &Summary, section: &dyn Section) -> String {
     let input = (summary.inputs.first()).and_then(|input| Path::new(&input.path).file_name());
     let input = input.map_or("A run".into(), |name| name.to_string_lossy());
-    match summary.settings.get("region").and_then(Value::as_str) {
-        Some(region) => format!("{input}, {region}"),
+    match section.subtitle(summary) {
+        Some(subtitle) => format!("{input}, {subtitle}"),
         None => input.into_owned(),
     }
 }
 
 /// The verdict's class, its heading and its meaning.
-fn verdict(summary: &Summary) -> [&'static str; 3] {
-    let optimises = summary
-        .settings
-        .get("mode")
-        .is_some_and(|mode| mode == "optimize");
+fn verdict(summary: &Summary, section: &dyn Section) -> [&'static str; 3] {
     let only_differ = (summary.problems.iter()).all(|problem| problem.kind == ProblemKind::Rhat);
     match summary.verdict {
-        Verdict::Converged if optimises => [
-            "good",
-            "Converged",
-            "Several independent replicas found the same best value. That is good evidence, and no \
-             proof, that none is better.",
-        ],
         Verdict::Converged => [
             "good",
             "Converged",
-            "The chains agree with each other, and their average has stopped moving. Each mean is \
-             good to about twice its mcse.",
+            section.meaning_of_converged(summary).unwrap_or(
+                "The chains agree with each other, and their average has stopped moving. Each mean \
+                 is good to about twice its mcse.",
+            ),
         ],
         Verdict::Drifting => [
             "fair",
@@ -136,8 +133,8 @@ fn verdict(summary: &Summary) -> [&'static str; 3] {
     }
 }
 
-fn opening(summary: &Summary) -> String {
-    let [class, heading, meaning] = verdict(summary);
+fn opening(summary: &Summary, section: &dyn Section) -> String {
+    let [class, heading, meaning] = verdict(summary, section);
     let problems = elements(
         "li",
         summary.problems.iter().map(|problem| &problem.message),

@@ -42,7 +42,8 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(summary: &Summary, selection: &Selection) -> Series {
+    /// The selection has one snapshot in `thin`.
+    pub fn new(summary: &Summary, selection: &Selection, thin: usize) -> Series {
         let (draws, steps) = (selection.draws(), summary.steps);
         let every = steps.sampling as f64 / summary.snapshots.max(1) as f64;
         let count = draws.min(MAX_WINDOWS);
@@ -50,10 +51,10 @@ impl Series {
         Series {
             chains: selection.chains(),
             draws,
-            thin: selection.thin(),
+            thin,
             groups: summary.groups.clamp(1, selection.chains()),
             first_step: (steps.total() - steps.sampling) as f64 + every,
-            interval: every * selection.thin() as f64,
+            interval: every * thin as f64,
             windows: (0..count).map(window).collect(),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::number::{significant, within};
 use crate::foreign::Diagnosis;
+use crate::progress::{Phase, Progress};
 use crate::stats::{Verdict, list_names};
 use crate::store::{self, Quantity, Summary};
 use manychain_base::ensemble::Problem;
@@ -267,4 +268,21 @@ fn bullet(message: &str) -> Vec<String> {
     lines.push(line);
     lines.extend(paragraphs.map(|rest| format!("  {rest}")));
     lines
+}
+
+/// What stands before a progress bar.
+pub fn progress_label(progress: &Progress) -> String {
+    let phase = match progress.phase {
+        Phase::Cooling => "cooling",
+        Phase::Tuning => "tuning",
+        Phase::Tempering => "tempering",
+        Phase::BurnIn => "burn-in",
+        Phase::Sampling => "sampling",
+        Phase::Summarising => "summarising",
+    };
+    format!(
+        "{phase:<11} T {:<6} acceptance {:.2}",
+        significant(progress.temperature, 3),
+        progress.acceptance
+    )
 }

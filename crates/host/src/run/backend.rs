@@ -14,15 +14,18 @@ const GPU_MIN_CORE_SECONDS: f64 = 4.0;
 /// A GPU runs each chain more slowly than a CPU does, and wins only by their number.
 const GPU_MIN_CHAINS: usize = 256;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum BackendChoice {
-    /// A hardware GPU if the job is large enough to be faster there, or else the CPU
-    #[default]
-    Auto,
-    /// A GPU, even if it is a software driver
-    Gpu,
-    /// The CPU's vector lanes and threads
-    Cpu,
+manychain_base::choices! {
+    /// Where chains should run.
+    #[derive(Default)]
+    pub enum BackendChoice {
+        /// A hardware GPU if the job is large enough to be faster there, or else the CPU
+        #[default]
+        Auto,
+        /// A GPU, even if it is a software driver
+        Gpu,
+        /// The CPU's vector lanes and threads
+        Cpu,
+    }
 }
 
 /// The kinds of device that call for different default plans.

@@ -4,6 +4,7 @@ use crate::progress::{Observer, Progress};
 use crate::run::Run;
 use crate::store::Destination;
 use crate::store::{Input, Invocation};
+use crate::table::PAGE_DRAWS;
 use manychain_base::{Error, Result};
 use serde_json::{Map, Value};
 use std::path::PathBuf;
@@ -25,6 +26,19 @@ pub struct Provenance {
     pub settings: Map<String, Value>,
     /// For the summary's `target`.
     pub facts: Map<String, Value>,
+}
+
+impl Provenance {
+    pub fn describe(&self, summary: &mut crate::store::Summary) {
+        let Provenance {
+            invocation,
+            inputs,
+            settings,
+            facts,
+        } = self.clone();
+        (summary.invocation, summary.inputs, summary.target) = (invocation, inputs, facts);
+        summary.settings.extend(settings);
+    }
 }
 
 /// An observer that writes checkpoints, and passes all else on to another.
@@ -69,17 +83,14 @@ impl<'a> CheckpointWriter<'a> {
         self.clock().due = Instant::now();
     }
 
+    /// The run folder, once the first checkpoint has made it.
+    pub fn folder(&self) -> Option<&std::path::Path> {
+        self.destination.folder()
+    }
+
     /// Writes the run with its provenance, and returns the folder.
-    pub fn keep(&self, run: &mut Run) -> Result<PathBuf> {
-        let Provenance {
-            invocation,
-            inputs,
-            settings,
-            facts,
-        } = self.provenance.clone();
-        let summary = &mut run.summary;
-        (summary.invocation, summary.inputs, summary.target) = (invocation, inputs, facts);
-        summary.settings.extend(settings);
+    pub fn write(&self, run: &mut Run) -> Result<PathBuf> {
+        self.provenance.describe(&mut run.summary);
         self.destination.write(run)
     }
 
@@ -89,14 +100,16 @@ impl<'a> CheckpointWriter<'a> {
             .expect("no thread panics while it holds the lock")
     }
 
-    /// A store is written beside the one that it replaces, so the draws need room twice.
+    /// A store is written beside the one that it replaces, so the draws need room twice, and those
+    /// of a long run are paged too, as f64.
     fn check_room(&self, run: &Run) -> Result<()> {
         let (Some(checkpoint), Some(room)) = (&run.checkpoint, self.destination.room()) else {
             return Ok(());
         };
-        let (plan, traces) = (&checkpoint.course.plan, &run.traces);
-        let each = 2 * traces.draw_bytes() as u64;
+        let (plan, traces) = (&checkpoint.run_state.plan, &run.traces);
         let snapshots = plan.length.range().0;
+        let copies = if snapshots > PAGE_DRAWS { 4 } else { 2 };
+        let each = copies * traces.draw_bytes() as u64;
         let needed = each * (plan.chains.saturating_mul(snapshots)).min(traces.capacity()) as u64;
         if needed <= room {
             return Ok(());
@@ -137,7 +150,7 @@ impl CheckpointWriter<'_> {
             self.check_room(run)?;
             self.clock().last_segment = Instant::now();
         }
-        self.keep(run)?;
+        self.write(run)?;
         let mut clock = self.clock();
         let usual = DEFAULT_INTERVAL.max(INTERVAL_TO_COST * clock.last_segment.elapsed());
         clock.due = Instant::now() + self.interval.unwrap_or(usual);

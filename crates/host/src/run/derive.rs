@@ -8,6 +8,7 @@ use manychain_base::variable::{Variable, scalar_count};
 use manychain_base::{Error, Result};
 use rayon::prelude::*;
 use std::array::from_fn;
+use std::borrow::Cow;
 
 /// Values are computed in slabs of about this many, so that they stay in cache.
 const SLAB_VALUES: usize = 1 << 19;
@@ -49,37 +50,41 @@ pub fn derive(
     let (width, columns) = (scalar_count(all), columns(all, &traces.layout.derived));
     let threads = rayon::current_num_threads();
     let slab_draws = BLOCK * (SLAB_VALUES / BLOCK / width).clamp(threads, SLAB_BLOCKS * threads);
-    for table in &mut traces.derived {
-        table.reserve_exact(total.saturating_sub(table.len()));
-        table.resize(total, f64::NAN);
-    }
+    traces.pad_derived();
     // A loop without end shows far sooner in one draw than in a block of them.
     if traces.derived_draws == 0 && total > 0 {
-        derive_one(traces, target, streams, 0, &mut vec![0.0; width])?;
+        let draw = Vec::from_iter(inputs(traces, 0..1).iter().map(|table| table[0]));
+        derive_one(
+            target,
+            &draw,
+            seed(traces, streams, 0),
+            &mut vec![0.0; width],
+        )?;
     }
     let mut slab = Vec::new();
     for start in (traces.derived_draws..total).step_by(slab_draws) {
         let end = total.min(start + slab_draws);
         slab.resize((end - start).div_ceil(BLOCK) * width, [0.0; BLOCK]);
+        let inputs = inputs(traces, start..end);
         let found = (slab.par_chunks_mut(width).enumerate())
             .map(|(block, values)| {
-                let first = start + block * BLOCK;
-                derive_block(
-                    traces,
-                    target,
-                    streams,
-                    first..end.min(first + BLOCK),
-                    values,
-                )
+                let count = BLOCK.min(end - start - block * BLOCK);
+                // A short block repeats its last draw.
+                let places: [usize; BLOCK] = from_fn(|lane| block * BLOCK + lane.min(count - 1));
+                let draws = Vec::from_iter(inputs.iter().map(|table| places.map(|at| table[at])));
+                let seeds = places.map(|at| seed(traces, streams, start + at));
+                derive_block(target, &draws, count, seeds, values)
             })
             .try_reduce(Failures::default, |a, b| Ok(a.then(b)))?;
         *failures = std::mem::take(failures).then(found);
         let tables = traces.derived.par_iter_mut().zip(&columns).with_min_len(64);
-        tables.for_each(|(table, &column)| {
+        tables.for_each_init(Vec::new, |gathered, (table, &column)| {
+            gathered.clear();
             let blocks = slab[column..].iter().step_by(width);
-            for (places, block) in table[start..end].chunks_mut(BLOCK).zip(blocks) {
-                places.copy_from_slice(&block[..places.len()]);
+            for (first, block) in (start..end).step_by(BLOCK).zip(blocks) {
+                gathered.extend(&block[..BLOCK.min(end - first)]);
             }
+            table.write(start, gathered);
         });
         traces.derived_draws = end;
     }
@@ -98,26 +103,31 @@ fn columns(all: &[Variable], wanted: &[Variable]) -> Vec<usize> {
     columns
 }
 
+/// The quantities and the latent scalars at some places of the tables.
+fn inputs(traces: &Traces, places: std::ops::Range<usize>) -> Vec<Cow<'_, [f64]>> {
+    let tables = traces.quantities.iter().chain(&traces.latent);
+    tables.map(|table| table.read(places.clone())).collect()
+}
+
+/// The first `count` lanes hold distinct draws.
 fn derive_block(
-    traces: &Traces,
     target: &dyn Target,
-    streams: Streams,
-    draws: std::ops::Range<usize>,
+    draws: &[[f64; BLOCK]],
+    count: usize,
+    seeds: [u64; BLOCK],
     values: &mut [[f64; BLOCK]],
 ) -> Result<Failures> {
-    // A short block repeats its last draw.
-    let places: [usize; BLOCK] = from_fn(|lane| (draws.start + lane).min(draws.end - 1));
-    let tables = traces.quantities.iter().chain(&traces.latent);
-    let inputs = Vec::from_iter(tables.map(|table| places.map(|at| table[at])));
-    let seeds = places.map(|at| seed(traces, streams, at));
-    let is_done = target.derive_block(&inputs, seeds, values);
+    let is_done = target.derive_block(draws, seeds, values);
     let mut failures = Failures {
-        attempts: draws.len(),
+        attempts: count,
         ..Failures::default()
     };
-    for lane in (0..draws.len()).filter(|&lane| !is_done[lane]) {
-        let mut own = vec![0.0; values.len()];
-        if let Some(message) = derive_one(traces, target, streams, places[lane], &mut own)? {
+    for lane in (0..count).filter(|&lane| !is_done[lane]) {
+        let (draw, mut own) = (
+            Vec::from_iter(draws.iter().map(|row| row[lane])),
+            vec![0.0; values.len()],
+        );
+        if let Some(message) = derive_one(target, &draw, seeds[lane], &mut own)? {
             own.fill(f64::NAN);
             failures.count += 1;
             failures.first.get_or_insert(message);
@@ -129,15 +139,12 @@ fn derive_block(
 
 /// Returns the message of a failure that leaves the other draws alone.
 fn derive_one(
-    traces: &Traces,
     target: &dyn Target,
-    streams: Streams,
-    at: usize,
+    draw: &[f64],
+    seed: u64,
     values: &mut [f64],
 ) -> Result<Option<String>> {
-    let draw =
-        Vec::from_iter((traces.quantities.iter().chain(&traces.latent)).map(|table| table[at]));
-    match target.derive(&draw, seed(traces, streams, at), values) {
+    match target.derive(draw, seed, values) {
         Err(Error::Input(message)) => Ok(Some(message)),
         outcome => outcome.map(|()| None),
     }

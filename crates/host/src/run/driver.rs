@@ -23,7 +23,7 @@ const SLOW_SEGMENT: Duration = Duration::from_millis(500);
 
 pub struct Driver<'a> {
     pub ensemble: Box<dyn Ensemble + 'a>,
-    pub course: RunState,
+    pub run_state: RunState,
     pub target: &'a dyn Target,
     pub options: &'a Options,
     pub observer: &'a dyn Observer,
@@ -40,7 +40,7 @@ pub struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub fn new(
         ensemble: Box<dyn Ensemble + 'a>,
-        course: RunState,
+        run_state: RunState,
         target: &'a dyn Target,
         options: &'a Options,
         observer: &'a dyn Observer,
@@ -50,12 +50,12 @@ impl<'a> Driver<'a> {
             target,
             options,
             observer,
-            expected_snapshots: course.plan.length.range().0,
+            expected_snapshots: run_state.plan.length.range().0,
             is_slow: false,
-            stairs: course.plan.temperature.stairs(),
-            temperature: course.plan.temperature.held,
+            stairs: run_state.plan.temperature.stairs(),
+            temperature: run_state.plan.temperature.held,
             last_acceptance: 0.0,
-            course,
+            run_state,
         }
     }
 
@@ -63,8 +63,8 @@ impl<'a> Driver<'a> {
     pub fn warm_up_further(&mut self) -> Result<()> {
         let RunState {
             phase, done, due, ..
-        } = self.course;
-        self.temperature = self.course.plan.temperature.held;
+        } = self.run_state;
+        self.temperature = self.run_state.plan.temperature.held;
         let mut left = due.saturating_sub(done);
         match phase {
             Phase::Cooling => {
@@ -89,9 +89,9 @@ impl<'a> Driver<'a> {
     }
 
     fn leave_phase(&mut self) -> Result<()> {
-        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
-        let plan = &course.plan;
-        let (phase, due) = match (course.phase, plan.tempering, &mut course.ladder) {
+        let (run_state, ensemble) = (&mut self.run_state, self.ensemble.as_mut());
+        let plan = &run_state.plan;
+        let (phase, due) = match (run_state.phase, plan.tempering, &mut run_state.ladder) {
             (Phase::Cooling, ..) => (Phase::Tuning, plan.tuning_steps),
             (Phase::Tuning, Tempering::Always(swap_every), ladder @ None) => {
                 limits::check_ladders(plan.chains, self.target)?;
@@ -117,11 +117,11 @@ impl<'a> Driver<'a> {
             },
             (_, _, ladder) => {
                 ladder.iter_mut().for_each(Ladder::clear);
-                course.warm_up_work = course.work;
+                run_state.warm_up_work = run_state.work;
                 (Phase::Sampling, 0)
             }
         };
-        course.enter(phase, due);
+        run_state.enter(phase, due);
         Ok(())
     }
 
@@ -133,9 +133,9 @@ impl<'a> Driver<'a> {
 
     /// Takes one segment of the present phase.
     pub fn advance(&mut self, steps: u64, record: Option<Record>) -> Result<Batch> {
-        let (course, ensemble) = (&mut self.course, self.ensemble.as_mut());
-        let (phase, streams, clock) = (course.phase, course.streams(), Instant::now());
-        let batch = match &mut course.ladder {
+        let (run_state, ensemble) = (&mut self.run_state, self.ensemble.as_mut());
+        let (phase, streams, clock) = (run_state.phase, run_state.streams(), Instant::now());
+        let batch = match &mut run_state.ladder {
             Some(ladder) => {
                 ladder.advance(ensemble, streams, steps, record, phase == Phase::Sampling)?
             }
@@ -148,17 +148,17 @@ impl<'a> Driver<'a> {
         self.is_slow = clock.elapsed() > SLOW_SEGMENT;
         let chains = batch.acceptance.len();
         self.last_acceptance = batch.acceptance.iter().sum::<f64>() / chains as f64;
-        course.work += batch.work;
-        course.done += steps;
+        run_state.work += batch.work;
+        run_state.done += steps;
         match phase {
-            Phase::Cooling => course.steps.cooling += steps,
-            Phase::Tuning | Phase::Tempering => course.steps.tuning += steps,
-            Phase::BurnIn => course.steps.burn_in += steps,
+            Phase::Cooling => run_state.steps.cooling += steps,
+            Phase::Tuning | Phase::Tempering => run_state.steps.tuning += steps,
+            Phase::BurnIn => run_state.steps.burn_in += steps,
             Phase::Sampling | Phase::Summarising => {
-                course.steps.sampling += steps;
-                course.accepted_steps += steps as f64 * self.last_acceptance;
-                course.divergences += batch.divergences;
-                add_rejections(&mut course.rejections, &batch.rejections);
+                run_state.steps.sampling += steps;
+                run_state.accepted_steps += steps as f64 * self.last_acceptance;
+                run_state.divergences += batch.divergences;
+                add_rejections(&mut run_state.rejections, &batch.rejections);
             }
         }
         self.note_history(chains)?;
@@ -167,12 +167,12 @@ impl<'a> Driver<'a> {
     }
 
     fn note_history(&mut self, cold_chains: usize) -> Result<()> {
-        let (step, phase) = (self.course.steps.total(), self.course.phase);
-        if self.course.history.wants(step, phase) {
+        let (step, phase) = (self.run_state.steps.total(), self.run_state.phase);
+        if self.run_state.history.wants(step, phase) {
             let mut energies = self.ensemble.energies()?;
             let cold = &mut energies[..cold_chains];
             let at = |share| (share * cold_chains as f64) as usize;
-            self.course.history.add(Sighting {
+            self.run_state.history.add(Sighting {
                 step,
                 phase,
                 temperature: self.temperature,
@@ -200,9 +200,9 @@ impl<'a> Driver<'a> {
             done,
             due,
             ..
-        } = &self.course;
+        } = &self.run_state;
         let rest_of_phase = due.saturating_sub(*done);
-        let warm_up_left = match self.course.phase {
+        let warm_up_left = match self.run_state.phase {
             Phase::Cooling => rest_of_phase + plan.tuning_steps + plan.burn_in_steps,
             Phase::Tuning | Phase::Tempering => rest_of_phase + plan.burn_in_steps,
             _ => rest_of_phase,

@@ -1,5 +1,6 @@
 //! Sees a run through: starts it on a device, and moves it to another if that one will not do.
 
+use super::CheckpointWriter;
 use super::driver::Driver;
 use super::outcome::{Halt, interruption};
 use super::sampling::{self, Turn};
@@ -12,6 +13,7 @@ use crate::target::{Backend, Target};
 use manychain_base::ensemble::{Problem, ProblemKind};
 use manychain_base::variable::Precision;
 use manychain_base::{Error, Result};
+use std::path::Path;
 use std::time::Instant;
 
 pub struct Host<'a> {
@@ -19,7 +21,7 @@ pub struct Host<'a> {
     planner: Planner<'a>,
     options: &'a Options,
     observer: &'a dyn Observer,
-    writer: Option<&'a super::CheckpointWriter<'a>>,
+    writer: Option<&'a CheckpointWriter<'a>>,
     notes: Vec<String>,
     /// The seconds that earlier processes spent on this run.
     earlier_seconds: f64,
@@ -39,7 +41,7 @@ impl<'a> Host<'a> {
         planner: Planner<'a>,
         options: &'a Options,
         observer: &'a dyn Observer,
-        writer: Option<&'a super::CheckpointWriter<'a>>,
+        writer: Option<&'a CheckpointWriter<'a>>,
     ) -> Host<'a> {
         Host {
             target,
@@ -58,9 +60,10 @@ impl<'a> Host<'a> {
         let (target, options) = (self.target, self.options);
         (self.recovery, self.traces) = resumed.unzip();
         let cpu_plan = match &self.recovery {
-            Some(Checkpoint { course, .. }) => {
-                (self.notes, self.earlier_seconds) = (course.notes.clone(), course.seconds.total);
-                course.plan.clone()
+            Some(Checkpoint { run_state, .. }) => {
+                (self.notes, self.earlier_seconds) =
+                    (run_state.notes.clone(), run_state.seconds.total);
+                run_state.plan.clone()
             }
             None => {
                 let (plan, rounding) = (self.planner)(Hardware::Cpu).resolved(options, target)?;
@@ -96,12 +99,12 @@ impl<'a> Host<'a> {
                         .unwrap_or(vec![Backend::Cpu(Precision::F32)]);
                     let remark = format!(
                         "The GPU failed, so the run goes on from its checkpoint at step {} on {}. {error}",
-                        checkpoint.course.steps.total(),
+                        checkpoint.run_state.steps.total(),
                         backend::names(&devices).1
                     );
                     (devices, remark)
                 }
-                (Err(error @ (Error::Input(_) | Error::Device(_))), _)
+                (Err(error @ (Error::TooLarge(_) | Error::Device(_))), _)
                     if is_on_gpu && !backend::insists_on_gpu(options) =>
                 {
                     (
@@ -113,6 +116,10 @@ impl<'a> Host<'a> {
             };
             self.note(Some(remark));
         }
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        self.writer.and_then(CheckpointWriter::folder)
     }
 
     fn note(&mut self, note: Option<String>) {
@@ -134,8 +141,8 @@ impl<'a> Host<'a> {
     /// Starts the chains, from the last checkpoint if there is one.
     fn start(&mut self, devices: &[Backend]) -> Result<(Driver<'a>, Tally<'a>)> {
         let (target, options) = (self.target, self.options);
-        let mut course = match &self.recovery {
-            Some(checkpoint) => checkpoint.course.clone(),
+        let mut run_state = match &self.recovery {
+            Some(checkpoint) => checkpoint.run_state.clone(),
             None => {
                 let plan = (self.planner)(Hardware::of(&devices[0]));
                 let (plan, _) = plan.resolved(options, target)?;
@@ -143,53 +150,54 @@ impl<'a> Host<'a> {
             }
         };
         // All start, so that an ensemble too large for the device is refused before warm-up.
-        let mut ensemble = split::start(target, devices, course.plan.chains, course.streams())?;
-        if let Some(ladder) = &course.ladder {
+        let mut ensemble =
+            split::start(target, devices, run_state.plan.chains, run_state.streams())?;
+        if let Some(ladder) = &run_state.ladder {
             ensemble.temper(ladder.betas.len())?;
         }
         match (
             self.recovery
                 .as_ref()
                 .and_then(|checkpoint| checkpoint.state.as_ref()),
-            course.plan.clone_from,
+            run_state.plan.clone_from,
         ) {
             (Some(state), _) => ensemble.restore(state)?,
             (None, Some(groups)) => ensemble.rebuild(&Vec::from_iter(0..groups))?,
             (None, None) => {}
         }
-        let tally = self.recovered_tally(&course);
-        if course.steps.total() == 0 {
-            course.seconds.compile = options.started.elapsed().as_secs_f64();
+        let tally = self.recovered_tally(&run_state);
+        if run_state.steps.total() == 0 {
+            run_state.seconds.compile = options.started.elapsed().as_secs_f64();
         }
         Ok((
-            Driver::new(ensemble, course, target, options, self.observer),
+            Driver::new(ensemble, run_state, target, options, self.observer),
             tally,
         ))
     }
 
     /// The snapshots up to the last checkpoint, if there is one.
-    fn recovered_tally(&mut self, course: &RunState) -> Tally<'a> {
+    fn recovered_tally(&mut self, run_state: &RunState) -> Tally<'a> {
         let (target, budget) = (self.target, self.options.storage_budget);
         match (&self.recovery, self.traces.take()) {
             (Some(Checkpoint { moments, .. }), Some(stored)) if moments.snapshots() > 0 => {
                 let traces = Traces::resumed(stored, moments.snapshots(), target.layout(), budget);
-                Tally::resumed(target, course, moments.clone(), traces)
+                Tally::resumed(target, run_state, moments.clone(), traces)
             }
-            _ => Tally::new(target, course, budget),
+            _ => Tally::new(target, run_state, budget, self.folder()),
         }
     }
 
     /// Ends a run whose last segment was abandoned, with what it had before.
     fn fall_back(&mut self, mut checkpoint: Checkpoint, devices: &[Backend]) -> Run {
-        self.update(&mut checkpoint.course);
-        let course = checkpoint.course.clone();
+        self.update(&mut checkpoint.run_state);
+        let run_state = checkpoint.run_state.clone();
         let halt = Halt {
-            course: &course,
+            run_state: &run_state,
             devices,
             stop: interruption(self.observer),
             audit: Vec::new(),
         };
-        halt.interim(&mut self.recovered_tally(&course), checkpoint)
+        halt.interim(&mut self.recovered_tally(&run_state), checkpoint)
     }
 
     fn see_through(
@@ -203,8 +211,8 @@ impl<'a> Host<'a> {
         }
         let mut anchor = None;
         let stop = loop {
-            let (clock, phase) = (Instant::now(), driver.course.phase);
-            let is_complete = tally.snapshots() == driver.course.plan.length.range().1;
+            let (clock, phase) = (Instant::now(), driver.run_state.phase);
+            let is_complete = tally.snapshots() == driver.run_state.plan.length.range().1;
             if let Some(stop) = driver.must_stop().filter(|_| !is_complete) {
                 break stop;
             }
@@ -212,12 +220,12 @@ impl<'a> Host<'a> {
                 Phase::Sampling => sampling::sample_further(driver, tally, &mut anchor)?,
                 _ => driver.warm_up_further().map(|()| Turn::GoOn)?,
             };
-            let seconds = &mut driver.course.seconds;
+            let seconds = &mut driver.run_state.seconds;
             *match phase {
                 Phase::Sampling => &mut seconds.sampling,
                 _ => &mut seconds.warmup,
             } += clock.elapsed().as_secs_f64();
-            let is_warm = phase != Phase::Sampling && driver.course.phase == Phase::Sampling;
+            let is_warm = phase != Phase::Sampling && driver.run_state.phase == Phase::Sampling;
             if let Err(error) = tally.check() {
                 return self.checkpoint(driver, tally, devices).and(Err(error));
             }
@@ -230,9 +238,14 @@ impl<'a> Host<'a> {
                 Turn::End(stop) => break stop,
                 Turn::Mend(remedy) => {
                     self.note(Some(remedy.apply(driver)?));
-                    let seconds = &mut driver.course.seconds;
+                    let seconds = &mut driver.run_state.seconds;
                     seconds.warmup += std::mem::take(&mut seconds.sampling);
-                    *tally = Tally::new(self.target, &driver.course, self.options.storage_budget);
+                    *tally = Tally::new(
+                        self.target,
+                        &driver.run_state,
+                        self.options.storage_budget,
+                        self.folder(),
+                    );
                     anchor = None;
                     self.checkpoint(driver, tally, devices)?;
                 }
@@ -252,7 +265,7 @@ impl<'a> Host<'a> {
         stop: Stop,
         anchor: Option<Checkpoint>,
     ) -> Result<Attempt> {
-        let audit = match driver.course.phase {
+        let audit = match driver.run_state.phase {
             Phase::Sampling => driver.ensemble.audit(),
             _ => Ok(Vec::new()),
         };
@@ -268,11 +281,11 @@ impl<'a> Host<'a> {
             return Ok(Attempt::NeedsDouble(problem));
         }
         driver.report(Phase::Summarising);
-        self.update(&mut driver.course);
+        self.update(&mut driver.run_state);
         let states = [driver.ensemble.save()?];
-        let course = &driver.course;
+        let run_state = &driver.run_state;
         let halt = Halt {
-            course,
+            run_state,
             devices,
             stop,
             audit,
@@ -286,13 +299,13 @@ impl<'a> Host<'a> {
             match anchor.filter(|_| !matches!(stop, Stop::Interrupted | Stop::MaxTime)) {
                 Some(anchor) => anchor,
                 None => Checkpoint {
-                    course: course.clone(),
+                    run_state: run_state.clone(),
                     state: Some(state),
                     moments: tally.moments.clone(),
                 },
             };
-        self.update(&mut checkpoint.course);
-        run.summary.seconds.total = checkpoint.course.seconds.total;
+        self.update(&mut checkpoint.run_state);
+        run.summary.seconds.total = checkpoint.run_state.seconds.total;
         run.checkpoint = Some(checkpoint);
         Ok(Attempt::Finished(Box::new(run)))
     }
@@ -304,10 +317,10 @@ impl<'a> Host<'a> {
         devices: &[Backend],
     ) -> Result<()> {
         let clock = Instant::now();
-        self.update(&mut driver.course);
+        self.update(&mut driver.run_state);
         let checkpoint = Checkpoint::of(driver, tally)?;
         let halt = Halt {
-            course: &driver.course,
+            run_state: &driver.run_state,
             devices,
             stop: Stop::Checkpoint,
             audit: Vec::new(),
@@ -317,13 +330,14 @@ impl<'a> Host<'a> {
             .writer
             .map_or(Ok(()), |writer| writer.checkpoint(&mut run));
         (tally.traces, self.recovery) = (run.traces, run.checkpoint);
-        driver.course.seconds.checkpoints += clock.elapsed().as_secs_f64();
+        driver.run_state.seconds.checkpoints += clock.elapsed().as_secs_f64();
         kept
     }
 
-    fn update(&self, course: &mut RunState) {
-        course.notes.clone_from(&self.notes);
-        course.seconds.total = self.earlier_seconds + self.options.started.elapsed().as_secs_f64();
+    fn update(&self, run_state: &mut RunState) {
+        run_state.notes.clone_from(&self.notes);
+        run_state.seconds.total =
+            self.earlier_seconds + self.options.started.elapsed().as_secs_f64();
     }
 
     fn needs_double(&self, driver: &mut Driver) -> Result<Option<Problem>> {
@@ -340,6 +354,6 @@ impl<'a> Host<'a> {
     }
 
     fn may_move_to_double(&self, driver: &Driver) -> bool {
-        self.options.precision.is_none() && driver.course.precision == Precision::F32
+        self.options.precision.is_none() && driver.run_state.precision == Precision::F32
     }
 }

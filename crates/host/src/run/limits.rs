@@ -1,7 +1,7 @@
 //! Refuses a run that could never finish or fit, before any work is done.
 
 use super::memory::{self, Room};
-use super::plan::Plan;
+use crate::table::PAGE_DRAWS;
 use crate::target::Target;
 use manychain_base::variable::scalar_count;
 use manychain_base::{Error, Result};
@@ -31,25 +31,21 @@ pub fn check_chains(chains: usize) -> Result<()> {
     )))
 }
 
-/// `storage_budget` bounds the draws that are yet to be held.
-pub fn check_plan(plan: &Plan, target: &dyn Target, storage_budget: usize) -> Result<()> {
-    let steps = plan.temperature.cooling_steps() as f64
-        + plan.tuning_steps as f64
-        + plan.burn_in_steps as f64
-        + plan.length.range().1 as f64 * plan.every as f64;
+/// Takes the most steps of one chain, and the least time of the whole run on one core.
+pub fn check_length(steps: f64, core_seconds: f64) -> Result<()> {
     if steps > MAX_STEPS {
         return Err(Error::Input(format!(
             "the run would take {steps:.1e} steps a chain, and the limit is {MAX_STEPS:e}"
         )));
     }
-    let years = plan.min_core_seconds(target) / (365.0 * 86_400.0);
+    let years = core_seconds / (365.0 * 86_400.0);
     if years > MAX_CORE_YEARS {
         return Err(Error::Input(format!(
             "the run would take about {years:.0} years of one CPU core, and the limit is \
              {MAX_CORE_YEARS}. Ask for fewer chains or steps"
         )));
     }
-    check_memory(plan.chains, plan.length.range().0, storage_budget, target)
+    Ok(())
 }
 
 /// A ladder rarely needs more rungs than this.
@@ -62,12 +58,13 @@ pub fn check_ladders(ladders: usize, target: &dyn Target) -> Result<()> {
     })
 }
 
-fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Target) -> Result<()> {
+/// `budget` bounds the draws that are yet to be held.
+pub fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Target) -> Result<()> {
     let layout = target.layout();
     let quantities = scalar_count(&layout.quantities) as f64;
     let scalars = quantities + scalar_count(&layout.derived) as f64;
-    let values = (scalars + scalar_count(&layout.statistics) as f64) * draws as f64;
-    // Draws are held as f64, and the budget counts them as f32.
+    let values = (scalars + scalar_count(&layout.statistics) as f64) * draws.min(PAGE_DRAWS) as f64;
+    // Draws are held as f64, a page of each scalar, and the budget counts them as f32.
     let needed = |chains: usize| {
         scalars * BYTES_PER_SCALAR
             + quantities * BYTES_PER_CHAIN_QUANTITY * chains as f64

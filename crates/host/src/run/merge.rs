@@ -11,6 +11,9 @@ use crate::target::{Backend, Target};
 use manychain_base::Result;
 use manychain_base::ensemble::{Problem, ProblemKind, State, add_rejections};
 
+/// The setting that lists the shards of a merge that was stopped, for `resume`.
+pub const UNMERGED_SHARDS: &str = "unmerged_shards";
+
 /// Takes every shard of one run, in order, as [`crate::store::check_shards`] has found them.
 pub fn merge(
     target: &dyn Target,
@@ -20,26 +23,30 @@ pub fn merge(
 ) -> Result<Run> {
     let (mut summaries, mut states, mut moments, mut traces) =
         (Vec::new(), Vec::<State>::new(), Vec::new(), Vec::new());
-    let mut courses = Vec::new();
-    for shard in shards {
+    let (mut run_states, mut folders) = (Vec::new(), Vec::new());
+    for mut shard in shards {
+        shard.checkpoint.migrate();
+        folders.push(shard.folder);
         let Checkpoint {
-            course,
+            run_state,
             state,
             moments: own,
         } = shard.checkpoint;
         // Ladders were placed apart, so only their cold ends have a rung in common.
-        states.extend(state.map(|state| state.descendants(&Vec::from_iter(0..course.plan.chains))));
-        courses.push(course);
+        states.extend(
+            state.map(|state| state.descendants(&Vec::from_iter(0..run_state.plan.chains))),
+        );
+        run_states.push(run_state);
         moments.push(own);
         traces.push((shard.traces, shard.summary.chains));
         summaries.push(shard.summary);
     }
-    let course = pooled(courses);
+    let run_state = pooled(run_states);
     let traces = Traces::join(traces, target.layout(), options.storage_budget);
-    let mut tally = Tally::resumed(target, &course, Moments::join(&moments), traces);
+    let mut tally = Tally::resumed(target, &run_state, Moments::join(&moments), traces);
     let halt = Halt {
-        course: &course,
-        devices: &[Backend::Cpu(course.precision)],
+        run_state: &run_state,
+        devices: &[Backend::Cpu(run_state.precision)],
         stop: Stop::Length,
         audit: kernel_problems(&summaries),
     };
@@ -53,13 +60,18 @@ pub fn merge(
     devices.dedup();
     (summary.backend, summary.device) = (summaries[0].backend.clone(), devices.join(" + "));
     (summary.log_z, summary.log_z_se) = pooled_log_z(&summaries).unzip();
+    if summary.stop.is_early() {
+        summary
+            .settings
+            .insert(UNMERGED_SHARDS.to_owned(), serde_json::json!(folders));
+    }
     Ok(run)
 }
 
-fn pooled(courses: Vec<RunState>) -> RunState {
-    let count = courses.len();
-    let weighted = |course: &RunState| course.accepted_steps * course.plan.chains as f64;
-    let accepted: f64 = courses.iter().map(weighted).sum();
+fn pooled(run_states: Vec<RunState>) -> RunState {
+    let count = run_states.len();
+    let weighted = |run_state: &RunState| run_state.accepted_steps * run_state.plan.chains as f64;
+    let accepted: f64 = run_states.iter().map(weighted).sum();
     let sum = |mut whole: RunState, part: RunState| {
         whole.plan.chains += part.plan.chains;
         whole.work += part.work;
@@ -68,7 +80,10 @@ fn pooled(courses: Vec<RunState>) -> RunState {
         whole.seconds.total = whole.seconds.total.max(part.seconds.total);
         whole
     };
-    let mut whole = courses.into_iter().reduce(sum).expect("there is a shard");
+    let mut whole = run_states
+        .into_iter()
+        .reduce(sum)
+        .expect("there is a shard");
     whole.accepted_steps = accepted / whole.plan.chains as f64;
     (whole.shard, whole.ladder) = (None, None);
     whole.notes = vec![format!("Merged from {count} shards.")];

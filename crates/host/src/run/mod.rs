@@ -23,13 +23,14 @@ mod tally;
 pub use backend::{BackendChoice, Hardware};
 pub use checkpoint_writer::{CheckpointWriter, Provenance};
 pub use memory::Allocator;
-pub use merge::merge;
+pub use merge::UNMERGED_SHARDS;
+pub(crate) use merge::merge;
 pub use plan::{Cooling, Length, Plan, Schedule, Temperature, Tempering};
 pub use state::{Checkpoint, Extension, RunState};
 pub use store::Shard;
 
 use crate::progress::Observer;
-use crate::store::{self, Traces};
+use crate::store::{self, StoredRun};
 use crate::target::Target;
 use host::Host;
 use manychain_base::Result;
@@ -87,41 +88,49 @@ pub fn run(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Run> {
-    run_with(target, planner, options, observer, None)
+    Host::new(target, planner, options, observer, None).run(None)
 }
 
-pub fn run_with(
+/// As [`run`], with checkpoints in a folder.
+pub(crate) fn run_stored(
     target: &dyn Target,
     planner: Planner,
     options: &Options,
-    observer: &dyn Observer,
-    writer: Option<&CheckpointWriter>,
+    writer: &CheckpointWriter,
 ) -> Result<Run> {
-    Host::new(target, planner, options, observer, writer).run(None)
+    Host::new(target, planner, options, writer, Some(writer)).run(None)
 }
 
-/// Goes on from a checkpoint, with the draws that were stored with it. The checkpoint's plan,
-/// seed and shard hold, and `options` chooses the device and the time limit.
-pub fn resume(
+/// Goes on from a stored run. Its plan, seed and shard hold, and `options` chooses the device and
+/// the time limit.
+pub(crate) fn resume(
     target: &dyn Target,
-    (checkpoint, traces): (Checkpoint, Traces),
+    stored: StoredRun<Checkpoint>,
     options: &Options,
-    observer: &dyn Observer,
-    writer: Option<&CheckpointWriter>,
+    writer: &CheckpointWriter,
 ) -> Result<Run> {
-    let course = &checkpoint.course;
-    // The draws so far are in memory already.
-    limits::check_plan(&course.plan, target, 0)?;
-    let (plan, is_double) = (course.plan.clone(), course.precision == Precision::F64);
+    let StoredRun {
+        mut checkpoint,
+        traces,
+        ..
+    } = stored;
+    checkpoint.migrate();
+    let run_state = &checkpoint.run_state;
+    run_state.plan.check_limits(target, 0)?;
+    let (plan, is_double) = (
+        run_state.plan.clone(),
+        run_state.precision == Precision::F64,
+    );
     let options = Options {
-        seed: course.seed,
-        shard: course.shard,
-        chains: course
+        seed: run_state.seed,
+        shard: run_state.shard,
+        chains: run_state
             .shard
             .map(|shard| shard.total_chains)
             .or(options.chains),
         precision: is_double.then_some(Precision::F64).or(options.precision),
         ..options.clone()
     };
-    Host::new(target, &|_| plan.clone(), &options, observer, writer).run(Some((checkpoint, traces)))
+    Host::new(target, &|_| plan.clone(), &options, writer, Some(writer))
+        .run(Some((checkpoint, traces)))
 }

@@ -15,10 +15,10 @@ use serde_json::{Map, json};
 
 impl Checkpoint {
     pub(super) fn of(driver: &mut Driver, tally: &Tally) -> Result<Checkpoint> {
-        let has_begun = driver.course.steps.total() > 0;
+        let has_begun = driver.run_state.steps.total() > 0;
         Ok(Checkpoint {
             state: has_begun.then(|| driver.ensemble.save()).transpose()?,
-            course: driver.course.clone(),
+            run_state: driver.run_state.clone(),
             moments: tally.moments.clone(),
         })
     }
@@ -34,7 +34,7 @@ pub fn interruption(observer: &dyn Observer) -> Stop {
 
 /// Why and where a run stands still.
 pub struct Halt<'a> {
-    pub course: &'a RunState,
+    pub run_state: &'a RunState,
     pub devices: &'a [Backend],
     pub stop: Stop,
     /// What the ensemble knows to be wrong.
@@ -44,12 +44,12 @@ pub struct Halt<'a> {
 impl Halt<'_> {
     /// A run that goes on. It borrows the traces, which the caller gives back.
     pub fn interim(&self, tally: &mut Tally, checkpoint: Checkpoint) -> Run {
-        let figures = tally.glance(self.course);
+        let figures = tally.glance(self.run_state);
         Run {
             summary: self.summary(tally, figures, &[]),
             traces: tally.traces.take(),
             products: Products {
-                arrays: self.course.history.arrays(),
+                arrays: self.run_state.history.arrays(),
                 ..Products::default()
             },
             checkpoint: Some(checkpoint),
@@ -64,12 +64,12 @@ impl Halt<'_> {
         states: &[State],
         observer: &dyn Observer,
     ) -> Result<Run> {
-        let course = self.course;
-        let rungs = match &course.ladder {
+        let run_state = self.run_state;
+        let rungs = match &run_state.ladder {
             Some(ladder) if tally.snapshots() > 0 => ladder.rungs(target.log_z_at_zero()),
-            _ => vec![tally.moments.rung(1.0 / course.plan.temperature.held)],
+            _ => vec![tally.moments.rung(1.0 / run_state.plan.temperature.held)],
         };
-        let figures = tally.conclude(course);
+        let figures = tally.conclude(run_state);
         tally.check()?;
         if tally.is_cut_short() {
             self.stop = interruption(observer);
@@ -90,7 +90,7 @@ impl Halt<'_> {
         summary.results = std::mem::take(&mut products.fields);
         summary.findings = std::mem::take(&mut products.findings);
         summary.files = (products.files.iter().map(|(name, _)| name.clone())).collect();
-        products.arrays.extend(course.history.arrays());
+        products.arrays.extend(run_state.history.arrays());
         Ok(Run {
             summary,
             traces: tally.traces.take(),
@@ -105,8 +105,8 @@ impl Halt<'_> {
         (quantities, judgement): (Vec<Quantity>, Judgement),
         rungs: &[Rung],
     ) -> Summary {
-        let course = self.course;
-        let plan = &course.plan;
+        let run_state = self.run_state;
+        let plan = &run_state.plan;
         let judgement = self.completed(judgement.findings, &quantities[..tally.judged()]);
         let (backend, device) = backend::names(self.devices);
         let log_z = rungs.first().and_then(|rung| rung.log_z);
@@ -115,27 +115,27 @@ impl Halt<'_> {
             manychain_version: env!("CARGO_PKG_VERSION").to_owned(),
             verdict: judgement.verdict(),
             problems: judgement.problems(),
-            notes: course.notes.clone(),
+            notes: run_state.notes.clone(),
             stop: self.stop,
             ages: plan.ages,
             backend: backend.to_owned(),
             device,
-            precision: course.precision,
-            seed: course.seed,
+            precision: run_state.precision,
+            seed: run_state.seed,
             chains: plan.chains,
             groups: plan.groups(),
-            shard: course.shard,
+            shard: run_state.shard,
             snapshots: tally.snapshots(),
-            steps: course.steps,
-            acceptance: Some(course.accepted_steps / course.steps.sampling as f64)
+            steps: run_state.steps,
+            acceptance: Some(run_state.accepted_steps / run_state.steps.sampling as f64)
                 .filter(|mean| mean.is_finite()),
-            divergences: course.divergences,
+            divergences: run_state.divergences,
             e_bfmi: tally.energy_mixing(),
             log_z: log_z.map(|(estimate, _)| estimate),
             log_z_se: log_z.map(|(_, error)| error),
             ladder: self.ladder(rungs),
-            seconds: course.seconds,
-            work: course.work,
+            seconds: run_state.seconds,
+            work: run_state.work,
             stored: tally.traces.stored(),
             settings: Map::from_iter([("plan".to_owned(), json!(plan))]),
             invocation: None,
@@ -149,7 +149,7 @@ impl Halt<'_> {
     }
 
     fn ladder(&self, rungs: &[Rung]) -> Option<Vec<RungSummary>> {
-        let ladder = self.course.ladder.as_ref()?;
+        let ladder = self.run_state.ladder.as_ref()?;
         let refusals = ladder.refusal_rates();
         let rung = |(index, &beta): (usize, &f64)| {
             let (log_z, log_z_se) = rungs.get(index).and_then(|rung| rung.log_z).unzip();
@@ -169,7 +169,7 @@ impl Halt<'_> {
         found: impl IntoIterator<Item = Finding>,
         judged: &[Quantity],
     ) -> Judgement {
-        let ladder = self.course.ladder.as_ref();
+        let ladder = self.run_state.ladder.as_ref();
         let others =
             (ladder.and_then(|ladder| ladder.problem()).into_iter()).chain(self.audit.clone());
         let mut findings = Vec::from_iter(self.stop_problem(judged).map(Finding::from));
@@ -181,7 +181,7 @@ impl Halt<'_> {
     }
 
     fn stop_problem(&self, quantities: &[Quantity]) -> Option<Problem> {
-        let RunState { steps, plan, .. } = self.course;
+        let RunState { steps, plan, .. } = self.run_state;
         let snapshots = steps.sampling / plan.every;
         let early = |cause: &str| Problem {
             kind: ProblemKind::StoppedEarly,

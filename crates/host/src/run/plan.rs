@@ -70,14 +70,16 @@ pub struct Cooling {
     pub schedule: Schedule,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Schedule {
-    /// The temperature falls by equal differences
-    #[default]
-    Linear,
-    /// The temperature falls by equal ratios
-    Geometric,
+manychain_base::choices! {
+    /// How a temperature falls.
+    #[derive(Default)]
+    pub enum Schedule {
+        /// The temperature falls by equal differences
+        #[default]
+        Linear,
+        /// The temperature falls by equal ratios
+        Geometric,
+    }
 }
 
 impl Temperature {
@@ -173,8 +175,21 @@ impl Plan {
         if let Some(shard) = options.shard {
             self = shard.share_of(self)?;
         }
-        limits::check_plan(&self, target, options.storage_budget)?;
+        self.check_limits(target, options.storage_budget)?;
         Ok((self, note))
+    }
+
+    pub(super) fn check_limits(&self, target: &dyn Target, storage_budget: usize) -> Result<()> {
+        let (min, max) = self.length.range();
+        let phases = [
+            self.temperature.cooling_steps(),
+            self.tuning_steps,
+            self.burn_in_steps,
+        ];
+        let steps =
+            phases.iter().map(|&steps| steps as f64).sum::<f64>() + max as f64 * self.every as f64;
+        limits::check_length(steps, self.min_core_seconds(target))?;
+        limits::check_memory(self.chains, min, storage_budget, target)
     }
 
     pub(super) fn validate(&self) -> Result<()> {

@@ -39,13 +39,13 @@ pub struct History {
 }
 
 impl History {
-    pub fn of(course: &RunState) -> History {
-        let plan = &course.plan;
+    pub fn of(run_state: &RunState) -> History {
+        let plan = &run_state.plan;
         History {
-            fresh_starts: course.fresh_starts,
+            fresh_starts: run_state.fresh_starts,
             tempering: plan.tempering,
             is_open_ended: matches!(plan.length, Length::Until { .. }) && !plan.ages,
-            is_shard: course.shard.is_some(),
+            is_shard: run_state.shard.is_some(),
         }
     }
 }
@@ -113,24 +113,28 @@ impl Remedy {
 
     /// Sends the run back to warm-up, and returns what to tell the user.
     pub fn apply(self, driver: &mut Driver) -> Result<String> {
-        let (course, ensemble) = (&mut driver.course, &mut driver.ensemble);
-        let discarded = std::mem::take(&mut course.steps.sampling);
-        course.steps.burn_in += discarded;
-        course.history.discard_sampling();
-        (course.accepted_steps, course.divergences, course.checked) = (0.0, 0, 0);
-        course.rejections.clear();
+        let (run_state, ensemble) = (&mut driver.run_state, &mut driver.ensemble);
+        let discarded = std::mem::take(&mut run_state.steps.sampling);
+        run_state.steps.burn_in += discarded;
+        run_state.history.discard_sampling();
+        (
+            run_state.accepted_steps,
+            run_state.divergences,
+            run_state.checked,
+        ) = (0.0, 0, 0);
+        run_state.rejections.clear();
         let mut state = ensemble.save()?;
-        if !state.sums.is_empty() {
-            state.sums.values_mut().for_each(|sums| sums.fill(0));
+        if !(state.sums.is_empty() && state.lists.is_empty()) {
+            state.clear_counts();
             ensemble.restore(&state)?;
         }
-        course.fresh_starts += 1;
+        run_state.fresh_starts += 1;
         let reason = match self {
             Remedy::Temper {
                 quantity,
                 swap_every,
             } => {
-                let plan = &mut course.plan;
+                let plan = &mut run_state.plan;
                 plan.tempering = Tempering::Always(swap_every);
                 if let Some(groups) = plan
                     .clone_from
@@ -140,14 +144,14 @@ impl Remedy {
                     plan.chains = groups;
                     ensemble.rebuild(&Vec::from_iter(0..groups))?;
                 }
-                course.fresh_starts = 0;
-                course.enter(Phase::Tuning, 0);
+                run_state.fresh_starts = 0;
+                run_state.enter(Phase::Tuning, 0);
                 return Ok(format!(
                     "The chains are in separate modes of {quantity}, so the run now tempers them."
                 ));
             }
             Remedy::BurnIn(reason) => {
-                course.enter(Phase::BurnIn, discarded);
+                run_state.enter(Phase::BurnIn, discarded);
                 return Ok(format!(
                     "{reason}, so burn-in goes on and sampling starts afresh."
                 ));
@@ -155,7 +159,7 @@ impl Remedy {
             Remedy::ShortenSteps => "Too many trajectories diverged",
             Remedy::Retune(reason) => reason,
         };
-        course.enter(Phase::Tuning, ensemble.tuning_left());
+        run_state.enter(Phase::Tuning, ensemble.tuning_left());
         Ok(format!(
             "{reason}, so the sampler is tuned again and sampling starts afresh."
         ))

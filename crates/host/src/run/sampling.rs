@@ -7,7 +7,7 @@ use super::plan::Length;
 use super::remedy::{self, History, Remedy};
 use super::state::Checkpoint;
 use super::tally::Tally;
-use crate::stats::Judgement;
+use crate::stats::{Judgement, MIN_JUDGED};
 use crate::store::Stop;
 use manychain_base::Result;
 use manychain_base::ensemble::{Batch, Problem, ProblemKind, Record};
@@ -29,9 +29,6 @@ const GIVING_UP_FROM: usize = 1024;
 const OUT_OF_REACH: f64 = 3.0;
 
 const FINEST_SPACING: usize = 16;
-
-/// Before this, the snapshots show nothing that a run could mend.
-const MIN_JUDGED: usize = 128;
 
 /// What the host is to do next.
 pub enum Turn {
@@ -62,11 +59,11 @@ pub fn sample_further(
     tally: &mut Tally,
     anchor: &mut Option<Checkpoint>,
 ) -> Result<Turn> {
-    let (taken, end) = (tally.snapshots(), driver.course.plan.length.range().1);
-    if taken == end || (is_milestone(taken) && driver.course.checked < taken) {
+    let (taken, end) = (tally.snapshots(), driver.run_state.plan.length.range().1);
+    if taken == end || (is_milestone(taken) && driver.run_state.checked < taken) {
         let turn = decide(driver, tally)?;
         let Turn::GoOn = turn else { return Ok(turn) };
-        driver.course.checked = taken;
+        driver.run_state.checked = taken;
         // A program that fails in every draw should say so before the run has gone far.
         if taken == FINEST_SPACING {
             tally.derive();
@@ -79,11 +76,11 @@ pub fn sample_further(
     // A short run has no milestone near its middle.
     let middle = (end < 2 * FINEST_SPACING && taken < end / 2).then_some(end / 2);
     let until = next_milestone(taken).min(middle.unwrap_or(end));
-    if until < next_milestone(taken) && anchor.is_none() && driver.course.shard.is_none() {
+    if until < next_milestone(taken) && anchor.is_none() && driver.run_state.shard.is_none() {
         *anchor = Some(Checkpoint::of(driver, tally)?);
     }
     let room = (taken + 1).next_power_of_two().max(FIRST_ROOM);
-    let horizon = match driver.course.plan.length {
+    let horizon = match driver.run_state.plan.length {
         Length::Fixed(snapshots) => snapshots.min(room),
         Length::Until { min, .. } => until.max(min.min(end)),
     };
@@ -96,11 +93,11 @@ pub fn sample_further(
 }
 
 fn decide(driver: &mut Driver, tally: &mut Tally) -> Result<Turn> {
-    let (length, taken) = (driver.course.plan.length, tally.snapshots());
+    let (length, taken) = (driver.run_state.plan.length, tally.snapshots());
     let (remedies, usual) = match length {
         Length::Fixed(end) => {
             let judgement = (is_milestone(taken) && taken >= MIN_JUDGED)
-                .then(|| tally.judge_moments(&driver.course));
+                .then(|| tally.judge_moments(&driver.run_state));
             let usual = if taken == end {
                 Turn::End(Stop::Length)
             } else {
@@ -112,8 +109,8 @@ fn decide(driver: &mut Driver, tally: &mut Tally) -> Result<Turn> {
         Length::Until {
             target_ess, max, ..
         } => {
-            let mut judgement = tally.judge_moments(&driver.course);
-            let shortfall = tally.shortfall(target_ess, &driver.course, &judgement);
+            let mut judgement = tally.judge_moments(&driver.run_state);
+            let shortfall = tally.shortfall(target_ess, &driver.run_state, &judgement);
             judgement.shortfall = shortfall.unwrap_or(0.0);
             let usual = match shortfall {
                 Some(shortfall) => within_budget(driver, (taken, max), shortfall),
@@ -135,18 +132,18 @@ fn decide(driver: &mut Driver, tally: &mut Tally) -> Result<Turn> {
 }
 
 fn remedies(judgement: &Judgement, driver: &Driver) -> Vec<Remedy> {
-    remedy::choose(judgement, History::of(&driver.course))
+    remedy::choose(judgement, History::of(&driver.run_state))
 }
 
 /// Whether a run that has `taken` of its `max` snapshots, and is too short by this factor, goes on.
 fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f64) -> Turn {
-    let course = &driver.course;
-    let gradients = course.work.gradients - course.warm_up_work.gradients;
-    let rungs = course
+    let run_state = &driver.run_state;
+    let gradients = run_state.work.gradients - run_state.warm_up_work.gradients;
+    let rungs = run_state
         .ladder
         .as_ref()
         .map_or(1, |ladder| ladder.betas.len());
-    let allowed = MAX_GRADIENTS as f64 * (course.plan.chains * rungs.isqrt()) as f64;
+    let allowed = MAX_GRADIENTS as f64 * (run_state.plan.chains * rungs.isqrt()) as f64;
     let spent = (taken as f64 / max as f64).max(gradients as f64 / allowed);
     let is_hopeless = taken >= GIVING_UP_FROM && spent * shortfall > OUT_OF_REACH;
     driver.expected_snapshots =
@@ -160,14 +157,14 @@ fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f
 /// Samples until each chain has `until` snapshots, or the host has something else to do. Each
 /// batch is digested while the next is made, if the pool has a thread to spare.
 fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
-    let (every, traced) = (driver.course.plan.every, tally.traces.chains());
+    let (every, traced) = (driver.run_state.plan.every, tally.traces.chains());
     let max_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).clamp(1, BATCH_SNAPSHOTS);
     let mut taken = tally.snapshots();
     let mut pending = Batch::default();
     loop {
         let shape = SegmentShape {
             every,
-            lead: driver.course.steps.sampling % every,
+            lead: driver.run_state.steps.sampling % every,
             max_steps: driver.segment_steps(),
             max_snapshots: (until - taken).min(max_in_a_batch),
         };

@@ -53,7 +53,7 @@ fn speed(target: &dyn Target, device: &Backend, chains: usize) -> Result<f64> {
     let mut chains = chains.clamp(BLOCK, 1 << 15).next_power_of_two();
     let mut ensemble = loop {
         match target.start(device, chains, Streams::new(0)) {
-            Err(Error::Input(_)) if chains > BLOCK => chains /= 2,
+            Err(Error::TooLarge(_)) if chains > BLOCK => chains /= 2,
             started => break started?,
         }
     };
@@ -137,14 +137,14 @@ impl Split<'_> {
                     self.parts = parts;
                     return Ok(());
                 }
-                Err(Error::Input(cause)) => refusal = refusal.or(Some(cause)),
+                Err(Error::TooLarge(cause)) => refusal = refusal.or(Some(cause)),
                 Err(error) => return Err(error),
             }
             if pieces * BLOCK >= width {
                 break;
             }
         }
-        Err(Error::Input(refusal.unwrap_or_default()))
+        Err(Error::TooLarge(refusal.unwrap_or_default()))
     }
 
     /// Whole blocks for each device in proportion to its speed, cut into equal pieces.
@@ -322,14 +322,13 @@ impl Ensemble for Split<'_> {
             reals,
             ..states.remove(0)
         };
-        for (name, sums) in &mut whole.sums {
-            for more in states.iter().filter_map(|state| state.sums.get(name)) {
-                match name.ends_with("_list") {
-                    true => sums.extend(more),
-                    false => (sums.iter_mut().zip(more))
-                        .for_each(|(sum, more)| *sum = sum.wrapping_add(*more)),
-                }
+        for state in states {
+            for (name, more) in state.sums {
+                let sums = whole.sums.entry(name).or_insert(vec![0; more.len()]);
+                (sums.iter_mut().zip(more)).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
             }
+            (state.lists.into_iter())
+                .for_each(|(name, more)| whole.lists.entry(name).or_default().extend(more));
         }
         Ok(whole)
     }
@@ -338,7 +337,7 @@ impl Ensemble for Split<'_> {
         let fill = |ensemble: &mut dyn Ensemble, members: &[usize]| {
             let mut share = state.descendants(members);
             if members[0] > 0 {
-                share.sums.values_mut().for_each(|sums| sums.fill(0));
+                share.clear_counts();
             }
             ensemble.restore(&share)
         };
@@ -353,7 +352,7 @@ impl Ensemble for Split<'_> {
             match self
                 .each(|part| fill(part.ensemble.as_mut(), &members(&part.range, width, rungs)))
             {
-                Err(Error::Input(_)) => {}
+                Err(Error::TooLarge(_)) => {}
                 restored => return restored.map(drop),
             }
         }

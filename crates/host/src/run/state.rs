@@ -44,10 +44,20 @@ pub struct RunState {
 /// A run between two segments. With its stored draws, it can go on exactly as it would have.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
-    pub course: RunState,
+    #[serde(rename = "course")]
+    pub run_state: RunState,
     /// `None` before the first step.
     pub(super) state: Option<State>,
     pub(super) moments: Moments,
+}
+
+impl Checkpoint {
+    /// Formats 1 and 2 kept a state's lists among its sums, under names that end in `_list`.
+    pub(super) fn migrate(&mut self) {
+        if let Some(State { sums, lists, .. }) = &mut self.state {
+            lists.extend(sums.extract_if(.., |name, _| name.ends_with("_list")));
+        }
+    }
 }
 
 /// A new end for a run that is resumed.

@@ -8,12 +8,14 @@ use crate::stats::{
     Profile, Profiler, Scalar, Scratch, TraceShape, list_names,
 };
 use crate::store::{Quantity, Traces};
+use crate::table::{Pager, Table};
 use crate::target::Target;
 use manychain_base::ensemble::{Batch, ProblemKind};
 use manychain_base::rng::Streams;
 use manychain_base::variable::{Kind, Precision, scalar_count};
 use manychain_base::{Error, Result};
 use rayon::prelude::*;
+use std::path::Path;
 
 /// How many quantities are looked at first, because they are the likeliest to fail.
 const SUSPECTS: usize = 8;
@@ -40,16 +42,22 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(target: &'a dyn Target, course: &RunState, storage_budget: usize) -> Tally<'a> {
-        let (layout, plan) = (target.layout(), &course.plan);
+    pub fn new(
+        target: &'a dyn Target,
+        run_state: &RunState,
+        storage_budget: usize,
+        folder: Option<&Path>,
+    ) -> Tally<'a> {
+        let (layout, plan) = (target.layout(), &run_state.plan);
         let moments = Moments::new(scalar_count(&layout.quantities), plan.chains, plan.groups());
-        let traces = Traces::planned(layout, course.precision, plan.chains, storage_budget);
-        Tally::resumed(target, course, moments, traces)
+        let traces = Traces::planned(layout, run_state.precision, plan.chains, storage_budget)
+            .paged(folder.map(|folder| Pager::new(folder, plan.chains)));
+        Tally::resumed(target, run_state, moments, traces)
     }
 
     pub fn resumed(
         target: &'a dyn Target,
-        course: &RunState,
+        run_state: &RunState,
         moments: Moments,
         traces: Traces,
     ) -> Tally<'a> {
@@ -62,7 +70,7 @@ impl<'a> Tally<'a> {
         scalars.extend(Scalar::list(&traces.layout.derived));
         Tally {
             target,
-            streams: course.streams(),
+            streams: run_state.streams(),
             scalars,
             moments,
             traces,
@@ -100,8 +108,9 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Fails if the target's program has ended the run.
+    /// Fails if the target's program has ended the run, or the disk has lost draws.
     pub fn check(&self) -> Result<()> {
+        self.traces.check()?;
         match &self.halt {
             None | Some(Error::Interrupted(_)) => Ok(()),
             Some(error) => Err(Error::Fatal(error.to_string())),
@@ -118,7 +127,7 @@ impl<'a> Tally<'a> {
     pub fn shortfall(
         &mut self,
         target_ess: f64,
-        course: &RunState,
+        run_state: &RunState,
         glance: &Judgement,
     ) -> Option<f64> {
         let estimates = self.measured();
@@ -140,7 +149,7 @@ impl<'a> Tally<'a> {
             let profiler = self.profiler();
             let suspects = stats::highest_rhats(&estimates, SUSPECTS).into_par_iter();
             let profile = |scratch: &mut Scratch, index: usize| {
-                profiler.profile(&self.traces.quantities[index], scratch)
+                profiler.profile_table(&self.traces.quantities[index], scratch)
             };
             let factors = suspects
                 .map_init(Scratch::default, profile)
@@ -152,13 +161,13 @@ impl<'a> Tally<'a> {
         }
         let (estimates, profiles) = self.describe().clone();
         let estimates = &estimates[..self.judged()];
-        lacking(&self.judge(course, estimates, &profiles), estimates)
+        lacking(&self.judge(run_state, estimates, &profiles), estimates)
     }
 
     /// The final figures of every quantity.
-    pub fn conclude(&mut self, course: &RunState) -> (Vec<Quantity>, Judgement) {
+    pub fn conclude(&mut self, run_state: &RunState) -> (Vec<Quantity>, Judgement) {
         let (estimates, profiles) = self.describe().clone();
-        let mut judgement = self.judge(course, &estimates[..self.judged()], &profiles);
+        let mut judgement = self.judge(run_state, &estimates[..self.judged()], &profiles);
         let mut quantities = self.quantities(&estimates, profiles);
         quantities.extend(self.describe_bulk());
         judgement.findings.extend(self.derived_problem());
@@ -166,19 +175,19 @@ impl<'a> Tally<'a> {
     }
 
     /// The figures that need no sorting of the traces.
-    pub fn glance(&mut self, course: &RunState) -> (Vec<Quantity>, Judgement) {
+    pub fn glance(&mut self, run_state: &RunState) -> (Vec<Quantity>, Judgement) {
         self.derive();
         let mut estimates = self.measured();
         estimates.resize(self.scalars.len(), Estimate::UNKNOWN);
         let profiles = vec![Profile::default(); estimates.len()];
         (
             self.quantities(&estimates, profiles),
-            self.judge_moments(course),
+            self.judge_moments(run_state),
         )
     }
 
-    pub fn judge_moments(&mut self, course: &RunState) -> Judgement {
-        self.judge(course, &self.measured(), &[])
+    pub fn judge_moments(&mut self, run_state: &RunState) -> Judgement {
+        self.judge(run_state, &self.measured(), &[])
     }
 
     fn quantities(&self, estimates: &[Estimate], profiles: Vec<Profile>) -> Vec<Quantity> {
@@ -242,17 +251,15 @@ impl<'a> Tally<'a> {
     fn describe_derived(
         &self,
         traces: &Traces,
-        tables: &[(&Scalar, &Vec<f64>)],
+        tables: &[(&Scalar, &Table)],
     ) -> Vec<(Estimate, Profile)> {
         let shape = self.shape(traces.derived_draws / traces.chains(), traces.chains());
         let profiler = Profiler::new(shape);
-        let describe = |scratch: &mut Scratch, &(scalar, table): &(&Scalar, &Vec<f64>)| {
-            let trace = &table[..shape.draws * shape.chains];
-            let estimate = Estimate::of_trace(trace, shape.chains, shape.groups);
-            let estimate = profiler.steady(estimate, trace, scratch);
+        let describe = |scratch: &mut Scratch, &(scalar, table): &(&Scalar, &Table)| {
+            let estimate = profiler.estimate_table(table, scratch);
             let tau = estimate.tau * traces.thin() as f64;
             let estimate = self.without_rounding(Estimate { tau, ..estimate }, scalar.kind);
-            (estimate, profile(&profiler, &estimate, trace, scratch))
+            (estimate, profile(&profiler, &estimate, table, scratch))
         };
         (tables.par_iter().map_init(Scratch::default, describe)).collect()
     }
@@ -289,28 +296,34 @@ impl<'a> Tally<'a> {
     /// With `profiles`, it also judges the stored draws.
     fn judge(
         &mut self,
-        course: &RunState,
+        run_state: &RunState,
         estimates: &[Estimate],
         profiles: &[Profile],
     ) -> Judgement {
         let classes = self.classes.take().unwrap_or_else(|| {
-            let traces = (&self.traces.quantities[..], self.traces.chains());
-            ChainClasses::of(&self.moments, estimates, &self.scalars, traces)
+            let traces =
+                |quantity: usize| std::borrow::Cow::Borrowed(&self.traces.quantities[quantity]);
+            ChainClasses::of(
+                &self.moments,
+                estimates,
+                &self.scalars,
+                (&traces, self.traces.chains()),
+            )
         });
-        let acceptance = course.accepted_steps / course.steps.sampling as f64;
+        let acceptance = run_state.accepted_steps / run_state.steps.sampling as f64;
         let evidence = Evidence {
             moments: &self.moments,
             estimates,
             profiles,
             scalars: &self.scalars,
             chains: &classes,
-            divergences: course.divergences,
-            rejections: &course.rejections,
-            transitions: course.steps.sampling as f64 * self.moments.chains() as f64,
+            divergences: run_state.divergences,
+            rejections: &run_state.rejections,
+            transitions: run_state.steps.sampling as f64 * self.moments.chains() as f64,
             energy_mixing: self.energy_mixing(),
             circumstances: Circumstances {
-                ages: course.plan.ages,
-                ladder: match course.plan.tempering {
+                ages: run_state.plan.ages,
+                ladder: match run_state.plan.tempering {
                     Tempering::Always(_) => Ladder::InUse,
                     _ => Ladder::Available,
                 },
@@ -360,7 +373,7 @@ impl<'a> Tally<'a> {
             let mut tables = traces.derived.iter();
             for variable in &traces.layout.derived {
                 for (offset, table) in tables.by_ref().take(variable.size()).enumerate() {
-                    if !table[..traces.derived_draws].iter().all(|x| x.is_finite()) {
+                    if !table.all(traces.derived_draws, f64::is_finite) {
                         names.push(variable.element_name(offset));
                     }
                 }
@@ -385,7 +398,8 @@ impl<'a> Tally<'a> {
     }
 
     fn profiler(&self) -> Profiler {
-        let flags = self.traces.statistic("diverging").unwrap_or_default();
+        let none = Table::default();
+        let flags = self.traces.statistic("diverging").unwrap_or(&none);
         Profiler::new(self.shape(self.traces.draws(), self.traces.chains())).marking(flags)
     }
 
@@ -401,11 +415,11 @@ impl<'a> Tally<'a> {
 fn profile(
     profiler: &Profiler,
     estimate: &Estimate,
-    trace: &[f64],
+    trace: &Table,
     scratch: &mut Scratch,
 ) -> Profile {
     match estimate.is_constant() {
         true => Profile::constant(estimate.mean),
-        false => profiler.profile(trace, scratch),
+        false => profiler.profile_table(trace, scratch),
     }
 }

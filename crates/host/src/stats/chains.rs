@@ -1,18 +1,18 @@
 //! Measures each chain of a run from its snapshots, for [`classify`].
 
-use super::autocovariance::lagged_product;
 use super::classify::{Baseline, Class, Observation, THRESHOLDS, Window, classify};
 use super::ess::centre;
 use super::groups::{self, median};
 use super::moments::{Estimate, Moments};
-use super::verdict::{MIN_SNAPSHOTS, Scalar};
+use super::strips::Strips;
+use super::verdict::{MIN_JUDGED, MIN_SNAPSHOTS, Scalar};
+use crate::table::Table;
 use manychain_base::variable::Kind;
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-/// Fewer snapshots than this cannot tell separate modes from slow chains.
-const MODES_FROM: usize = 128;
 /// Later, a look for late chains would mostly find heavy tails.
-const LATE_CHAINS_AT: RangeInclusive<usize> = 128..=256;
+const LATE_CHAINS_AT: RangeInclusive<usize> = MIN_JUDGED..=2 * MIN_JUDGED;
 /// Distances are measured in so many quantities, and only where R-hat is above this.
 const SUSPECTS: usize = 8;
 const SUSPECT_RHAT: f64 = 1.05;
@@ -30,12 +30,12 @@ pub struct ChainClasses {
 }
 
 impl ChainClasses {
-    /// `traces` has a `[draw][chain]` table of the first `traced` chains for each quantity.
-    pub fn of(
+    /// `traces` gives the `[draw][chain]` table of the first `traced` chains for a quantity.
+    pub fn of<'t>(
         moments: &Moments,
         estimates: &[Estimate],
         scalars: &[Scalar],
-        (traces, traced): (&[impl AsRef<[f64]>], usize),
+        (traces, traced): (&dyn Fn(usize) -> Cow<'t, Table>, usize),
     ) -> ChainClasses {
         let mut chains = vec![Observation::default(); moments.chains()];
         let (snapshots, mut found) = (moments.snapshots(), ChainClasses::default());
@@ -47,13 +47,14 @@ impl ChainClasses {
                 still.for_each(|chain| chains[chain].moves = false);
             }
             if LATE_CHAINS_AT.contains(&snapshots) {
-                measure_early_draws(traces[quantity].as_ref(), &mut chains[..traced]);
+                let trace = traces(quantity);
+                measure_early_draws(&trace.read(0..trace.size()), &mut chains[..traced]);
             }
         }
         let suspects = highest_rhats(&estimates[..moments.quantities()], SUSPECTS).into_iter();
-        let is_suspect = |&at: &usize| snapshots >= MODES_FROM && estimates[at].rhat > SUSPECT_RHAT;
+        let is_suspect = |&at: &usize| snapshots >= MIN_JUDGED && estimates[at].rhat > SUSPECT_RHAT;
         for quantity in suspects.filter(is_suspect) {
-            let distances = distances(traces[quantity].as_ref(), traced);
+            let distances = distances(&traces(quantity), traced);
             if distances.iter().any(|&far| far > THRESHOLDS.max_distance) {
                 found.separated_in.get_or_insert(quantity);
             }
@@ -89,21 +90,19 @@ pub fn highest_rhats(estimates: &[Estimate], count: usize) -> Vec<usize> {
 /// The distance of each chain's mean from the median chain's, in units of √(variance · τ / draws).
 /// τ is taken as the lag at which the autocorrelation within chains has fallen to 0.1. Chains so
 /// slow that it has not differ without being in separate modes, and get no distances.
-fn distances(trace: &[f64], chains: usize) -> Vec<f64> {
-    let (draws, mut table) = (trace.len() / chains, trace.to_vec());
-    centre(&mut table, chains);
-    let total = lagged_product(&table, chains, 0);
+fn distances(trace: &Table, chains: usize) -> Vec<f64> {
+    let draws = trace.size() / chains;
+    let strips = Strips::of(trace, draws, chains);
+    let centred = strips.map(|strip, width| drop(centre(strip, width)));
+    let total = centred.lagged_product(0);
     let mut lags = (1..)
         .map(|power| 1 << power)
         .take_while(|lag| 8 * lag <= draws);
-    let Some(tau) = lags.find(|&lag| lagged_product(&table, chains, lag) <= 0.1 * total) else {
+    let Some(tau) = lags.find(|&lag| centred.lagged_product(lag) <= 0.1 * total) else {
         return Vec::new();
     };
-    let means = groups::chain_means(trace, chains);
-    let (middle, squares) = (
-        median(means.iter().copied()),
-        groups::chain_squares(trace, &means),
-    );
+    let (means, squares) = strips.chain_moments();
+    let middle = median(means.iter().copied());
     let usual = groups::mean(&squares);
     // A chain that made one long excursion has a large variance of its own.
     let distance = |(mean, own): (&f64, &f64)| {

@@ -6,7 +6,7 @@ use super::groups;
 use rustfft::FftPlanner;
 
 /// One FFT costs about as much as this many lags taken one by one.
-const DIRECT_LAGS: usize = 40;
+pub const DIRECT_LAGS: usize = 40;
 
 /// The ESS of the mean of a `[draw][chain]` table, which is left centred. NaN if it is constant.
 ///
@@ -18,18 +18,19 @@ pub fn split_ess(table: &mut [f64], chains: usize, planner: &mut FftPlanner<f64>
     let first = &mut first[..draws * chains];
     let means = [centre(first, chains), centre(second, chains)].concat();
     let halves = [&*first, &*second];
-    let count = (2 * draws * chains) as f64;
-
     let mut by_fft = None;
-    let mut autocovariance = |lag: usize| {
-        if lag <= DIRECT_LAGS {
-            let products = halves.map(|half| lagged_product(half, chains, lag));
-            return (products[0] + products[1]) / count;
-        }
-        by_fft.get_or_insert_with(|| all_lagged_products(halves, chains, planner))[lag] / count
-    };
-    let grand_mean = groups::mean(&means);
-    let between = groups::chain_squares(&means, &[grand_mean])[0] / (means.len() - 1) as f64;
+    ess_of_halves(&means, draws, |lag| match lag <= DIRECT_LAGS {
+        true => lagged_product(first, chains, lag) + lagged_product(second, chains, lag),
+        false => by_fft.get_or_insert_with(|| all_lagged_products(halves, chains, planner))[lag],
+    })
+}
+
+/// The ESS from each half chain's mean, and from the centred products at a lag, summed over all.
+pub fn ess_of_halves(means: &[f64], draws: usize, mut product: impl FnMut(usize) -> f64) -> f64 {
+    let count = (draws * means.len()) as f64;
+    let mut autocovariance = |lag: usize| product(lag) / count;
+    let grand_mean = groups::mean(means);
+    let between = groups::chain_squares(means, &[grand_mean])[0] / (means.len() - 1) as f64;
     let at_zero = autocovariance(0);
     let within = at_zero * draws as f64 / (draws - 1) as f64;
     let variance = at_zero + between;

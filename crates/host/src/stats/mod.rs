@@ -14,6 +14,7 @@ mod mixing;
 mod moments;
 mod profile;
 mod sort;
+mod strips;
 mod verdict;
 
 pub use autocovariance::lagged_product;
@@ -25,5 +26,5 @@ pub use mixing::energy_mixing;
 pub use moments::{Estimate, Moments, Rung};
 pub use profile::{Profile, Profiler, Scratch, TraceShape};
 pub use verdict::{
-    Finding, Judgement, MIN_SNAPSHOTS, Scalar, Severity, Symptom, Verdict, list_names,
+    Finding, Judgement, MIN_JUDGED, MIN_SNAPSHOTS, Scalar, Severity, Symptom, Verdict, list_names,
 };

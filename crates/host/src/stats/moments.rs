@@ -143,20 +143,29 @@ impl Moments {
             .into_iter()
             .filter(|half| !half.is_empty())
         {
-            let mut batch = Batch {
-                snapshots: half.len(),
-                ..Batch::default()
-            };
-            for trace in traces {
-                let table = &trace[half.start * chains..half.end * chains];
-                let means = groups::chain_means(table, chains);
-                batch.squares.extend(groups::chain_squares(table, &means));
-                batch.means.extend(means);
-                batch.last.extend(&table[table.len() - chains..]);
-            }
-            moments.add(&batch);
+            let rows = half.start * chains..half.end * chains;
+            moments.add_draws(traces.iter().map(|trace| (&trace[rows.clone()], chains)));
         }
         moments
+    }
+
+    /// Adds further draws: a `[draw][chain]` table for each quantity, with its number of chains.
+    pub fn add_draws(&mut self, tables: impl IntoIterator<Item = (impl AsRef<[f64]>, usize)>) {
+        let mut batch = Batch::default();
+        for (table, chains) in tables {
+            let table = table.as_ref();
+            let means = groups::chain_means(table, chains);
+            batch.snapshots = table.len() / chains;
+            batch.squares.extend(groups::chain_squares(table, &means));
+            batch.means.extend(means);
+            batch.last.extend(&table[table.len() - chains..]);
+        }
+        self.add(&batch);
+    }
+
+    /// Σ(x − its chain's mean)², over all quantities and chains.
+    pub fn within_squares(&self) -> f64 {
+        self.squares.iter().sum()
     }
 
     /// Puts the uncloned chains of equally long runs side by side.
@@ -265,7 +274,7 @@ impl Moments {
         (0..self.chains).filter(|&chain| squares[chain] == 0.0)
     }
 
-    fn estimate(&self, quantity: usize) -> Estimate {
+    pub(super) fn estimate(&self, quantity: usize) -> Estimate {
         if self.snapshots == 0 {
             return Estimate::UNKNOWN;
         }

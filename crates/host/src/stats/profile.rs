@@ -5,13 +5,17 @@ use super::autocovariance::lagged_product;
 use super::ess::{centre, split_ess};
 use super::groups;
 use super::mixing::split_rhat;
-use super::moments::Estimate;
+use super::moments::{Estimate, Moments};
 use super::sort::Sorter;
+use super::strips::Strips;
+use crate::table::{PAGE_DRAWS, Table};
 use rustfft::FftPlanner;
 use statrs::distribution::{ContinuousCDF, Normal};
 use std::hint::select_unpredictable;
+use std::sync::OnceLock;
 
 const LAGS: usize = 10;
+const QUANTILES: [f64; 3] = [0.05, 0.5, 0.95];
 
 /// What ArviZ and Stan ask of a set of draws. The limit on R-hat is a shade under their 1.01,
 /// because storing a derived value in single precision can move its rank.
@@ -89,7 +93,7 @@ impl Profile {
 pub struct Profiler {
     shape: TraceShape,
     /// The normal score of each zero-based rank, in steps of ½ for ties, up to the median.
-    scores: Vec<f64>,
+    scores: OnceLock<Vec<f64>>,
     /// The places of some draws of interest.
     marked: Vec<usize>,
 }
@@ -115,21 +119,149 @@ impl Default for Scratch {
 
 impl Profiler {
     pub fn new(shape: TraceShape) -> Profiler {
-        let ranked = shape.draws / 2 * 2 * shape.chains;
-        let normal = Normal::standard();
-        // Blom's offsets: (rank − ⅜) / (count + ¼), for ranks from 1.
-        let share = |halves: usize| (halves as f64 / 2.0 + 0.625) / (ranked as f64 + 0.25);
         Profiler {
             shape,
-            scores: (0..ranked).map(|i| normal.inverse_cdf(share(i))).collect(),
+            scores: OnceLock::new(),
             marked: Vec::new(),
         }
     }
 
     /// Marks the draws at which a `[draw][chain]` table of flags is not zero.
-    pub fn marking(self, flags: &[f64]) -> Profiler {
-        let marked = (0..flags.len()).filter(|&at| flags[at] != 0.0).collect();
-        Profiler { marked, ..self }
+    pub fn marking(mut self, flags: &Table) -> Profiler {
+        let mut places = 0..;
+        for block in flags.blocks(flags.size(), 1) {
+            let flagged = block
+                .iter()
+                .zip(&mut places)
+                .filter(|(flag, _)| **flag != 0.0);
+            self.marked.extend(flagged.map(|(_, at)| at));
+        }
+        self
+    }
+
+    fn size(&self) -> usize {
+        self.shape.draws * self.shape.chains
+    }
+
+    /// The draws that are ranked: all but the middle ones of odd traces.
+    fn ranked(&self) -> usize {
+        self.shape.draws / 2 * 2 * self.shape.chains
+    }
+
+    /// The normal score of twice a zero-based rank. Blom's offsets: (rank − ⅜) / (count + ¼), from 1.
+    fn score(&self, halves: usize) -> f64 {
+        let share = (halves as f64 / 2.0 + 0.625) / (self.ranked() as f64 + 0.25);
+        Normal::standard().inverse_cdf(share)
+    }
+
+    /// As [`Profiler::profile`], for a table that may be paged.
+    pub fn profile_table(&self, table: &Table, scratch: &mut Scratch) -> Profile {
+        if let Some(trace) = self.in_memory(table) {
+            return self.profile(&trace, scratch);
+        }
+        let (TraceShape { draws, chains, .. }, first) = (self.shape, table.read(0..1)[0]);
+        if !table.all(self.size(), f64::is_finite) {
+            return Profile::default();
+        } else if table.all(self.size(), |value| value == first) {
+            return Profile::constant(first);
+        }
+        let whole = Strips::of(table, draws, chains);
+        let mut marked = whole.pick(&self.marked);
+        let (mut moving, lags) = (0, 1..=LAGS);
+        let mut autocorrelation = vec![0.0; LAGS];
+        for (strip, width) in whole.iter() {
+            let mut strip = strip.into_owned();
+            moving += normalise(&mut strip, width);
+            (autocorrelation.iter_mut().zip(lags.clone()))
+                .for_each(|(sum, lag)| *sum += lagged_product(&strip, width, lag));
+        }
+        autocorrelation.truncate(LAGS * moving.min(1));
+        autocorrelation
+            .iter_mut()
+            .for_each(|sum| *sum /= moving as f64);
+
+        let odd_quantiles = (draws % 2 == 1).then(|| self.rank(&whole).1);
+        let halves = whole.without_middle();
+        let (scores, quantiles) = self.rank(&halves);
+        let quantiles @ [low, median, high] = odd_quantiles.unwrap_or(quantiles);
+        let middle = self.ranked() / 2..self.size() - self.ranked() / 2;
+        let places = self.marked.iter().filter(|at| !middle.contains(at));
+        let places =
+            Vec::from_iter(places.map(|&at| at - middle.len() * usize::from(at >= middle.end)));
+        let marked = summarise_marked(scores.pick(&places).iter().sum(), &mut marked);
+        let (rhat, ess_bulk) = (
+            scores.split_rhat(),
+            scores.split_ess(|z| z, &mut scratch.planner),
+        );
+        drop(scores);
+        let [low, high] =
+            [low, high].map(|cut| halves.split_ess(|x| f64::from(x <= cut), &mut scratch.planner));
+        let folded = { halves }.map_values(|x| (x - median).abs());
+        Profile {
+            quantiles,
+            ess_bulk,
+            ess_tail: low.min(high),
+            autocorrelation,
+            rhat: rhat.max(self.rank(&folded).0.split_rhat()),
+            marked,
+        }
+    }
+
+    fn in_memory<'t>(&self, table: &'t Table) -> Option<std::borrow::Cow<'t, [f64]>> {
+        let is_short = self.shape.draws < PAGE_DRAWS / 8;
+        (self.size() <= table.page() || is_short).then(|| table.read(0..self.size()))
+    }
+
+    /// The normal scores of a paged trace, and its quantiles.
+    fn rank(&self, trace: &Strips) -> (Strips, [f64; 3]) {
+        let last = trace.draws * self.shape.chains - 1;
+        let positions = QUANTILES.map(|probability| probability * last as f64);
+        let wanted = positions.map(|at| [at.floor() as usize, at.ceil() as usize]);
+        let mut found = [[0.0; 2]; 3];
+        let scores = trace.ranked(|value, ranks| {
+            let pairs = wanted.as_flattened().iter().zip(found.as_flattened_mut());
+            pairs
+                .filter(|(rank, _)| ranks.contains(rank))
+                .for_each(|(_, slot)| *slot = value);
+            let halves = ranks.start + ranks.end - 1;
+            if halves <= last {
+                self.score(halves)
+            } else {
+                -self.score(2 * last - halves)
+            }
+        });
+        let between =
+            |nth: usize| found[nth][0] + positions[nth].fract() * (found[nth][1] - found[nth][0]);
+        (scores, std::array::from_fn(between))
+    }
+
+    /// The estimate from a table that may be paged, with the error that [`Profiler::steady`] gives it.
+    pub fn estimate_table(&self, table: &Table, scratch: &mut Scratch) -> Estimate {
+        let TraceShape {
+            draws,
+            chains,
+            groups,
+        } = self.shape;
+        if let Some(trace) = self.in_memory(table) {
+            return self.steady(Estimate::of_trace(&trace, chains, groups), || {
+                self.ess_of_mean(&trace, scratch)
+            });
+        }
+        let (strips, mut moments) = (
+            Strips::of(table, draws, chains),
+            Moments::new(1, chains, groups),
+        );
+        for half in [0..draws / 2, draws / 2..draws] {
+            let own = |(strip, width): (std::borrow::Cow<[f64]>, usize)| {
+                (strip[half.start * width..half.end * width].to_vec(), width)
+            };
+            moments.add_draws(strips.iter().map(own));
+        }
+        self.steady(moments.estimate(0), || {
+            strips
+                .without_middle()
+                .split_ess(|x| x, &mut scratch.planner)
+        })
     }
 
     pub fn profile(&self, trace: &[f64], scratch: &mut Scratch) -> Profile {
@@ -141,7 +273,7 @@ impl Profiler {
             return profile;
         }
         scratch.sorter.sort(trace);
-        profile.quantiles = [0.05, 0.5, 0.95].map(|p| quantile(&scratch.sorter.sorted, p));
+        profile.quantiles = QUANTILES.map(|p| quantile(&scratch.sorter.sorted, p));
         if self.shape.draws > 1 {
             let [low, median, high] = profile.quantiles;
             self.normal_scores(scratch);
@@ -171,38 +303,31 @@ impl Profiler {
 
     fn marked_draws(&self, trace: &[f64], scores: &[f64]) -> Option<(f64, f64)> {
         let mut values: Vec<f64> = self.marked.iter().map(|&at| trace[at]).collect();
-        let count = values.len();
-        let score = self.marked.iter().map(|&at| scores[at]).sum::<f64>() / count as f64;
-        (count > 0).then(|| {
-            (
-                score,
-                *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
-            )
-        })
+        summarise_marked(self.marked.iter().map(|&at| scores[at]).sum(), &mut values)
     }
 
     /// The estimate with the error that Stan and ArviZ give it, unless the traces are too short.
     pub fn classic(&self, estimate: Estimate, trace: &[f64], scratch: &mut Scratch) -> Estimate {
         match self.shape.draws >= MIN_DRAWS_FOR_AUTOCORRELATION && estimate.varies() {
             true => estimate.with_ess(self.ess_of_mean(trace, scratch), trace.len()),
-            false => self.steady(estimate, trace, scratch),
+            false => self.steady(estimate, || self.ess_of_mean(trace, scratch)),
         }
     }
 
     /// Widens the error of an estimate that rests on few groups to what the autocorrelation of
     /// its traces implies, if that is more.
-    pub fn steady(&self, estimate: Estimate, trace: &[f64], scratch: &mut Scratch) -> Estimate {
+    pub fn steady(&self, estimate: Estimate, ess_of_mean: impl FnOnce() -> f64) -> Estimate {
         let TraceShape { draws, groups, .. } = self.shape;
         if groups >= MIN_GROUPS_FOR_SPREAD || !estimate.varies() {
             return estimate;
         }
-        let mut ess = estimate.ess.min(trace.len() as f64);
+        let mut ess = estimate.ess.min(self.size() as f64);
         if draws >= MIN_DRAWS_FOR_AUTOCORRELATION {
-            ess = ess.min(self.ess_of_mean(trace, scratch));
+            ess = ess.min(ess_of_mean());
         }
         Estimate {
             final_se: (estimate.final_se).max(estimate.sd / (self.shape.chains as f64).sqrt()),
-            ..estimate.with_ess(ess, trace.len())
+            ..estimate.with_ess(ess, self.size())
         }
     }
 
@@ -210,7 +335,10 @@ impl Profiler {
     /// The middle draw of an odd trace belongs to neither half, and is not ranked.
     fn normal_scores(&self, scratch: &mut Scratch) {
         let Scratch { sorter, table, .. } = scratch;
-        let (ranked, count) = (self.scores.len(), self.shape.draws * self.shape.chains);
+        let (ranked, count) = (self.ranked(), self.size());
+        let scores = self
+            .scores
+            .get_or_init(|| (0..ranked).map(|halves| self.score(halves)).collect());
         let middle = ranked / 2..count - ranked / 2;
         if !middle.is_empty() {
             sorter
@@ -233,9 +361,9 @@ impl Profiler {
             last = select_unpredictable(first == previous, last, rank);
             previous = first;
             let halves = first as usize + last;
-            table[index as usize] = match self.scores.get(halves) {
+            table[index as usize] = match scores.get(halves) {
                 Some(&score) => score,
-                None => -self.scores[2 * (ranked - 1) - halves],
+                None => -scores[2 * (ranked - 1) - halves],
             };
         }
     }
@@ -263,19 +391,9 @@ impl Profiler {
     fn autocorrelation(&self, trace: &[f64], table: &mut Vec<f64>) -> Vec<f64> {
         let TraceShape { draws, chains, .. } = self.shape;
         trace.clone_into(table);
-        centre(table, chains);
-        let squares = groups::chain_squares(table, &vec![0.0; chains]);
-        let moving = squares.iter().filter(|&&sum| sum > 0.0).count();
+        let moving = normalise(table, chains);
         if moving == 0 {
             return Vec::new();
-        }
-        let scales: Vec<f64> = (squares.iter())
-            .map(|&sum| if sum > 0.0 { sum.sqrt().recip() } else { 0.0 })
-            .collect();
-        for row in table.chunks_exact_mut(chains) {
-            for (value, scale) in row.iter_mut().zip(&scales) {
-                *value *= scale;
-            }
         }
         (1..draws.min(LAGS + 1))
             .map(|lag| lagged_product(table, chains, lag) / moving as f64)
@@ -283,9 +401,115 @@ impl Profiler {
     }
 }
 
+/// Gives each chain that moves a mean of 0 and a sum of squares of 1, and counts those chains.
+fn normalise(table: &mut [f64], chains: usize) -> usize {
+    centre(table, chains);
+    let squares = groups::chain_squares(table, &vec![0.0; chains]);
+    let scales = Vec::from_iter(
+        squares
+            .iter()
+            .map(|&sum| if sum > 0.0 { sum.sqrt().recip() } else { 0.0 }),
+    );
+    for row in table.chunks_exact_mut(chains) {
+        row.iter_mut()
+            .zip(&scales)
+            .for_each(|(value, scale)| *value *= scale);
+    }
+    squares.iter().filter(|&&sum| sum > 0.0).count()
+}
+
+/// The mean normal score of the marked draws, and their median value.
+fn summarise_marked(score_sum: f64, values: &mut [f64]) -> Option<(f64, f64)> {
+    let count = values.len();
+    (count > 0).then(|| {
+        (
+            score_sum / count as f64,
+            *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
+        )
+    })
+}
+
 /// Interpolates between order statistics, as R and NumPy do by default.
 fn quantile(sorted: &[(f64, u32)], probability: f64) -> f64 {
     let position = probability * (sorted.len() - 1) as f64;
     let [below, above] = [position.floor(), position.ceil()].map(|rank| sorted[rank as usize].0);
     below + position.fract() * (above - below)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::Pager;
+    use manychain_base::rng::Streams;
+
+    /// Fast and slow chains, of even and odd length, with ties and without.
+    #[test]
+    fn a_paged_trace_has_the_profile_of_one_in_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        for (draws, chains, memory, grain) in [
+            (3000, 37, 0.3, 1e9),
+            (2501, 40, 0.99, 1e9),
+            (4001, 32, 0.5, 2.0),
+            (40_000, 3, -0.4, 1e3),
+        ] {
+            let (mut stream, mut trace) =
+                (Streams::new(draws as u64).whole_run(0), vec![0.0; chains]);
+            for at in chains..draws * chains {
+                trace.push(memory * trace[at - chains] + stream.uniform() - 0.5);
+            }
+            trace
+                .iter_mut()
+                .for_each(|x| *x = (*x * grain).round() / grain);
+            let flags = Table::from(Vec::from_iter(
+                (0..trace.len()).map(|at| f64::from(at % 7 == 0)),
+            ));
+            let profiler = Profiler::new(TraceShape {
+                draws,
+                chains,
+                groups: 3,
+            })
+            .marking(&flags);
+            let mut paged = Table::new(Some(Pager::new(folder.path(), 1)));
+            paged.add(&trace);
+            assert!(paged.in_memory().is_none());
+            let [whole, paged] = [Table::from(trace), paged].map(|table| {
+                let scratch = &mut Scratch::default();
+                let (profile, estimate) = (
+                    profiler.profile_table(&table, scratch),
+                    profiler.estimate_table(&table, scratch),
+                );
+                let (score, median) = profile.marked.unwrap();
+                let mixing = crate::stats::energy_mixing(&table, chains).unwrap();
+                let scalars = [
+                    profile.ess_bulk,
+                    profile.ess_tail,
+                    profile.rhat,
+                    score,
+                    median,
+                    mixing,
+                ];
+                let moments = [
+                    estimate.mean,
+                    estimate.sd,
+                    estimate.ess,
+                    estimate.rhat,
+                    estimate.drift_t,
+                ];
+                [
+                    &profile.quantiles[..],
+                    &profile.autocorrelation,
+                    &scalars,
+                    &moments,
+                ]
+                .concat()
+            });
+            assert_eq!(whole.len(), paged.len());
+            for (nth, (a, b)) in whole.iter().zip(paged).enumerate() {
+                assert!(
+                    (a - b).abs() < 1e-9 * (1.0 + a.abs()),
+                    "{draws} draws, figure {nth}: {a} and {b}"
+                );
+            }
+        }
+    }
 }

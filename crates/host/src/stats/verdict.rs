@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// With fewer snapshots a chain, passing the checks would be no evidence.
 pub const MIN_SNAPSHOTS: usize = 16;
 
+/// Fewer snapshots than this cannot tell separate modes or late chains from slow ones.
+pub const MIN_JUDGED: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {

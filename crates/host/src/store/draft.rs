@@ -3,8 +3,9 @@
 use super::additions::key;
 use super::contents::Run;
 use super::files;
+use super::header::read_ties;
 use super::manifest::{Manifest, Stage};
-use super::open::{Saved, read_ties};
+use super::open::Saved;
 use super::summary::sha256;
 use super::{CHECKPOINT_FILE, DRAWS_FILE, SUMMARY_FILE, zarr};
 use std::collections::BTreeSet;
@@ -41,6 +42,7 @@ pub fn write(
     }
     let store = draft.join(DRAWS_FILE);
     summary.stored.renamed = zarr::write(&store, &run.traces, &run.products.arrays, digest)?;
+    run.traces.check().map_err(io::Error::other)?;
     manifest.stamp = read_ties(&store)?.ok_or(io::ErrorKind::InvalidData)?.stamp;
     list(&store, Path::new(""), &mut manifest.draws)?;
     for (name, (_, contents)) in summary.files.iter().zip(&run.products.files) {

@@ -81,24 +81,27 @@ impl Destination {
         read_summary(path)?;
         if Contents::of(path).map_err(failed(path))? != Contents::Run {
             // This names what is missing.
-            StoredRun::<C>::open(path)?;
+            StoredRun::<C>::open(path, None)?;
         }
         let destination = Destination::new(owner(path)?, true);
         destination.take_run()?;
         let pending = publish::pending(&destination.path).map_err(failed(path))?;
         (destination.is_successor).store(pending.is_some(), Ordering::Relaxed);
-        let stored = StoredRun::open(pending.as_ref().unwrap_or(&destination.path))?;
+        let stored = StoredRun::open(
+            pending.as_ref().unwrap_or(&destination.path),
+            Some(&destination.path),
+        )?;
         Ok((destination, stored))
     }
 
-    /// Refuses inputs that the run would replace.
-    pub fn spare(&self, inputs: &[Input]) -> Result<()> {
+    /// Refuses inputs that the run would replace. Their paths start from `directory`.
+    pub fn spare(&self, inputs: &[Input], directory: &Path) -> Result<()> {
         let Some(folder) = self.folder() else {
             return Ok(());
         };
         let own = folder.canonicalize().map_err(failed(folder))?;
         for input in inputs {
-            let path = Path::new(&input.path);
+            let path = &directory.join(&input.path);
             let run = run_holding(path).map_err(failed(path))?;
             if run.is_some_and(|run| run == own || run == own.join(PENDING_FOLDER)) {
                 return Err(Error::Input(format!(

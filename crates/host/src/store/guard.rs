@@ -55,6 +55,17 @@ pub fn unfinished(folder: &Path) -> Result<Option<PathBuf>> {
     publish::pending(folder).map_err(failed(folder))
 }
 
+/// What to tell a user who reads a run that is not the newest work in its folder.
+pub fn unfinished_notice(folder: &Path) -> Option<String> {
+    let unfinished = unfinished(folder).ok()??;
+    let (folder, unfinished) = (folder.display(), unfinished.display());
+    Some(format!(
+        "{folder} keeps its earlier result, and newer work is in {unfinished}. \
+         `manychain resume {folder}` finishes that work, which then replaces the result. \
+         To give it up, delete {unfinished}."
+    ))
+}
+
 /// Whether the run has all its results.
 pub fn is_finished(run: &Path) -> Result<bool> {
     let manifest = publish::manifest(run).map_err(failed(run))?;

@@ -1,8 +1,8 @@
 //! Gives a manifest to a run that has none: one of format 1, or one that has lost it.
 
 use super::files::{self, found};
+use super::header::read_ties;
 use super::manifest::{Manifest, Stage};
-use super::open::read_ties;
 use super::summary::{Stop, sha256};
 use super::workspace::Workspace;
 use super::{CHECKPOINT_FILE, DRAWS_FILE, MANIFEST_FILE, REPORT_FILE, SUMMARY_FILE};

@@ -4,11 +4,13 @@
 //! The store changes only the files that its manifest lists, and replaces a run in one step.
 
 mod additions;
+mod array;
 mod contents;
 mod draft;
-pub mod files;
+pub(crate) mod files;
 mod folder;
 mod guard;
+mod header;
 mod history;
 mod manifest;
 mod migrate;
@@ -26,15 +28,17 @@ mod traces;
 mod workspace;
 mod zarr;
 
+pub use array::{StoredArray, read_array};
 pub use contents::Run;
+pub use files::digest;
 pub use folder::Destination;
-pub use guard::{is_finished, owner, repair, run_holding, unfinished};
+pub use guard::{is_finished, owner, repair, run_holding, unfinished, unfinished_notice};
 pub use history::{History, Sighting};
 pub use open::{StoredRun, read_invocation, read_summary, read_together};
 pub use page::{report_path, write_report};
 pub use products::{Array, Numbers, Products};
 pub use publish::draws_path;
-pub use reader::{StoredArray, read_array, read_traces};
+pub use reader::read_traces;
 pub use selection::Selection;
 pub use shards::check_shards;
 pub use summary::{
@@ -42,7 +46,7 @@ pub use summary::{
     Summary,
 };
 pub use traces::{DEFAULT_BUDGET, Traces};
-pub use workspace::Workspace;
+pub(crate) use workspace::Workspace;
 
 pub const SUMMARY_FILE: &str = "summary.json";
 pub const DRAWS_FILE: &str = "draws.zarr";
@@ -51,3 +55,12 @@ pub const CHECKPOINT_FILE: &str = "checkpoint";
 pub const MANIFEST_FILE: &str = "run-manifest.json";
 /// Where a run waits until it has finished, if it is to replace another.
 pub const PENDING_FOLDER: &str = "unfinished";
+
+/// One of a run's own files stands for its folder.
+pub fn folder_of(run: &std::path::Path) -> &std::path::Path {
+    let mut own = [SUMMARY_FILE, REPORT_FILE, DRAWS_FILE].into_iter();
+    match run.parent().filter(|_| own.any(|name| run.ends_with(name))) {
+        Some(parent) if parent.as_os_str().is_empty() => ".".as_ref(),
+        parent => parent.unwrap_or(run),
+    }
+}

@@ -1,15 +1,15 @@
 //! Opens the summary and the checkpoint of a run folder, of this format version or an older one.
 
+use super::array::{check_version, damaged, read_header};
+use super::header::read_ties;
 use super::migrate::NEXT_CHECKPOINT;
-use super::reader::{damaged, read_header, read_traces};
-use super::summary::{FORMAT_VERSION, Input, Invocation, Stop, Summary, sha256};
+use super::reader::read_paged;
+use super::summary::{Input, Invocation, Stop, Summary, sha256};
 use super::workspace::WORK_FOLDER;
-use super::zarr::HEADER;
-use super::{CHECKPOINT_FILE, SUMMARY_FILE, Traces, files, guard, publish};
+use super::{CHECKPOINT_FILE, SUMMARY_FILE, Traces, guard, publish};
 use manychain_base::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -43,11 +43,12 @@ pub struct StoredRun<C> {
 }
 
 impl<C: DeserializeOwned> StoredRun<C> {
-    pub fn open(folder: &Path) -> Result<Self> {
-        read_together(folder, || StoredRun::read(folder))
+    /// With `pages`, most draws of a long run go to a temporary file in that folder.
+    pub fn open(folder: &Path, pages: Option<&Path>) -> Result<Self> {
+        read_together(folder, || StoredRun::read(folder, pages))
     }
 
-    fn read(folder: &Path) -> Result<Self> {
+    fn read(folder: &Path, pages: Option<&Path>) -> Result<Self> {
         let summary = read_summary(folder)?;
         let saved: Saved<C> = read_saved(folder)?;
         Ok(StoredRun {
@@ -56,7 +57,7 @@ impl<C: DeserializeOwned> StoredRun<C> {
             summary,
             inputs: saved.inputs,
             checkpoint: saved.checkpoint,
-            traces: read_traces(folder)?,
+            traces: read_paged(folder, pages)?,
         })
     }
 
@@ -82,7 +83,7 @@ pub fn read_invocation(folder: &Path) -> Result<Invocation> {
     let saved: Saved<serde::de::IgnoredAny> = read_saved(folder)?;
     saved.invocation.ok_or_else(|| {
         Error::Input(format!(
-            "{}: this run was not made from the command line, so its target cannot be built again",
+            "{}: this run was not made from a job, so its target cannot be built again",
             folder.display()
         ))
     })
@@ -102,25 +103,6 @@ fn read_saved<C: DeserializeOwned>(folder: &Path) -> Result<Saved<C>> {
     rmp_serde::from_slice(&bytes).map_err(|error| refuse(&format!("this is damaged: {error}")))
 }
 
-/// The fields of a store's header that tie it to the rest of its run, in every format.
-#[derive(Deserialize)]
-pub(super) struct Ties {
-    #[serde(default)]
-    pub stamp: u64,
-    pub checkpoint: Option<String>,
-    pub snapshots: usize,
-}
-
-/// `None` if this is not a run's Zarr store.
-pub(super) fn read_ties(store: &Path) -> io::Result<Option<Ties>> {
-    #[derive(Deserialize)]
-    struct Root {
-        attributes: Map<String, Value>,
-    }
-    let root: Option<Root> = files::read_json(&store.join("zarr.json"))?;
-    Ok(root.and_then(|root| Ties::deserialize(root.attributes.get(HEADER)?).ok()))
-}
-
 /// Reads several files of one run, and starts again if a writer has replaced the run meanwhile.
 pub fn read_together<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
     let version = || {
@@ -136,17 +118,6 @@ pub fn read_together<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T
     }
     let cause = "another process keeps replacing this run faster than it can be read";
     Err(Error::Input(format!("{}: {cause}", folder.display())))
-}
-
-pub(super) fn check_version(path: &Path, version: u64) -> Result<()> {
-    if version <= FORMAT_VERSION {
-        return Ok(());
-    }
-    Err(Error::Input(format!(
-        "{}: this is in format {version}, and this release reads up to format {FORMAT_VERSION}. \
-         Upgrade manychain",
-        path.display()
-    )))
 }
 
 /// Reads the summary of a run, given its folder or its `summary.json`. If a kill left the run's

@@ -6,8 +6,8 @@
 
 use super::additions::Additions;
 use super::files::{self, found};
+use super::header::read_ties;
 use super::manifest::Manifest;
-use super::open::read_ties;
 use super::workspace::{WORK_FOLDER, Workspace};
 use super::{DRAWS_FILE, MANIFEST_FILE, PENDING_FOLDER, REPORT_FILE, migrate, seal};
 use std::path::{Path, PathBuf};

@@ -1,16 +1,22 @@
 //! Reads chosen scalars of the stored draws, without holding the rest in memory.
 
 use super::DRAWS_FILE;
-use super::reader::{StoredArray, damaged, read_header};
-use super::zarr::{Header, POSTERIOR, STATISTICS, group_of};
+use super::array::{StoredArray, damaged, read_header};
+use super::header::{Header, POSTERIOR, STATISTICS, group_of};
+use crate::table::{PAGE_DRAWS, Pager, Table};
 use manychain_base::Result;
 use manychain_base::variable::Variable;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// The first chains of a run's store. Each scalar comes as a `[draw][chain]` table.
+/// Some draws of the first chains of a run's store. Each scalar comes as a `[draw][chain]` table.
+#[derive(Clone)]
 pub struct Selection {
     pub(super) header: Header,
+    pub(super) pager: Option<Arc<Pager>>,
+    /// The numbers of the draws, in rising order. `None` is all.
+    picks: Option<Vec<usize>>,
     folder: PathBuf,
     chains: usize,
 }
@@ -26,6 +32,8 @@ impl Selection {
             folder: folder.to_owned(),
             chains: header.chains,
             header,
+            pager: None,
+            picks: None,
         })
     }
 
@@ -34,11 +42,23 @@ impl Selection {
         Selection { chains, ..self }
     }
 
+    /// Only the stored draws with these numbers, which rise.
+    pub fn picking(&self, draws: impl IntoIterator<Item = usize>) -> Selection {
+        Selection {
+            picks: Some(Vec::from_iter(draws)),
+            ..self.clone()
+        }
+    }
+
     pub fn chains(&self) -> usize {
         self.chains
     }
 
     pub fn draws(&self) -> usize {
+        self.picks.as_ref().map_or(self.stored_draws(), Vec::len)
+    }
+
+    fn stored_draws(&self) -> usize {
         self.header.snapshots.div_ceil(self.header.thin)
     }
 
@@ -47,7 +67,7 @@ impl Selection {
     }
 
     /// The scalars at these places, in rising order, among the summary's quantities.
-    pub fn scalars(&self, places: &[usize]) -> Result<Vec<Vec<f64>>> {
+    pub fn scalars(&self, places: &[usize]) -> Result<Vec<Table>> {
         let layout = &self.header.layout;
         let (mut first, mut rest, mut wanted) = (0, places, Vec::new());
         for variable in layout.quantities.iter().chain(&layout.derived) {
@@ -71,7 +91,7 @@ impl Selection {
     }
 
     /// A statistic of the transition, if the run has it.
-    pub fn statistic(&self, name: &str) -> Result<Option<Vec<f64>>> {
+    pub fn statistic(&self, name: &str) -> Result<Option<Table>> {
         let all = &self.header.layout.statistics;
         let Some(variable) = all.iter().find(|variable| variable.name == name) else {
             return Ok(None);
@@ -84,7 +104,7 @@ impl Selection {
         &self,
         variables: &[Variable],
         group: fn(&Variable) -> &'static str,
-    ) -> Result<Vec<Vec<f64>>> {
+    ) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
         for variable in variables {
             let all = Vec::from_iter(0..variable.size());
@@ -101,29 +121,62 @@ impl Selection {
         Some((self, bulk.variables))
     }
 
-    fn elements(
-        &self,
-        group: &str,
-        variable: &Variable,
-        offsets: &[usize],
-    ) -> Result<Vec<Vec<f64>>> {
+    fn elements(&self, group: &str, variable: &Variable, offsets: &[usize]) -> Result<Vec<Table>> {
         let name = self.header.renamed.get(&variable.name);
         let path = format!("{group}/{}", name.unwrap_or(&variable.name));
-        let (array, draws) = (StoredArray::open(&self.folder, &path)?, self.draws());
+        let (array, draws) = (StoredArray::open(&self.folder, &path)?, self.stored_draws());
         if array.shape != [&[self.header.chains, draws], &variable.shape[..]].concat() {
             let place = self.folder.join(DRAWS_FILE).join(path);
             return Err(damaged(&place, "its shape has changed"));
         }
-        let mut tables = vec![vec![0.0; draws * self.chains]; offsets.len()];
-        let size = variable.size();
-        array.visit(self.chains, |chain, trace| {
-            for (table, &offset) in tables.iter_mut().zip(offsets) {
-                let rows = table.chunks_exact_mut(self.chains);
-                for (row, draw) in rows.zip(trace.chunks_exact(size)) {
-                    row[chain] = draw[offset];
+        let mut tables = vec![Table::new(self.pager.clone()); offsets.len()];
+        let (size, chains) = (variable.size(), self.chains);
+        if draws * size == 0 {
+            return Ok(tables);
+        }
+        tables
+            .iter_mut()
+            .for_each(|table| table.reserve_for(self.draws() * chains));
+        let [chunk_chains, chunk_draws] = array.chunk_extents()?;
+        for (column, start) in (0..draws).step_by(chunk_draws).enumerate() {
+            let is_picked = |draw: &usize| {
+                self.picks
+                    .as_ref()
+                    .is_none_or(|picks| picks.binary_search(draw).is_ok())
+            };
+            let picked = Vec::from_iter((start..draws.min(start + chunk_draws)).filter(is_picked));
+            let mut blocks = vec![vec![0.0; picked.len() * chains]; offsets.len()];
+            for (row, first) in (0..chains)
+                .step_by(chunk_chains)
+                .enumerate()
+                .filter(|_| !picked.is_empty())
+            {
+                let chunk = array.chunk(&[row, column])?;
+                for (chain, trace) in (first..chains).zip(chunk.chunks_exact(chunk_draws * size)) {
+                    for (block, offset) in blocks.iter_mut().zip(offsets) {
+                        for (row, draw) in block.chunks_exact_mut(chains).zip(&picked) {
+                            row[chain] = trace[(draw - start) * size + offset];
+                        }
+                    }
                 }
             }
-        })?;
+            tables
+                .iter_mut()
+                .zip(blocks)
+                .for_each(|(table, block)| table.add(&block));
+        }
         Ok(tables)
+    }
+
+    /// The draw and the chain of each transition that diverged.
+    pub fn divergences(&self) -> Result<Vec<[usize; 2]>> {
+        let mut found = Vec::new();
+        for start in (0..self.stored_draws()).step_by(PAGE_DRAWS) {
+            let part = self.picking(start..self.stored_draws().min(start + PAGE_DRAWS));
+            let flags = part.statistic("diverging")?.unwrap_or_default();
+            let flagged = (0..flags.len()).filter(|&at| flags[at] != 0.0);
+            found.extend(flagged.map(|at| [start + at / self.chains, at % self.chains]));
+        }
+        Ok(found)
     }
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -126,10 +126,13 @@ pub struct Shard {
     pub total_chains: usize,
 }
 
-/// The command that made a run, from which `resume` and `merge` build its target again.
+/// The job that made a run, from which `resume` and `merge` build its target again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invocation {
-    /// The command line after the program's name, with any configuration file written out.
+    /// The command and its options, by name. Formats 1 and 2 have only `words`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Map<String, Value>>,
+    /// The same as a command line, without the program's name.
     pub words: Vec<String>,
     /// Where it was given, relative to the run folder.
     pub directory: PathBuf,

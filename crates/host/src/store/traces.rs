@@ -6,8 +6,10 @@
 //! kept for fewer draws than the rest.
 
 use super::summary::{Stored, StoredBulk};
+use crate::table::{Pager, Table};
 use manychain_base::ensemble::{Batch, join_chains};
 use manychain_base::variable::{Kind, Layout, Precision, Variable, scalar_count};
+use std::sync::Arc;
 
 /// The size of `draws.zarr` beyond which draws are left out.
 pub const DEFAULT_BUDGET: usize = 256 << 20;
@@ -24,17 +26,18 @@ pub struct Traces {
     /// Without the bulk variables.
     pub layout: Layout,
     pub precision: Precision,
-    pub quantities: Vec<Vec<f64>>,
-    pub latent: Vec<Vec<f64>>,
-    pub derived: Vec<Vec<f64>>,
+    pub quantities: Vec<Table>,
+    pub latent: Vec<Table>,
+    pub derived: Vec<Table>,
     /// How many places of the derived tables have been computed. Any others hold NaN.
     pub derived_draws: usize,
-    pub statistics: Vec<Vec<f64>>,
+    pub statistics: Vec<Table>,
     /// Its derived variables are the bulk ones. It has no draws until the run has ended.
     pub bulk: Option<Box<Traces>>,
     /// The draws that the budget holds, over all chains.
     capacity: usize,
     chains: usize,
+    pager: Option<Arc<Pager>>,
     pub(super) thin: usize,
     /// Snapshots seen, kept or not.
     pub(super) snapshots: usize,
@@ -66,7 +69,7 @@ impl Traces {
 
     /// Keeps every variable of the layout for the same draws.
     pub fn new(layout: &Layout, precision: Precision, chains: usize, budget: usize) -> Traces {
-        let tables = |list: &[Variable]| vec![Vec::new(); scalar_count(list)];
+        let tables = |list: &[Variable]| vec![Table::default(); scalar_count(list)];
         Traces {
             layout: layout.clone(),
             precision,
@@ -78,6 +81,7 @@ impl Traces {
             bulk: None,
             capacity: (budget / draw_bytes(layout, precision)).clamp(MIN_TRACES, u32::MAX as usize),
             chains,
+            pager: None,
             thin: 1,
             snapshots: 0,
         }
@@ -115,6 +119,19 @@ impl Traces {
         }
     }
 
+    /// Lets tables that are still empty keep their earlier draws on the disk.
+    pub fn paged(mut self, pager: Option<Arc<Pager>>) -> Traces {
+        let empty = || Table::new(pager.clone());
+        self.recorded().for_each(|table| *table = empty());
+        self.derived.fill_with(empty);
+        Traces { pager, ..self }
+    }
+
+    /// Fails if draws could not be written to the disk or read back.
+    pub fn check(&self) -> manychain_base::Result<()> {
+        self.pager.as_deref().map_or(Ok(()), Pager::check)
+    }
+
     /// Goes on from the first `snapshots` of stored traces. Derived values are computed again, in
     /// full precision.
     pub fn resumed(stored: Traces, snapshots: usize, layout: &Layout, budget: usize) -> Traces {
@@ -123,14 +140,14 @@ impl Traces {
             statistics: stored.statistics,
             thin: stored.thin,
             snapshots,
-            ..Traces::planned(layout, stored.precision, stored.chains, budget)
+            ..Traces::planned(layout, stored.precision, stored.chains, budget).paged(stored.pager)
         };
         // Format 1 stored no latent variables, and NaN says so.
         if stored.latent.len() == traces.latent.len() {
             traces.latent = stored.latent;
         }
         let length = traces.draws() * traces.chains;
-        (traces.recorded()).for_each(|table| table.resize(length, f64::NAN));
+        (traces.recorded()).for_each(|table| table.set_size(length));
         traces
     }
 
@@ -149,12 +166,12 @@ impl Traces {
             part
         };
         let parts = Vec::from_iter(parts.into_iter().map(alike));
-        let joined = |tables: fn(&Traces) -> &Vec<Vec<f64>>| {
+        let joined = |tables: fn(&Traces) -> &Vec<Table>| {
             let of_scalar = |scalar: usize| {
                 let own = parts
                     .iter()
                     .map(|part| (&tables(part)[scalar][..], part.chains));
-                join_chains(&Vec::from_iter(own))
+                join_chains(&Vec::from_iter(own)).into()
             };
             (0..tables(&parts[0]).len()).map(of_scalar).collect()
         };
@@ -198,7 +215,7 @@ impl Traces {
     /// Gives the draws that have no derived values NaN.
     pub fn pad_derived(&mut self) {
         let length = self.draws() * self.chains;
-        (self.derived.iter_mut()).for_each(|table| table.resize(length, f64::NAN));
+        (self.derived.iter_mut()).for_each(|table| table.set_size(length));
     }
 
     /// The draws that the budget holds, over all chains.
@@ -212,7 +229,7 @@ impl Traces {
     }
 
     /// The table of one of the layout's statistics.
-    pub fn statistic(&self, name: &str) -> Option<&[f64]> {
+    pub fn statistic(&self, name: &str) -> Option<&Table> {
         let index = (self.layout.statistics.iter()).position(|variable| variable.name == name)?;
         Some(&self.statistics[index])
     }
@@ -250,7 +267,7 @@ impl Traces {
     }
 
     /// The tables that the chains fill.
-    fn recorded(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
+    fn recorded(&mut self) -> impl Iterator<Item = &mut Table> {
         (self.quantities.iter_mut())
             .chain(&mut self.latent)
             .chain(&mut self.statistics)
@@ -265,7 +282,7 @@ impl Traces {
         let draws = snapshots.div_ceil(thin);
         self.shrink(self.chains.min(self.capacity / draws.max(1)), thin);
         let length = draws * self.chains;
-        (self.recorded()).for_each(|table| table.reserve_exact(length.saturating_sub(table.len())));
+        (self.recorded()).for_each(|table| table.reserve_for(length));
     }
 
     fn shrink(&mut self, chains: usize, thin: usize) {
@@ -273,10 +290,7 @@ impl Traces {
             return;
         }
         let (old_chains, skip) = (self.chains, thin / self.thin);
-        let shrink = |table: &mut Vec<f64>| {
-            let rows = table.chunks_exact(old_chains).step_by(skip);
-            *table = rows.flat_map(|row| &row[..chains]).copied().collect();
-        };
+        let shrink = |table: &mut Table| *table = table.picked(old_chains, chains, skip);
         self.recorded().for_each(shrink);
         self.derived.iter_mut().for_each(shrink);
         self.derived_draws = (self.derived_draws / old_chains).div_ceil(skip) * chains;
@@ -295,7 +309,7 @@ impl Traces {
             for (scalar, table) in tables.into_iter().enumerate() {
                 for snapshot in (first..batch.snapshots).step_by(self.thin) {
                     let start = (snapshot * scalars + scalar) * self.chains;
-                    table.extend_from_slice(&values[start..][..self.chains]);
+                    table.add(&values[start..][..self.chains]);
                 }
             }
         }

@@ -1,11 +1,15 @@
 //! Writes the kept draws as a Zarr v3 store that ArviZ opens.
 
+use super::header::{
+    BULK, BulkHeader, HEADER, Header, LATENT, LIKELIHOOD, POSTERIOR, STATISTICS, group_of,
+};
 use super::names::array_names;
 use super::traces::Traces;
 use crate::store::Numbers;
-use manychain_base::variable::{Kind, Layout, Precision, Variable};
+use crate::table::Table;
+use manychain_base::variable::{Kind, Precision, Variable};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
@@ -17,7 +21,7 @@ use zarrs::group::GroupBuilder;
 use zarrs::metadata::NodeMetadata;
 use zarrs::metadata_ext::group::consolidated_metadata::ConsolidatedMetadata;
 
-/// A chunk holds as many whole traces as come to about this many values.
+/// The values in a chunk, roughly.
 const CHUNK_VALUES: usize = 1 << 21;
 
 /// Single precision is good enough if it resolves this share of a quantity's range.
@@ -26,56 +30,12 @@ const RESOLUTION: f64 = 1e-4;
 /// A path in the store, with what the root's consolidated metadata says of it.
 type Node = (String, NodeMetadata);
 
-/// The attribute of the root that holds a [`Header`].
-pub const HEADER: &str = "manychain";
-
-pub const POSTERIOR: &str = "posterior";
-/// Takes the place of `posterior` for bulk variables, whose chains and draws are fewer.
-pub const BULK: &str = "generated_quantities";
-pub const LATENT: &str = "latent";
-pub const STATISTICS: &str = "sample_stats";
-const LIKELIHOOD: &str = "log_likelihood";
-
-/// The group of a variable that belongs in `usual`. ArviZ looks for Stan's `log_lik` in its own.
-pub fn group_of(variable: &Variable, usual: &'static str) -> &'static str {
-    match variable.name.as_str() {
-        "log_lik" => LIKELIHOOD,
-        _ => usual,
-    }
-}
-
-/// What it takes to read the draws back.
-#[derive(Serialize, Deserialize)]
-pub struct Header {
-    pub format_version: u64,
-    pub layout: Layout,
-    pub precision: Precision,
-    pub chains: usize,
-    pub snapshots: usize,
-    pub thin: usize,
-    pub renamed: BTreeMap<String, String>,
-    /// The SHA-256 of the checkpoint that these draws go with.
-    pub checkpoint: Option<String>,
-    /// A random number that tells this store from the one that it replaces. Format 1 has none.
-    #[serde(default)]
-    pub stamp: u64,
-    #[serde(default)]
-    pub bulk: Option<BulkHeader>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct BulkHeader {
-    pub variables: Vec<Variable>,
-    pub chains: usize,
-    pub thin: usize,
-}
-
 /// A variable with its place in the store and its `[draw][chain]` tables.
 struct Entry<'a> {
     path: String,
     variable: &'a Variable,
     dimensions: Vec<String>,
-    tables: &'a [Vec<f64>],
+    tables: &'a [Table],
     /// Whether the values can be computed again, and so may be rounded.
     is_derived: bool,
 }
@@ -157,8 +117,8 @@ pub fn write(
 /// Pairs each variable with the tables of its elements.
 fn split<'a>(
     variables: &'a [Variable],
-    mut tables: &'a [Vec<f64>],
-) -> impl Iterator<Item = (&'a Variable, &'a [Vec<f64>])> {
+    mut tables: &'a [Table],
+) -> impl Iterator<Item = (&'a Variable, &'a [Table])> {
     variables.iter().map(move |variable| {
         let own;
         (own, tables) = tables.split_at(variable.size());
@@ -171,7 +131,7 @@ impl Writer<'_> {
     fn groups<'v>(
         &self,
         usual: &'static str,
-        variables: impl Iterator<Item = (&'v Variable, &'v [Vec<f64>])>,
+        variables: impl Iterator<Item = (&'v Variable, &'v [Table])>,
         renamed: &mut BTreeMap<String, String>,
     ) -> io::Result<Vec<Node>> {
         let (own, pointwise): (Vec<_>, Vec<_>) =
@@ -186,7 +146,7 @@ impl Writer<'_> {
     fn group(
         &self,
         group: &str,
-        variables: Vec<(&Variable, &[Vec<f64>])>,
+        variables: Vec<(&Variable, &[Table])>,
         renamed: &mut BTreeMap<String, String>,
     ) -> io::Result<Vec<Node>> {
         let mut nodes = vec![
@@ -253,12 +213,12 @@ impl Writer<'_> {
         let path = format!("{}/{}", product.group, product.name);
         let (names, shape): (Vec<String>, Vec<usize>) = product.dimensions.iter().cloned().unzip();
         let rows = shape[0].div_ceil(numbers.len().div_ceil(CHUNK_VALUES).max(1));
-        let array = self.array(&path, &shape, rows, &names, (data_type, fill.into()))?;
+        let array = self.array(&path, &shape, &[rows], &names, (data_type, fill.into()))?;
         let chunk_values = (rows * shape[1..].iter().product::<usize>()).max(1);
         for (index, part) in numbers.chunks(chunk_values).enumerate() {
             let mut chunk = part.to_vec();
             chunk.resize(chunk_values, fill);
-            store_chunk(&array, index, chunk)?;
+            store_chunk(&array, &[index], chunk)?;
         }
         Ok((path, NodeMetadata::Array(array.metadata().clone())))
     }
@@ -266,26 +226,24 @@ impl Writer<'_> {
     fn coordinate(&self, group: &str, name: &str, count: usize, step: usize) -> io::Result<Node> {
         let path = format!("{group}/{name}");
         let element = (data_type::int64(), FillValue::from(0i64));
-        let array = self.array(&path, &[count], count, &[name.to_owned()], element)?;
+        let array = self.array(&path, &[count], &[count], &[name.to_owned()], element)?;
         let values = (0..count).map(|index| (index * step) as i64).collect();
-        store_chunk(&array, 0, values)?;
+        store_chunk(&array, &[0], values)?;
         Ok((path, NodeMetadata::Array(array.metadata().clone())))
     }
 
     fn variable(&self, entry: &Entry) -> io::Result<Node> {
-        let finite = || entry.tables.iter().flatten().all(|value| value.is_finite());
-        let is_exact = |table: &[f64]| {
-            table
+        let all = |holds: fn(f64) -> bool| {
+            entry
+                .tables
                 .iter()
-                .all(|&x| f64::from(x as f32) == x || x.is_nan())
+                .all(|table| table.all(table.size(), holds))
         };
-        let fits = if entry.is_derived {
-            fits_single
-        } else {
-            is_exact
+        let (finite, whole) = (|| all(f64::is_finite), || all(|x| x as i64 as f64 == x));
+        let single = || match entry.is_derived {
+            true => entry.tables.iter().all(fits_single),
+            false => all(|x| f64::from(x as f32) == x || x.is_nan()),
         };
-        let single = || entry.tables.iter().all(|table| fits(table));
-        let whole = || entry.tables.iter().flatten().all(|&x| x as i64 as f64 == x);
         match entry.variable.kind {
             Kind::Flag if finite() => self.typed(entry, data_type::bool(), false, |x| x != 0.0),
             Kind::Integer if whole() => self.typed(entry, data_type::int64(), 0, |x| x as i64),
@@ -304,39 +262,47 @@ impl Writer<'_> {
         convert: impl Fn(f64) -> T,
     ) -> io::Result<Node> {
         let (chains, draws) = (self.traces.chains(), self.traces.draws());
-        let trace_values = draws * entry.tables.len();
         // Chunks of nearly equal size waste least on the padding of the last.
-        let chunks = (chains * trace_values).div_ceil(CHUNK_VALUES);
-        let chunk_chains = chains.div_ceil(chunks.max(1));
+        let evenly =
+            |count: usize, max: usize| count.div_ceil(count.div_ceil(max.max(1)).max(1)).max(1);
+        let size = entry.tables.len().max(1);
+        // Paged draws go half a page at a time, and others as whole traces.
+        let paged = entry
+            .tables
+            .iter()
+            .find(|table| table.in_memory().is_none());
+        let max_draws = paged.map_or(draws, |table| {
+            (table.page() / 2).min(CHUNK_VALUES / size) / chains
+        });
+        let chunk_draws = evenly(draws, max_draws);
+        let chunk_chains = evenly(chains, CHUNK_VALUES.div_ceil(chunk_draws * size));
         let shape = [&[chains, draws], &entry.variable.shape[..]].concat();
-        let element = (data_type, fill.into());
-        let array = self.array(
-            &entry.path,
-            &shape,
-            chunk_chains,
-            &entry.dimensions,
-            element,
-        )?;
-        for (index, first) in (0..chains).step_by(chunk_chains).enumerate() {
-            let mut chunk = vec![fill; chunk_chains * trace_values];
-            let range = first..chains.min(first + chunk_chains);
-            transpose(entry.tables, chains, range, &convert, &mut chunk);
-            store_chunk(&array, index, chunk)?;
+        let (leading, element) = ([chunk_chains, chunk_draws], (data_type, fill.into()));
+        let array = self.array(&entry.path, &shape, &leading, &entry.dimensions, element)?;
+        for (column, start) in (0..draws).step_by(chunk_draws).enumerate() {
+            let rows = start * chains..draws.min(start + chunk_draws) * chains;
+            let tables = Vec::from_iter(entry.tables.iter().map(|table| table.read(rows.clone())));
+            for (row, first) in (0..chains).step_by(chunk_chains).enumerate() {
+                let mut chunk = vec![fill; chunk_chains * chunk_draws * tables.len()];
+                let range = first..chains.min(first + chunk_chains);
+                transpose(&tables, [chains, chunk_draws], range, &convert, &mut chunk);
+                store_chunk(&array, &[row, column], chunk)?;
+            }
         }
         let metadata = NodeMetadata::Array(array.metadata().clone());
         Ok((entry.path.clone(), metadata))
     }
 
-    /// Creates an array that is chunked along its first axis only.
+    /// Creates an array. `leading` has a chunk's extent on the first axes, and the rest are whole.
     fn array(
         &self,
         path: &str,
         shape: &[usize],
-        chunk_rows: usize,
+        leading: &[usize],
         dimensions: &[String],
         (data_type, fill): (DataType, FillValue),
     ) -> io::Result<Array<FilesystemStore>> {
-        let chunk = [&[chunk_rows], &shape[1..]].concat();
+        let chunk = [leading, &shape[leading.len()..]].concat();
         let chunk: Vec<u64> = chunk.iter().map(|&extent| extent.max(1) as u64).collect();
         let shape: Vec<u64> = shape.iter().map(|&extent| extent as u64).collect();
         let array = ArrayBuilder::new(shape, chunk, data_type, fill)
@@ -353,22 +319,22 @@ impl Writer<'_> {
 
 fn store_chunk<T: Element>(
     array: &Array<FilesystemStore>,
-    index: usize,
+    leading: &[usize],
     values: Vec<T>,
 ) -> io::Result<()> {
     if values.is_empty() {
         return Ok(());
     }
-    let mut indices = vec![0; array.dimensionality()];
-    indices[0] = index as u64;
+    let mut indices = Vec::from_iter(leading.iter().map(|&index| index as u64));
+    indices.resize(array.dimensionality(), 0);
     let options = CodecOptions::default().with_store_empty_chunks(true);
     (array.store_chunk_opt(&indices, &values, &options)).map_err(io::Error::other)
 }
 
 /// Copies a range of chains from `[element][draw][chain]` to `[chain][draw][element]`.
 fn transpose<T>(
-    tables: &[Vec<f64>],
-    chains: usize,
+    tables: &[Cow<[f64]>],
+    [chains, chunk_draws]: [usize; 2],
     range: std::ops::Range<usize>,
     convert: impl Fn(f64) -> T,
     chunk: &mut [T],
@@ -376,10 +342,9 @@ fn transpose<T>(
     /// Elements that are written together, to fill a cache line.
     const TILE: usize = 16;
     for (tile, tile_tables) in tables.chunks(TILE).enumerate() {
-        let draws = tile_tables[0].len() / chains;
-        for draw in 0..draws {
+        for draw in 0..tile_tables[0].len() / chains {
             for (row, chain) in range.clone().enumerate() {
-                let start = (row * draws + draw) * tables.len() + tile * TILE;
+                let start = (row * chunk_draws + draw) * tables.len() + tile * TILE;
                 for (slot, table) in chunk[start..].iter_mut().zip(tile_tables) {
                     *slot = convert(table[draw * chains + chain]);
                 }
@@ -390,16 +355,18 @@ fn transpose<T>(
 
 /// Derived values are computed in double precision, and may be too large or too small for f32, or
 /// vary too little about a large mean for it to tell them apart.
-fn fits_single(table: &[f64]) -> bool {
+fn fits_single(table: &Table) -> bool {
     let (mut low, mut high, mut error) = (f64::INFINITY, f64::NEG_INFINITY, 0.0);
-    for &value in table.iter().filter(|value| value.is_finite()) {
-        if value != 0.0 && value.abs() < f32::MIN_POSITIVE.into() {
-            return false;
+    for block in table.blocks(table.size(), 1) {
+        for &value in block.iter().filter(|value| value.is_finite()) {
+            if value != 0.0 && value.abs() < f32::MIN_POSITIVE.into() {
+                return false;
+            }
+            let rounding = (f64::from(value as f32) - value).abs();
+            low = if value < low { value } else { low };
+            high = if value > high { value } else { high };
+            error = if rounding > error { rounding } else { error };
         }
-        let rounding = (f64::from(value as f32) - value).abs();
-        low = if value < low { value } else { low };
-        high = if value > high { value } else { high };
-        error = if rounding > error { rounding } else { error };
     }
     // What varies by rounding alone needs no more than the digits that f32 has.
     let nearly_constant = high - low <= 1e-13 * high.abs();

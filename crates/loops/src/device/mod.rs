@@ -24,19 +24,19 @@ const TRACE_READINGS: usize = 1 << 18;
 
 // The shaders document their twins of these structs.
 
-#[repr(C)]
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-struct Slice {
-    seed: [u32; 2],
-    step: [u32; 2],
-    first_chain: u32,
-    done: u32,
-    count: u32,
-    snapshot: u32,
-    trace_start: u32,
-    traced: u32,
-    cold: u32,
-    padding: u32,
+manychain_gpu::uniform! {
+    struct Slice {
+        seed: [u32; 2],
+        step: [u32; 2],
+        first_chain: u32,
+        done: u32,
+        count: u32,
+        snapshot: u32,
+        trace_start: u32,
+        traced: u32,
+        cold: u32,
+        padding: u32,
+    }
 }
 
 #[repr(C)]

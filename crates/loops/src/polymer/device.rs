@@ -12,13 +12,13 @@ const MAX_PAIRS: usize = 1 << 30;
 
 // The shader documents its twins of these structs.
 
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Stroke {
-    first: u32,
-    count: u32,
-    kick: f32,
-    drift: f32,
+manychain_gpu::uniform! {
+    struct Stroke {
+        first: u32,
+        count: u32,
+        kick: f32,
+        drift: f32,
+    }
 }
 
 #[repr(C)]

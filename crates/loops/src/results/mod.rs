@@ -193,7 +193,7 @@ impl Study {
                 census.count(nth, chain.legs(), chain.states.iter().copied());
             }
         } else {
-            (ending.states.iter()).try_for_each(|state| census.add_sums(&state.sums))?;
+            (ending.states.iter()).try_for_each(|state| census.add_state(state))?;
         }
         Ok(census)
     }

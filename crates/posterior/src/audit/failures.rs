@@ -5,7 +5,8 @@
 
 use super::Auditor;
 use crate::compiled::{Compiled, Evaluation, Routine};
-use crate::kernel::{Failed, Points};
+use crate::kernel::Failed;
+use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::ensemble::{BLOCK, Rejection, RejectionKind, add_rejections};
 use manychain_density::Consequence;

@@ -7,7 +7,8 @@ mod precision;
 pub use failures::{Walls, diagnose, stop_if_fatal};
 
 use super::compiled::{Compiled, Evaluation, Routine};
-use super::kernel::{Kernel, Points};
+use super::kernel::Kernel;
+use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::variable::Precision;
 use manychain_host::target::Backend;

@@ -2,7 +2,7 @@
 
 use super::Auditor;
 use crate::compiled::{Compiled, Evaluation, Routine};
-use crate::kernel::Points;
+use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::variable::Kind;
 use manychain_density::reference::Machine;

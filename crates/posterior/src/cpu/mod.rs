@@ -1,26 +1,28 @@
 //! Chains on CPU lanes. Threads share out blocks of chains, and no result depends on how.
 
 mod block;
-mod hmc;
-mod metropolis;
-mod nuts;
-mod rows;
-mod tree;
+mod leapfrog;
+pub mod rows;
+mod run;
+pub mod scratch;
+pub mod shared;
 mod whitening;
 
-use super::Sampler;
 use super::compiled::{Compiled, Routine};
-use super::kernel::{Kernel, Points, Purpose, Steps, Tally};
+use super::kernel::{Kernel, Purpose, Steps, Tally};
 use super::metric::Metric;
 use super::reference::Reference;
-use block::{Bench, Block};
+use crate::points::Points;
+pub use block::Block;
 use fearless_simd::Level;
 use manychain_base::ensemble::BLOCK;
 use manychain_base::simd::{Line, Real, lanes};
-use manychain_base::{Error, Interrupt, Result};
-use manychain_density::lanes::Code;
+use manychain_base::{Error, Result};
 use rayon::prelude::*;
-use std::sync::Mutex;
+pub use run::{BlockRun, BlockTally, Failures, Step};
+use scratch::Bench;
+use shared::Shared;
+use std::sync::{Arc, Mutex};
 use whitening::Whitening;
 
 /// Wider blocks spread the interpreter's overhead further, until their rows leave the cache.
@@ -32,38 +34,19 @@ const MAX_BYTES: usize = 2 << 30;
 /// An evaluation of so many operations takes a thousand times as long as reading the clock.
 const HEAVY_OPERATIONS: f64 = 1e4;
 
-pub(super) struct Chains<T> {
+pub struct Chains<T> {
     shared: Shared<T>,
+    step: Arc<dyn Step<T>>,
     blocks: Vec<Block>,
     /// Workspaces that no thread is using.
     benches: Mutex<Vec<Bench>>,
 }
 
-/// What every block reads.
-struct Shared<T> {
-    level: Level,
-    code: Code<T>,
-    purpose: Purpose,
-    dimension: usize,
-    quantities: usize,
-    /// The quantities and the latent scalars.
-    observed: usize,
-    statistics: usize,
-    /// One for each rung.
-    metrics: Vec<Whitening<T>>,
-    chains: usize,
-    /// The mean and the precision of each axis of the reference law, on a ladder.
-    reference: Vec<(f64, f64)>,
-    interrupt: Interrupt,
-    /// Whether one evaluation takes so long that the interrupt is looked at before each.
-    is_heavy: bool,
-}
-
 impl<T: Real> Chains<T> {
-    pub fn new(compiled: &Compiled, purpose: Purpose) -> Result<Chains<T>> {
+    pub fn new(compiled: &Compiled, purpose: Purpose, step: Arc<dyn Step<T>>) -> Result<Chains<T>> {
         let code = compiled.code::<T>();
         if code.rows() * BLOCK * size_of::<T>() > MAX_BYTES {
-            return Err(Error::Input(format!(
+            return Err(Error::TooLarge(format!(
                 "the model's variables take {} numbers for each chain, and the limit is {}",
                 code.rows(),
                 MAX_BYTES / BLOCK / size_of::<T>(),
@@ -76,7 +59,6 @@ impl<T: Real> Chains<T> {
             dimension: compiled.dimension(),
             quantities: compiled.quantities(),
             observed: compiled.observed(),
-            statistics: purpose.sampler.statistics().len(),
             metrics: Vec::new(),
             chains: 0,
             reference: Vec::new(),
@@ -85,13 +67,14 @@ impl<T: Real> Chains<T> {
         };
         Ok(Chains {
             shared,
+            step,
             blocks: Vec::new(),
             benches: Mutex::default(),
         })
     }
 
     /// Does some work on every block, in parallel.
-    fn each_block<R: Send>(
+    pub fn each_block<R: Send>(
         &mut self,
         work: impl Fn(&Shared<T>, &mut Block, &mut Bench) -> R + Sync,
     ) -> Result<Vec<R>> {
@@ -165,7 +148,7 @@ impl<T: Real> Kernel for Chains<T> {
     }
 
     fn points(&mut self) -> Result<Points> {
-        if self.shared.purpose.sampler == Sampler::Metropolis {
+        if !self.shared.purpose.uses_gradient {
             self.evaluate()?;
         }
         let (chains, blocks) = (self.shared.chains, &self.blocks);
@@ -195,7 +178,12 @@ impl<T: Real> Kernel for Chains<T> {
     }
 
     fn run(&mut self, steps: &Steps) -> Result<Tally> {
-        let tallies = self.each_block(|shared, block, bench| block.run(shared, bench, steps))?;
+        let step = self.step.clone();
+        let tallies = self.each_block(|shared, block, bench| {
+            let mut run = BlockRun::new(shared, block, bench, steps);
+            step.run(&mut run);
+            run.tally
+        })?;
         Ok(Tally {
             acceptance: tallies
                 .iter()

@@ -1,41 +1,37 @@
 //! The vector loops of a transition. Each takes rows with one lane for each chain of a block.
 
-use super::block::Bench;
 use crate::kernel::{SHORT_STEP_CHANCE, SHORT_STEP_RANGE, STEP_JITTER};
 use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
 use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::{Purpose, Streams};
-use manychain_base::simd::{Line, Real, lanes, lanes_mut, math};
+use manychain_base::simd::{Line, Real, lanes_mut, math};
 
-/// Draws a proposal's thresholds, step sizes and momenta for the chains from `first`.
-pub(super) fn draw<T: Real>(
+/// Draws a proposal's thresholds, factors of its step sizes, and momenta, for the chains from `first`.
+pub fn draw<T: Real>(
     level: Level,
     streams: Streams,
     first: usize,
     step: u64,
-    bench: &mut Bench,
+    [thresholds, step_sizes, momentum]: [&mut [Line]; 3],
 ) {
-    let chains = bench.chains();
+    let chains = thresholds.len() * T::LANES;
     dispatch!(level, simd => for lane in (0..chains).step_by(BLOCK) {
         let mut stream = streams.block(simd, Purpose::Move, first + lane, step);
-        put::<T, _>(&mut bench.thresholds, lane, math::uniform(stream.bits()));
+        put::<T, _>(thresholds, lane, math::uniform(stream.bits()));
         let is_short = math::uniform(stream.bits()).simd_lt(SHORT_STEP_CHANCE);
         let spread = math::uniform(stream.bits());
         let short = exp_of(simd, spread * -SHORT_STEP_RANGE);
         let jitter = is_short.select(short, spread.mul_add(-STEP_JITTER, 1.0));
-        put::<T, _>(&mut bench.step_sizes, lane, jitter);
-        let numbers = bench.momentum.len() * T::LANES;
+        put::<T, _>(step_sizes, lane, jitter);
+        let numbers = momentum.len() * T::LANES;
         for at in (lane..numbers).step_by(2 * chains) {
             let [one, other] = math::normals(simd, stream.bits(), stream.bits());
-            put::<T, _>(&mut bench.momentum, at, one);
+            put::<T, _>(momentum, at, one);
             if at + chains < numbers {
-                put::<T, _>(&mut bench.momentum, at + chains, other);
+                put::<T, _>(momentum, at + chains, other);
             }
         }
     });
-    let tuned = lanes::<T>(&bench.tuned_step_sizes);
-    (lanes_mut::<T>(&mut bench.step_sizes).iter_mut().zip(tuned))
-        .for_each(|(size, &by)| *size *= by);
 }
 
 #[inline(always)]
@@ -53,7 +49,7 @@ fn put<T: Real, S: Simd>(table: &mut [Line], at: usize, numbers: f32x16<S>) {
 }
 
 /// ½ Σ (p² − 1). Leaving out its mean keeps the sum small, and so its rounding error.
-pub(super) fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], energy: &mut [Line]) {
+pub fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], energy: &mut [Line]) {
     let width = energy.len();
     dispatch!(level, simd => for (column, energy) in energy.iter_mut().enumerate() {
         let mut sum = T::splat(simd, 0.0);
@@ -66,7 +62,7 @@ pub(super) fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], en
 }
 
 /// The gradient and the log density of a normal law, given the mean and precision of each axis.
-pub(super) fn reference<T: Real>(
+pub fn reference<T: Real>(
     level: Level,
     axes: &[(f64, f64)],
     position: &[Line],
@@ -87,7 +83,7 @@ pub(super) fn reference<T: Real>(
 }
 
 /// min(1, exp(gain)), or zero if the gain is not finite.
-pub(super) fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances: &mut [Line]) {
+pub fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances: &mut [Line]) {
     dispatch!(level, simd => for (chance, &gain) in chances.iter_mut().zip(gains) {
         let (gain, zero) = (T::load(simd, gain), T::splat(simd, 0.0));
         let capped = math::exp::<T, _>(simd, gain.simd_lt(zero).select(gain, zero));
@@ -96,7 +92,7 @@ pub(super) fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances:
 }
 
 /// Copies a table in the lanes whose threshold is below their chance.
-pub(super) fn copy_accepted<T: Real>(
+pub fn copy_accepted<T: Real>(
     level: Level,
     thresholds: &[Line],
     chances: &[Line],
@@ -114,7 +110,7 @@ pub(super) fn copy_accepted<T: Real>(
 }
 
 /// Welford's update, about the first snapshot so that a large mean costs no digits.
-pub(super) fn add_to_moments<T: Real>(
+pub fn add_to_moments<T: Real>(
     level: Level,
     moments: &mut [Line],
     latest: &[Line],

@@ -7,7 +7,7 @@ use manychain_base::simd::{Line, Real, Vector};
 /// Rows of a matrix that are multiplied together, to keep that many sums in flight.
 const PANEL: usize = 4;
 
-pub(super) struct Whitening<T> {
+pub struct Whitening<T> {
     dimension: usize,
     matrix: Matrix<T>,
     transpose: Matrix<T>,

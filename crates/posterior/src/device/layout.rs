@@ -1,103 +1,97 @@
 //! What the host and the shaders agree on: the rows of the buffer `state`, the form of a metric,
 //! and the source that declares them.
 
-use super::wide::max_members;
-use crate::Sampler;
-use crate::kernel::{self, Purpose, statistic};
-use crate::metric::{MAX_RANK, Metric};
+use crate::kernel::{self, Purpose};
+use crate::metric::Metric;
+use manychain_density::wgsl::Shader;
 
-/// The transitions that a chain of NUTS takes without waiting.
-pub const TRAIL: usize = 16;
 /// Pairs of vectors in a panel of a low-rank metric.
 pub const PANEL: usize = 4;
 
-/// The rows that hold one number each. The first three are written before a run, the next five
-/// are its sums, and from `ACCEPTANCE` they follow the statistics' order.
-const SCALARS: [&str; 24] = [
-    "BETA",
-    "PULL",
-    "TUNED_STEP_SIZE",
-    "ACCEPTANCE_SUM",
-    "DIVERGENCES",
-    "LEAPFROG_SUM",
-    "DEEPEST_TREES",
-    "FAILURES",
-    "DONE",
-    "THRESHOLD",
-    "FIRST_KINETIC",
-    "FIRST_REFERENCE",
-    "FIRST_ENERGY",
-    "LEAVES",
-    "WEIGHT",
-    "HALF_WEIGHT",
-    "CANDIDATE_GAIN",
-    "ACCEPTANCE",
-    "STEP_SIZE",
-    "DIVERGED",
-    "ENERGY",
-    "LEAPFROG_STEPS",
-    "TREE_DEPTH",
-    "REACHED_LIMIT",
-];
+manychain_gpu::uniform! {
+    /// The uniform of `shaders/posterior.wgsl`, which describes its fields.
+    pub struct Arguments {
+        pub seed: [u32; 2],
+        pub step: [u32; 2],
+        pub first_chain: u32,
+        pub first: u32,
+        pub end: u32,
+        pub repeats: u32,
+        pub done: u32,
+        pub total: u32,
+        pub snapshot: u32,
+        pub traced: u32,
+        pub rung_chains: u32,
+        pub metric_size: u32,
+        pub members: u32,
+        pub routine: u32,
+        pub table: u32,
+        pub share: f32,
+    }
+}
 
-pub struct Rows(Vec<(&'static str, usize)>);
+/// A part of the buffer `state`, by the name of the WGSL constant that holds its first row.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Row(pub &'static str);
+
+/// The host writes this row, the next two and the five sums after them before each run.
+pub const BETA: Row = Row("BETA");
+pub const ACCEPTANCE_SUM: Row = Row("ACCEPTANCE_SUM");
+/// Two numbers, to be added. The position and the gradient follow.
+pub const LOG_DENSITY: Row = Row("LOG_DENSITY");
+pub const POSITION: Row = Row("POSITION");
+pub const FAILED_POINT: Row = Row("FAILED_POINT");
+
+/// What a transition adds to `shaders/posterior.wgsl`.
+#[derive(Default)]
+pub struct ShaderParts {
+    pub sources: Vec<&'static str>,
+    /// Each with the numbers that it holds for a chain.
+    pub rows: Vec<(Row, usize)>,
+    pub constants: Vec<(&'static str, usize)>,
+}
+
+pub struct Rows(Vec<(Row, usize)>);
 
 impl Rows {
-    pub fn new(dimension: usize, purpose: Purpose) -> Rows {
-        // The log density is two numbers, to be added.
-        let point = [
-            ("LOG_DENSITY", 2),
-            ("POSITION", dimension),
-            ("GRADIENT", dimension),
+    pub fn new(dimension: usize, purpose: Purpose, own: &ShaderParts) -> Rows {
+        let settings = [BETA, Row("PULL"), Row("TUNED_STEP_SIZE")];
+        let sums = [
+            ACCEPTANCE_SUM,
+            Row("DIVERGENCES"),
+            Row("LEAPFROG_SUM"),
+            Row("DEEPEST_TREES"),
+            Row("FAILURES"),
         ];
-        let mut parts = Vec::from_iter(SCALARS.map(|name| (name, 1)).into_iter().chain(point));
-        parts.extend([("MOMENTUM", dimension), ("FAILED_POINT", dimension)]);
-        if purpose.sampler != Sampler::Metropolis && max_members(dimension) > 0 {
-            parts.push(("PARTS", MAX_RANK * max_members(dimension)));
-        }
-        if purpose.sampler == Sampler::Nuts {
-            parts.extend([
-                ("CANDIDATE", 2 + 2 * dimension),
-                ("FAR_END", 2 + 2 * dimension),
-                ("SPANS", 3 * dimension * (purpose.max_depth as usize + 1)),
-                ("TRAIL", TRAIL * (statistic::COUNT + 1 + dimension)),
-            ]);
-        }
-        Rows(parts)
+        let proposal = [Row("THRESHOLD"), Row("FIRST_REFERENCE")];
+        let statistics = purpose.statistics[1..].iter().map(|own| Row(own.row));
+        let scalars = settings
+            .into_iter()
+            .chain(sums)
+            .chain(proposal)
+            .chain(statistics);
+        let vectors = [POSITION, Row("GRADIENT"), Row("MOMENTUM"), FAILED_POINT];
+        let mut rows = Vec::from_iter(scalars.map(|row| (row, 1)).chain([(LOG_DENSITY, 2)]));
+        rows.extend(vectors.map(|row| (row, dimension)));
+        rows.extend(&own.rows);
+        Rows(rows)
     }
 
-    /// The first row of a part.
-    pub fn of(&self, name: &str) -> usize {
-        let before = self.0.iter().take_while(|(part, _)| *part != name);
-        before.map(|(_, rows)| rows).sum()
+    pub fn first(&self, row: Row) -> usize {
+        let place = self.0.iter().position(|(own, _)| *own == row);
+        let before = &self.0[..place.expect("the transition has declared this row")];
+        before.iter().map(|(_, rows)| rows).sum()
     }
 
     pub fn count(&self) -> usize {
         self.0.iter().map(|(_, rows)| rows).sum()
     }
 
-    /// The sampler's shader, but for the model's functions. `observed` includes latent scalars.
-    pub fn source(&self, purpose: Purpose, quantities: usize, observed: usize) -> String {
-        let hmc = manychain_shaders::HMC;
-        let mut source = String::from(manychain_shaders::POSTERIOR);
-        source.extend(match purpose.sampler {
-            Sampler::Hmc => [hmc, ""],
-            Sampler::Nuts => [hmc, manychain_shaders::NUTS],
-            Sampler::Metropolis => [manychain_shaders::METROPOLIS, ""],
-        });
-        if self.of("PARTS") < self.count() {
-            source += manychain_shaders::WIDE;
-        }
-        let wholes = self
-            .0
-            .iter()
-            .map(|&(name, _)| (name, self.of(name)))
-            .chain([
-                ("QUANTITIES", quantities),
-                ("OBSERVED", observed),
-                ("STATISTICS", purpose.sampler.statistics().len()),
-                ("MAX_DEPTH", purpose.max_depth as usize),
-            ]);
+    /// The sampler's shader, but for the model's functions.
+    pub fn source(&self, own: &ShaderParts) -> String {
+        let mut source = manychain_shaders::POSTERIOR.to_owned() + &own.sources.concat();
+        let rows = self.0.iter().map(|&(row, _)| (row.0, self.first(row)));
+        let wholes = rows.chain(own.constants.iter().copied());
         let reals = [
             ("STEP_JITTER", kernel::STEP_JITTER),
             ("SHORT_STEP_CHANCE", kernel::SHORT_STEP_CHANCE),
@@ -108,6 +102,13 @@ impl Rows {
         source.extend(reals.map(|(name, value)| format!("const {name} = {value:?}f;\n")));
         source
     }
+}
+
+/// A model's generated functions, with the shaders that they call.
+pub fn density_source(shader: &Shader) -> String {
+    use manychain_shaders::{DENSITY, NONFINITE, TEAM};
+    let team = if shader.member_rows > 0 { TEAM } else { "" };
+    [NONFINITE, DENSITY, team, &shader.source].concat()
 }
 
 /// A metric as `shaders/posterior.wgsl` reads it.

@@ -2,19 +2,21 @@
 //! dispatches that fit the device's budget, and all that passes between them is in buffers.
 
 mod buffers;
+mod dispatch;
 mod layout;
-mod wide;
 
-use super::Sampler;
+pub use layout::{Arguments, Row, ShaderParts, density_source};
+
 use super::compiled::{Compiled, Routine};
-use super::kernel::{Failed, Kernel, Points, Purpose, Steps, Tally};
-use super::metric::{MAX_DENSE, MAX_RANK, Metric};
+use super::kernel::{Failed, Kernel, Purpose, Steps, Tally};
+use super::metric::{MAX_RANK, Metric};
 use super::reference::Reference;
+use crate::points::Points;
 use buffers::{Buffers, per_chain};
-use bytemuck::{Pod, Zeroable};
-use layout::{PANEL, Rows, TRAIL, metric_cost};
-use manychain_base::{Error, Interrupt, Result, rng};
-use manychain_density::wgsl::{Function, SharedLoop};
+use bytemuck::Zeroable;
+use layout::{PANEL, Rows, metric_cost};
+use manychain_base::{Interrupt, Result};
+use manychain_density::wgsl::Function;
 use manychain_gpu::{self as gpu, Gpu, Job};
 use std::sync::Arc;
 
@@ -24,53 +26,39 @@ const SOFTWARE_INVOCATIONS: usize = 1 << 8;
 /// The most memory that teams take.
 const TEAM_NUMBERS: usize = 1 << 23;
 
-/// The most loop iterations that one invocation may have to take in one dispatch. Each waits for
-/// the last, for up to a microsecond, and a display's watchdog allows a second or two.
-const MAX_SERIAL_ITERATIONS: u32 = 1 << 18;
+/// A transition's side on a GPU.
+pub trait Step: Send + Sync {
+    fn shader(&self, dimension: usize) -> ShaderParts;
 
-/// The uniform of `shaders/posterior.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Arguments {
-    seed: [u32; 2],
-    step: [u32; 2],
-    first_chain: u32,
-    first: u32,
-    end: u32,
-    repeats: u32,
-    done: u32,
-    total: u32,
-    snapshot: u32,
-    traced: u32,
-    rung_chains: u32,
-    metric_size: u32,
-    members: u32,
-    routine: u32,
-    table: u32,
-    share: f32,
+    /// Bounds the loop iterations of its shader around one evaluation, given those of one product
+    /// with the metric.
+    fn loop_cost(&self, dimension: u64, metric: u64) -> u64;
+
+    /// Queues the dispatches of the step at place `nth` of [`Steps::lengths`].
+    fn queue(&self, kernel: &mut Chains, steps: &Steps, nth: usize) -> Result<()>;
 }
 
-pub(super) struct Chains {
+pub struct Chains {
+    step: Arc<dyn Step>,
     gpu: Arc<Gpu>,
     kernel: gpu::Kernel,
-    functions: Vec<Function>,
+    pub functions: Vec<Function>,
     purpose: Purpose,
-    dimension: usize,
+    pub dimension: usize,
     quantities: usize,
     /// The quantities and the latent scalars.
     observed: usize,
-    statistics: usize,
     rows: Rows,
     /// The members that the teams of all chains may have together.
-    team_places: usize,
+    pub team_places: usize,
     rungs: usize,
     /// The numbers in the largest metric, and the loop iterations in applying any.
     metric_size: usize,
-    metric_cost: u64,
+    pub metric_cost: u64,
     /// The most panels of any metric.
-    panels: usize,
-    chains: usize,
-    job: Job,
+    pub panels: usize,
+    pub chains: usize,
+    pub job: Job,
     buffers: Buffers,
     interrupt: Interrupt,
 }
@@ -81,11 +69,18 @@ impl Chains {
         gpu: &Arc<Gpu>,
         compiled: &Compiled,
         purpose: Purpose,
+        step: Arc<dyn Step>,
         max_chains: usize,
     ) -> Result<Chains> {
         let shader = compiled.shader();
         let (dimension, quantities) = (compiled.dimension(), compiled.quantities());
-        let rows = Rows::new(dimension, purpose);
+        let mut parts = step.shader(dimension);
+        parts.constants.extend([
+            ("QUANTITIES", quantities),
+            ("OBSERVED", compiled.observed()),
+            ("STATISTICS", purpose.statistics.len()),
+        ]);
+        let rows = Rows::new(dimension, purpose, &parts);
         let sizes = [shader.rows, rows.count(), 4 * quantities];
         let full = if gpu.is_software() {
             SOFTWARE_INVOCATIONS
@@ -109,7 +104,7 @@ impl Chains {
         };
         let kernel = gpu.compile(
             "the sampler",
-            &(rows.source(purpose, quantities, compiled.observed()) + &density_source(&shader)),
+            &(rows.source(&parts) + &density_source(&shader)),
         )?;
         let chains = Chains {
             gpu: gpu.clone(),
@@ -120,7 +115,7 @@ impl Chains {
             dimension,
             quantities,
             observed: compiled.observed(),
-            statistics: purpose.sampler.statistics().len(),
+            step,
             rows,
             team_places,
             rungs: 1,
@@ -133,199 +128,6 @@ impl Chains {
         };
         chains.check_loop_cap()?;
         Ok(chains)
-    }
-
-    /// The loop iterations that some dispatch cannot do without, given those of the metric.
-    fn min_dispatch(&self, metric: u64) -> u64 {
-        self.min_window() + self.cost_once(metric) + self.cost_each_run(metric)
-    }
-
-    /// The loop iterations that no dispatch may reach.
-    fn loop_cap(&self) -> u64 {
-        // The passes over the axes read memory in order, and are far quicker than a recurrence.
-        let own = u64::from(MAX_SERIAL_ITERATIONS) + 64 * self.dimension as u64;
-        self.gpu.loop_cap().map_or(own, |cap| own.min(cap.into()))
-    }
-
-    fn check_loop_cap(&self) -> Result<()> {
-        let panels = (self.dimension > MAX_DENSE).then_some(0);
-        let needed = self.min_dispatch(metric_cost(self.dimension, panels));
-        let (limit, advice) = match self.gpu.loop_cap() {
-            _ if needed < self.loop_cap() => return Ok(()),
-            _ if self.min_window() >= MAX_SERIAL_ITERATIONS.into() => (
-                format!("a card's watchdog may end one of more than {MAX_SERIAL_ITERATIONS}"),
-                "",
-            ),
-            _ => (
-                format!(
-                    "the driver of {} ends loops after {}",
-                    self.gpu.name(),
-                    self.loop_cap()
-                ),
-                ", or a newer driver",
-            ),
-        };
-        Err(Error::Input(format!(
-            "this model needs up to {needed} loop iterations in one dispatch, and {limit}. Use \
-             --backend cpu{advice}"
-        )))
-    }
-
-    /// Bounds the loop iterations of a dispatch that come before its first run of a function or
-    /// after its last: beginning and ending a trajectory, or taking a snapshot.
-    fn cost_once(&self, metric: u64) -> u64 {
-        let trajectory = 8 * (self.dimension as u64 + 1) + metric;
-        trajectory.max(self.observed as u64) + 16
-    }
-
-    /// Bounds those around each run: a drift and a kick, a whole proposal, or a leaf of a tree.
-    fn cost_each_run(&self, metric: u64) -> u64 {
-        let pass = self.dimension as u64 + 2;
-        match self.purpose.sampler {
-            Sampler::Hmc => 2 * metric,
-            Sampler::Metropolis => metric + 5 * pass,
-            Sampler::Nuts => 3 * metric + (25 + u64::from(self.purpose.max_depth)) * (pass + 1),
-        }
-    }
-
-    fn arguments(&self, step: u64, total: u32) -> Arguments {
-        Arguments {
-            seed: self.purpose.streams.seed_words(),
-            step: rng::split(step),
-            first_chain: self.purpose.streams.first_chain,
-            total,
-            rung_chains: (self.chains / self.rungs) as u32,
-            metric_size: self.metric_size as u32,
-            ..Arguments::zeroed()
-        }
-    }
-
-    /// Queues an entry point until it has run its function `runs` times. A dispatch holds several
-    /// runs if the budget allows, and otherwise one window of one run.
-    fn queue(
-        &mut self,
-        entry: &str,
-        routine: Routine,
-        runs: u32,
-        mut arguments: Arguments,
-    ) -> Result<()> {
-        let (once, each_run) = (
-            self.cost_once(self.metric_cost),
-            self.cost_each_run(self.metric_cost),
-        );
-        let function = &self.functions[routine as usize];
-        let with_team =
-            |shared: &SharedLoop| Some((*shared, shared.members(self.team_places / self.chains)?));
-        let teams = Vec::from_iter(function.shared.iter().filter_map(with_team));
-        while arguments.done < runs {
-            self.interrupt.check()?;
-            let next = teams
-                .iter()
-                .find(|(shared, _)| shared.end > arguments.first);
-            if let Some(&(shared, members)) =
-                next.filter(|(shared, _)| shared.first == arguments.first)
-            {
-                let arguments_of_team = Arguments {
-                    routine: routine as u32,
-                    members,
-                    ..arguments
-                };
-                queue_team(&mut self.job, shared, arguments_of_team)?;
-                arguments.first = shared.end;
-                continue;
-            }
-            let budget = u64::from(self.job.budget()).saturating_sub(once);
-            // Windows smaller than their own overhead would never let the budget grow.
-            let window = function.window(
-                arguments.first,
-                next.map_or(u32::MAX, |(shared, _)| shared.first),
-                budget.saturating_sub(each_run).max(self.min_window()),
-            );
-            let (cost, is_last) = (window.cost + each_run, window.end == function.units());
-            let most = if window.first == 0 && is_last {
-                budget / cost
-            } else {
-                1
-            };
-            arguments.repeats = most.clamp(1, u64::from(runs - arguments.done)) as u32;
-            arguments.end = window.end;
-            let total = once + cost * u64::from(arguments.repeats);
-            (self.job).queue(entry, &arguments, u32::try_from(total).unwrap_or(u32::MAX))?;
-            (arguments.done, arguments.first) = match is_last {
-                true => (arguments.done + arguments.repeats, 0),
-                false => (arguments.done, window.end),
-            };
-        }
-        Ok(())
-    }
-
-    fn min_window(&self) -> u64 {
-        self.functions
-            .iter()
-            .map(Function::min_cost)
-            .max()
-            .unwrap_or(0)
-    }
-
-    /// Grows trees until every chain has taken so many transitions. `lengths` suggests how long
-    /// they will be.
-    fn grow_trail(&mut self, first: u64, lengths: &[u32]) -> Result<()> {
-        let (mut arguments, count) = (
-            self.arguments(first, lengths.len() as u32),
-            lengths.len() as f64,
-        );
-        let mut leaves = lengths.iter().sum::<u32>();
-        loop {
-            self.queue(
-                "grow",
-                Routine::DensityAndGradient,
-                arguments.done + leaves,
-                arguments,
-            )?;
-            arguments.done += leaves;
-            let slowest = self.read_rows("DONE", 1)?.into_iter().fold(count, f64::min);
-            if slowest == count {
-                return Ok(());
-            }
-            leaves =
-                (f64::from(arguments.done) * (count - slowest) / (slowest + 1.0)).ceil() as u32;
-            leaves = leaves.min(arguments.done);
-        }
-    }
-
-    fn queue_step(&mut self, steps: &Steps, nth: usize) -> Result<()> {
-        let (step, length) = (steps.first + nth as u64, steps.lengths[nth]);
-        match steps.transition {
-            Sampler::Nuts => {
-                if nth.is_multiple_of(TRAIL) {
-                    self.grow_trail(
-                        step,
-                        &steps.lengths[nth..steps.lengths.len().min(nth + TRAIL)],
-                    )?;
-                }
-                let arguments = Arguments {
-                    done: (nth % TRAIL) as u32,
-                    ..self.arguments(0, 1)
-                };
-                self.job
-                    .queue("replay", &arguments, self.dimension as u32 + 16)
-            }
-            Sampler::Hmc => {
-                let arguments = self.arguments(step, length);
-                if let Some(members) = self.wide_team() {
-                    return self.queue_wide_trajectory(Arguments {
-                        members,
-                        ..arguments
-                    });
-                }
-                self.queue("leapfrog", Routine::Gradient, length - 1, arguments)?;
-                self.queue("conclude", Routine::DensityAndGradient, 1, arguments)
-            }
-            Sampler::Metropolis => {
-                let arguments = self.arguments(step * u64::from(length), length + 1);
-                self.queue("walk", Routine::Density, length + 1, arguments)
-            }
-        }
     }
 
     fn evaluate(&mut self) -> Result<()> {
@@ -344,11 +146,11 @@ impl Chains {
         Ok(())
     }
 
-    fn write_rows(&mut self, first: &str, numbers: impl Iterator<Item = f64>) -> Result<()> {
+    fn write_rows(&mut self, first: Row, numbers: impl Iterator<Item = f64>) -> Result<()> {
         let numbers: Vec<f32> = numbers.map(|x| x as f32).collect();
         (self.job).write_at(
             &self.buffers.state,
-            self.rows.of(first) * self.chains,
+            self.rows.first(first) * self.chains,
             &numbers,
         )
     }
@@ -358,7 +160,7 @@ impl Chains {
         if counts.iter().all(|&count| count == 0.0) {
             return Ok(Vec::new());
         }
-        let points = self.read_rows("FAILED_POINT", self.dimension)?;
+        let points = self.read_rows(layout::FAILED_POINT, self.dimension)?;
         let failed = |chain: usize| Failed {
             chain,
             count: counts[chain],
@@ -374,41 +176,12 @@ impl Chains {
             .collect())
     }
 
-    fn read_rows(&mut self, first: &str, rows: usize) -> Result<Vec<f64>> {
-        let first_row = self.rows.of(first);
+    /// Waits for the queued work, and reads so many rows as `[row][chain]`.
+    pub fn read_rows(&mut self, first: Row, rows: usize) -> Result<Vec<f64>> {
+        let first_row = self.rows.first(first);
         let part = first_row * self.chains..(first_row + rows) * self.chains;
         Ok(widen(self.job.read_part(&self.buffers.state, part)?))
     }
-}
-
-/// A model's generated functions, with the shaders that they call.
-pub fn density_source(shader: &manychain_density::wgsl::Shader) -> String {
-    use manychain_shaders::{DENSITY, NONFINITE, TEAM};
-    let team = if shader.member_rows > 0 { TEAM } else { "" };
-    [NONFINITE, DENSITY, team, &shader.source].concat()
-}
-
-fn queue_team(job: &mut Job, shared: SharedLoop, arguments: Arguments) -> Result<()> {
-    let (members, at_once) = (arguments.members, shared.trips_at_once());
-    for first in (shared.first..shared.end).step_by((members * at_once) as usize) {
-        let end = shared.end.min(first.saturating_add(members * at_once));
-        let arguments = Arguments {
-            first,
-            end,
-            table: shared.table,
-            ..arguments
-        };
-        let cost =
-            u64::from((end - first).div_ceil(members)) * shared.cost_each + u64::from(shared.sums);
-        job.queue_wide(
-            "share",
-            &arguments,
-            u32::try_from(cost).unwrap_or(u32::MAX),
-            members,
-        )?;
-        job.queue_wide("gather", &arguments, members, 1 + shared.sums)?;
-    }
-    Ok(())
 }
 
 fn widen(numbers: Vec<f32>) -> Vec<f64> {
@@ -433,15 +206,15 @@ impl Kernel for Chains {
             self.chains = chains;
             self.rebind()?;
         }
-        self.write_rows("POSITION", positions.iter().copied())?;
+        self.write_rows(layout::POSITION, positions.iter().copied())?;
         self.evaluate()
     }
 
     fn points(&mut self) -> Result<Points> {
-        if self.purpose.sampler == Sampler::Metropolis {
+        if !self.purpose.uses_gradient {
             self.evaluate()?;
         }
-        let table = self.read_rows("LOG_DENSITY", 2 + 2 * self.dimension)?;
+        let table = self.read_rows(layout::LOG_DENSITY, 2 + 2 * self.dimension)?;
         let (large, rest) = table.split_at(self.chains);
         let (small, rest) = rest.split_at(self.chains);
         let (positions, gradients) = rest.split_at(self.dimension * self.chains);
@@ -501,7 +274,8 @@ impl Kernel for Chains {
     }
 
     fn run(&mut self, steps: &Steps) -> Result<Tally> {
-        let drawn = steps.snapshots() * (self.observed + self.statistics) * steps.traced();
+        let drawn =
+            steps.snapshots() * (self.observed + self.purpose.statistics.len()) * steps.traced();
         if drawn > self.buffers.draws.len() {
             self.buffers.draws = self.gpu.zeroed("the draws of one segment", drawn)?;
             self.rebind()?;
@@ -513,9 +287,9 @@ impl Kernel for Chains {
             .chain(steps.pulls)
             .chain(steps.step_sizes)
             .copied();
-        self.write_rows("BETA", settings.chain(sums))?;
+        self.write_rows(layout::BETA, settings.chain(sums))?;
         for nth in 0..steps.lengths.len() {
-            self.queue_step(steps, nth)?;
+            self.step.clone().queue(self, steps, nth)?;
             if let Some(snapshot) = steps.snapshot_after(nth) {
                 let arguments = Arguments {
                     snapshot: snapshot as u32,
@@ -525,7 +299,7 @@ impl Kernel for Chains {
                 self.queue("record", Routine::Observe, 1, arguments)?;
             }
         }
-        let sums = self.read_rows("ACCEPTANCE_SUM", 5)?;
+        let sums = self.read_rows(layout::ACCEPTANCE_SUM, 5)?;
         let failures = match steps.locates_failures {
             true => self.failures(&sums[4 * self.chains..])?,
             false => Vec::new(),

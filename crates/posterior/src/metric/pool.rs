@@ -1,6 +1,6 @@
 //! The points that a metric is fitted to.
 
-use crate::kernel::Points;
+use crate::points::Points;
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;

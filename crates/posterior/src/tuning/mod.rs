@@ -7,10 +7,10 @@ mod rung;
 mod schedule;
 mod watch;
 
-use super::kernel::{Points, Tally};
+use super::kernel::Tally;
 use super::metric::{Costs, Metric};
 use super::reference::Reference;
-use super::{Sampler, Settings};
+use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::rng::Stream;
 use manychain_host::stats::{Baseline, Class, THRESHOLDS, Window, classify, median};
@@ -22,8 +22,6 @@ use std::ops::Range;
 use watch::Watch;
 
 pub const FIRST_STEP_SIZE: f64 = 0.1;
-/// The most leapfrog steps in one trajectory.
-pub const LONGEST: f64 = 512.0;
 const APPROACH_LENGTHS: (f64, f64) = (3.0, 12.0);
 /// Between modes the pooled chains look wide. Swaps cross that distance, and trajectories need not.
 const LADDER_WIDEST: f64 = 2.0;
@@ -37,10 +35,23 @@ const CHEAP_GRADIENT: f64 = 100.0;
 /// are left out of the mean acceptance. Past it, steps shrink until trajectories are cut short.
 const MAX_WALL_SHARE: f64 = 0.85;
 
+/// What a transition asks of the tuning of its step size.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    /// The mean acceptance to aim at. With `None` it starts high, and rises if trajectories diverge.
+    pub acceptance: Option<f64>,
+    /// The same, while chains come in from their starting points.
+    pub approach_acceptance: f64,
+    pub max_step_size: f64,
+}
+
 /// What is the same for every rung and step.
 #[derive(Clone, Copy)]
 pub struct Rules {
-    pub settings: Settings,
+    pub signal: Signal,
+    /// The steps in which the host cools the chains, and then those of warm-up if they are fixed.
+    pub cooling: u64,
+    pub warmup: Option<u64>,
     pub dimension: usize,
     /// The scalars in a snapshot.
     pub quantities: usize,
@@ -48,15 +59,6 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The proposals in one step of Metropolis: about one autocorrelation time of a normal.
-    pub fn proposals(&self) -> u32 {
-        (3 * self.dimension).clamp(8, 1 << 16) as u32
-    }
-
-    fn best_walk_acceptance(&self) -> f64 {
-        0.234 + 0.206 / self.dimension as f64
-    }
-
     /// Where gradients are cheap, shorter steps buy better draws for next to nothing.
     fn first_target(&self) -> f64 {
         let is_cheap = self.costs.evaluation < CHEAP_GRADIENT * self.quantities as f64;
@@ -64,7 +66,7 @@ impl Rules {
     }
 
     fn may_raise_target(&self) -> bool {
-        self.settings.sampler != Sampler::Metropolis && self.settings.target_acceptance.is_none()
+        self.signal.acceptance.is_none()
     }
 }
 
@@ -113,17 +115,11 @@ pub struct Lesson {
 impl Tuning {
     pub fn new(rules: &Rules, points: &Points) -> Tuning {
         Tuning {
-            schedule: Schedule::new(&rules.settings),
+            schedule: Schedule::new(rules.cooling, rules.warmup),
             tuners: vec![Tuner::new(points, FIRST_STEP_SIZE)],
             moved: None,
             reference: None,
-            target_acceptance: match rules.settings.sampler {
-                Sampler::Metropolis => rules.best_walk_acceptance(),
-                _ => rules
-                    .settings
-                    .target_acceptance
-                    .unwrap_or(rules.first_target()),
-            },
+            target_acceptance: rules.signal.acceptance.unwrap_or(rules.first_target()),
             effort: 1,
             replaced: 0,
             rescue: Rescue::default(),
@@ -364,10 +360,7 @@ impl Tuning {
     fn steer(&mut self, rules: &Rules, step: &Step, own_step_sizes: &mut [f64]) {
         let tally = step.tally;
         if self.schedule.stage == Stage::Approach {
-            let target = match rules.settings.sampler {
-                Sampler::Metropolis => self.target_acceptance,
-                _ => 0.7,
-            };
+            let target = rules.signal.approach_acceptance;
             for (size, &acceptance) in own_step_sizes.iter_mut().zip(&tally.acceptance) {
                 *size = adjusted(*size, acceptance, target);
             }

@@ -2,9 +2,8 @@
 
 use super::Rules;
 use super::schedule::Findings;
-use crate::Sampler;
-use crate::kernel::Points;
 use crate::metric::{self, Metric, Pool, Shape};
+use crate::points::Points;
 use manychain_host::stats::{mean, median};
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_PI_2;
@@ -63,16 +62,12 @@ impl Tuner {
 
     /// Moves the shared step size towards the target acceptance.
     pub fn steer(&mut self, rules: &Rules, acceptance: f64, target: f64, is_averaging: bool) {
-        // In a metric that fits, a longer leapfrog step gains nothing.
-        let longest = match rules.settings.sampler {
-            Sampler::Metropolis => f64::INFINITY,
-            Sampler::Hmc | Sampler::Nuts => 1.0,
-        };
         let shortest = match acceptance > 0.5 {
             true => self.step_size.min(SHORTEST_USEFUL_STEP),
             false => 0.0,
         };
-        self.step_size = (adjusted(self.step_size, acceptance, target).max(shortest)).min(longest);
+        self.step_size = (adjusted(self.step_size, acceptance, target).max(shortest))
+            .min(rules.signal.max_step_size);
         if is_averaging {
             self.log_step_sizes.push(self.step_size.ln());
         }

@@ -5,7 +5,6 @@
 //! *averaging* the metric is fixed and the step size settles. Unless the user fixes the length
 //! of warm-up, the first two last until the ensemble has stopped changing.
 
-use crate::Settings;
 use serde::{Deserialize, Serialize};
 
 const ROUND: u64 = 8;
@@ -62,11 +61,8 @@ pub struct Findings {
 }
 
 impl Schedule {
-    pub fn new(settings: &Settings) -> Schedule {
-        Schedule::starting(
-            Stage::Approach,
-            Pace::Cooling(settings.cooling, settings.warmup),
-        )
+    pub fn new(cooling: u64, warmup: Option<u64>) -> Schedule {
+        Schedule::starting(Stage::Approach, Pace::Cooling(cooling, warmup))
     }
 
     pub fn again(effort: u64) -> Schedule {

@@ -1,6 +1,6 @@
 //! Measures each chain over a round of warm-up, for [`classify`].
 
-use crate::kernel::Points;
+use crate::points::Points;
 use manychain_host::stats::{
     Baseline, Class, Observation, THRESHOLDS, Window, centre_and_spread, classify,
 };

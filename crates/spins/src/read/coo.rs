@@ -4,8 +4,8 @@
 use super::line::{Line, Text, shown};
 use super::{Format, InstanceFile, remark, too_large};
 use crate::instance::{Goal, Instance, MAX_VARIABLES, Term, Vartype};
-use clap::ValueEnum;
 use manychain_base::Result;
+use manychain_base::options::Scalar;
 
 pub fn parse(text: &Text, asked: Option<Vartype>) -> Result<InstanceFile> {
     let (mut entries, mut unread_by_dimod) = (Vec::new(), Vec::new());
@@ -70,7 +70,7 @@ pub fn declarations<'a>(text: &Text<'a>) -> impl Iterator<Item = (usize, &'a str
 fn declared(text: &Text) -> Result<Option<Vartype>> {
     let mut declared = None;
     for (number, value) in declarations(text) {
-        let vartype = Vartype::from_str(value, true).map_err(|_| {
+        let vartype = Vartype::parse(value.as_ref()).map_err(|_| {
             let cause = format!(
                 "the vartype must be SPIN or BINARY, and is `{}`",
                 shown(value)

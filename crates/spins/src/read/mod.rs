@@ -9,17 +9,17 @@ mod qubo;
 use super::instance::{Instance, Vartype};
 use line::Text;
 use manychain_base::{Error, Result};
-use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// A graph to cut: `nodes edges`, then `i j weight`, counted from 1
-    Gset,
-    /// dimod's text form: `i j bias`, counted from 0
-    Coo,
-    /// qbsolv's: `p qubo 0 size nodes couplers`, then `i j weight`, counted from 0
-    Qubo,
+manychain_base::choices! {
+    /// The file formats of problems.
+    pub enum Format {
+        /// A graph to cut: `nodes edges`, then `i j weight`, counted from 1
+        Gset,
+        /// dimod's text form: `i j bias`, counted from 0
+        Coo,
+        /// qbsolv's: `p qubo 0 size nodes couplers`, then `i j weight`, counted from 0
+        Qubo,
+    }
 }
 
 #[derive(Clone, Debug)]

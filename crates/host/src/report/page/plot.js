@@ -6,6 +6,9 @@ const GREEN = "#00916e", PURPLE = "#8e5aa8";
 const ORANGE = "#f28500";
 const FONT = '"Helvetica Neue", Helvetica, Arial, sans-serif';
 
+// The target's script adds its own sections here.
+const target = {};
+
 const faded = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
 const range = (count) => Array.from({ length: count }, (_, nth) => nth);
 const finite = (values) => values.filter(Number.isFinite);

@@ -33,9 +33,8 @@ function searchTable() {
 const run = JSON.parse(document.getElementById("figures").textContent, unpack);
 searchTable();
 later(loadPlotly);
-if (run.genome) contacts(run);
-spins(run);
+target.first?.(run);
 if (run.sampled?.quantities.length) quantities(run);
-if (run.sampled?.hamiltonian) hamiltonian(run);
-course(run);
+target.afterQuantities?.(run);
+runHistory(run);
 if (run.ladder) ladder(run);

@@ -1,0 +1,72 @@
+//! The names of a Zarr store's groups, and the header in its root.
+
+use super::files;
+use manychain_base::variable::{Layout, Precision, Variable};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+/// The attribute of the root that holds a [`Header`].
+pub const HEADER: &str = "manychain";
+
+pub const POSTERIOR: &str = "posterior";
+/// Takes the place of `posterior` for bulk variables, whose chains and draws are fewer.
+pub const BULK: &str = "generated_quantities";
+pub const LATENT: &str = "latent";
+pub const STATISTICS: &str = "sample_stats";
+pub const LIKELIHOOD: &str = "log_likelihood";
+
+/// The group of a variable that belongs in `usual`. ArviZ looks for Stan's `log_lik` in its own.
+pub fn group_of(variable: &Variable, usual: &'static str) -> &'static str {
+    match variable.name.as_str() {
+        "log_lik" => LIKELIHOOD,
+        _ => usual,
+    }
+}
+
+/// What it takes to read the draws back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Header {
+    pub format_version: u64,
+    pub layout: Layout,
+    pub precision: Precision,
+    pub chains: usize,
+    pub snapshots: usize,
+    pub thin: usize,
+    pub renamed: BTreeMap<String, String>,
+    /// The SHA-256 of the checkpoint that these draws go with.
+    pub checkpoint: Option<String>,
+    /// A random number that tells this store from the one that it replaces. Format 1 has none.
+    #[serde(default)]
+    pub stamp: u64,
+    #[serde(default)]
+    pub bulk: Option<BulkHeader>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BulkHeader {
+    pub variables: Vec<Variable>,
+    pub chains: usize,
+    pub thin: usize,
+}
+
+/// The fields of a store's header that tie it to the rest of its run, in every format.
+#[derive(Deserialize)]
+pub(super) struct Ties {
+    #[serde(default)]
+    pub stamp: u64,
+    pub checkpoint: Option<String>,
+    pub snapshots: usize,
+}
+
+/// `None` if this is not a run's Zarr store.
+pub(super) fn read_ties(store: &Path) -> io::Result<Option<Ties>> {
+    #[derive(Deserialize)]
+    struct Root {
+        attributes: Map<String, Value>,
+    }
+    let root: Option<Root> = files::read_json(&store.join("zarr.json"))?;
+    Ok(root.and_then(|root| Ties::deserialize(root.attributes.get(HEADER)?).ok()))
+}

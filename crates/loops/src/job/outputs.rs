@@ -1,0 +1,104 @@
+//! The options that shape a run's maps and 3D structures.
+
+#![deny(missing_docs)]
+
+use super::files::table;
+use crate::parameters::Parameters;
+use crate::polymer::Field;
+use crate::read::read_contacts;
+use crate::region::{BasePairs, Grid};
+use crate::results::{Maps, Structures};
+use manychain_base::options::{COUNT, Domain, POSITIVE};
+use manychain_base::{Error, Result, options};
+use manychain_host::job::Files;
+use std::path::PathBuf;
+use std::time::Instant;
+
+const STRENGTH: Domain = Domain("a number from 0 to 100000", |x| (0.0..=1e5).contains(&x));
+
+options! {
+    /// The contact maps of a run.
+    pub struct MapOptions under "Maps" {
+        /// A measured contact map to compare with, from `cooler dump --join`
+        compare: Option<PathBuf> => value("FILE"),
+        /// The bins of the written maps, as in 10kb [default: a bead, or more for at most 2,500 bins]
+        resolution: Option<BasePairs> => value("BP"),
+        /// The window of the insulation score and of stripes [default: 100kb]
+        window: Option<BasePairs> => value("BP"),
+        /// Leave out the contact map and all that is read from it
+        no_maps: bool => excludes(&["compare", "resolution", "window"]),
+    }
+}
+
+options! {
+    /// The 3D structures of a run.
+    pub struct StructureOptions under "3D, in kT and bond lengths" {
+        /// Fold the last loops of this many chains into 3D polymers
+        structures: Option<usize> => number("N", COUNT),
+        /// Leapfrog trajectories of each structure, annealing and burn-in included
+        trajectories: usize = 300 => value("N").requires(&["structures"]),
+        /// The stiffness of the chain [default: 19.4]
+        bending: Option<f64> => number("KT", STRENGTH).requires(&["structures"]),
+        /// The stiffness of the spring that closes a loop [default: 233]
+        loop_spring: Option<f64> => number("KT", STRENGTH).requires(&["structures"]),
+        /// The energy of two beads one bond apart [default: 1.48]
+        repulsion: Option<f64> => number("KT", STRENGTH).requires(&["structures"]),
+        /// The attraction between beads in the same state [default: 0.097 with --compartments, else 0]
+        attraction: Option<f64> => number("KT", STRENGTH).requires(&["structures"]),
+        /// The distance over which beads count as in contact
+        contact_radius: f64 = 3.0 => number("BONDS", POSITIVE).requires(&["structures"]),
+    }
+}
+
+impl MapOptions {
+    pub(super) fn resolve(&self, grid: &Grid, files: &mut Files) -> Result<Option<Maps>> {
+        let mut maps = Maps::new(
+            grid,
+            self.resolution.map(|length| length.0),
+            self.window.map(|length| length.0),
+        )?;
+        if let Some(path) = &self.compare {
+            maps.measured = Some(read_contacts(&table(files, path)?, &grid.region)?);
+        }
+        Ok((!self.no_maps).then_some(maps))
+    }
+}
+
+impl StructureOptions {
+    pub(super) fn resolve(
+        &self,
+        parameters: &Parameters,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Structures>> {
+        let Some(count) = self.structures else {
+            return Ok(None);
+        };
+        if parameters.potts.is_none() && self.attraction.is_some_and(|strength| strength > 0.0) {
+            let cause = "--attraction joins beads in the same state, so it needs --potts";
+            return Err(Error::Input(cause.into()));
+        }
+        // States that no compartments order would only pull the whole chain into a ball.
+        let has_field = (parameters.potts.iter().flat_map(|potts| &potts.field)).any(|&h| h != 0.0);
+        let usual = Field::usual(parameters.beads());
+        let single = |strength: Option<f64>| strength.map(|strength| strength as f32);
+        let structures = Structures {
+            count,
+            trajectories: self.trajectories,
+            field: Field {
+                bending: single(self.bending).unwrap_or(usual.bending),
+                spring: single(self.loop_spring).unwrap_or(usual.spring),
+                repulsion: single(self.repulsion).unwrap_or(usual.repulsion),
+                attraction: single(self.attraction).unwrap_or(if has_field {
+                    usual.attraction
+                } else {
+                    0.0
+                }),
+                ..usual
+            },
+            contact_radius: (self.contact_radius as f32).max(1e-6),
+            deadline,
+        };
+        structures.check(parameters.beads())?;
+        Ok(Some(structures))
+    }
+}

@@ -1,0 +1,126 @@
+//! How long a run of `loops` is, how many chains it has, and whether they are tempered.
+
+#![deny(missing_docs)]
+
+use crate::model::Model;
+use crate::parameters::{Dynamics, Parameters};
+use manychain_base::ensemble::BLOCK;
+use manychain_base::options::COUNT;
+use manychain_base::{Error, Result, options};
+use manychain_host::job::{Anneal, TemperatureOptions};
+use manychain_host::run::{Hardware, Length, Plan, Tempering};
+
+const DEFAULT_ANNEAL: Anneal = Anneal {
+    hot: 3.0,
+    cold: 1.0,
+};
+const DEFAULT_STEPS: usize = 20_000;
+const DEFAULT_SNAPSHOTS: u64 = 250;
+/// On a CPU, the default ensemble of driven chains holds about this many extruders.
+const DEFAULT_EXTRUDERS: usize = 1 << 16;
+
+/// In units of the temperature. A chain on its own seldom leaves a deeper well.
+const DEEP_WELL: f64 = 8.0;
+const STEPS_BETWEEN_SWAPS: u64 = 5;
+/// A ladder's rungs and moves both grow with the extruders. Beyond this many it must be asked for.
+const MAX_TEMPERED: usize = 64;
+/// Beyond this many extruders, waiting for convergence would take too long to be the default.
+const MAX_AWAITED: usize = 16;
+const AWAITED_EVERY: u64 = 200;
+const AWAITED: Length = Length::Until {
+    target_ess: 2000.0,
+    min: 128,
+    max: 2048,
+};
+
+options! {
+    /// The phases of a run, in steps.
+    pub struct LengthOptions under "Length" {
+        /// Steps of each chain, cooling and burn-in included. A step is 2K attempted moves
+        /// [default: 20,000, or for a small system in equilibrium until it converges]
+        steps: Option<usize> => number("N", COUNT),
+        /// Steps of cooling [default: a quarter of all]
+        cool_steps: Option<u64> => value("N").excludes(&["temperature"]),
+        /// Steps from the end of cooling to the start of sampling [default: a quarter of all]
+        burn_in: Option<u64> => value("N"),
+        /// Steps from one snapshot to the next [default: for about 250 snapshots]
+        every: Option<usize> => number("N", COUNT),
+    }
+}
+
+/// A map of the final step is as precise as the chains are many.
+pub fn default_chains(hardware: Hardware, plan: &Plan, extruders: usize) -> usize {
+    match (hardware, matches!(plan.tempering, Tempering::Always(_))) {
+        (Hardware::Gpu, true) => 1024,
+        (Hardware::Gpu, false) => 8192,
+        (_, true) => 32,
+        (Hardware::SoftwareDriver, false) => 64,
+        (Hardware::Cpu, false) if plan.ages => {
+            1 << (DEFAULT_EXTRUDERS / extruders).clamp(256, 1024).ilog2()
+        }
+        (Hardware::Cpu, false) => 256,
+    }
+}
+
+impl LengthOptions {
+    /// Driven chains age, so their plan is as long on every device and never stops by itself.
+    pub(super) fn plan(
+        &self,
+        parameters: &Parameters,
+        model: &Model,
+        temperatures: &TemperatureOptions,
+        is_shard: bool,
+    ) -> Result<Plan> {
+        let steps = self.steps.unwrap_or(DEFAULT_STEPS) as u64;
+        let cool_steps = self.cool_steps.unwrap_or(steps / 4);
+        let temperature = temperatures.resolve(Some(DEFAULT_ANNEAL), cool_steps)?;
+        let plan = Plan {
+            temperature,
+            tempering: Self::tempering(
+                parameters,
+                temperatures.temper,
+                model.deepest_well() / temperature.held,
+            )?,
+            burn_in_steps: self.burn_in.unwrap_or(steps / 4),
+            every: self.every.map_or(AWAITED_EVERY, |every| every as u64),
+            ages: parameters.dynamics == Dynamics::Extrusion,
+            ..Plan::new(BLOCK, AWAITED)
+        };
+        let is_fixed = plan.ages || self.steps.is_some() || is_shard;
+        if !is_fixed && parameters.extruders <= MAX_AWAITED {
+            return Ok(plan);
+        }
+        let (cooling, burn_in) = (temperature.cooling_steps(), plan.burn_in_steps);
+        let sampling = steps.saturating_sub(cooling).saturating_sub(burn_in);
+        let every =
+            (self.every).map_or((sampling / DEFAULT_SNAPSHOTS).max(1), |every| every as u64);
+        if sampling < every {
+            return Err(Error::Input(format!(
+                "--steps {steps} counts the whole run. After {cooling} steps of cooling and \
+                 {burn_in} of burn-in, {sampling} are left, and one snapshot needs {every}. \
+                 Raise --steps"
+            )));
+        }
+        Ok(Plan {
+            // Spare steps go to burn-in, so that the last snapshot is of the last step.
+            burn_in_steps: burn_in + sampling % every,
+            every,
+            length: Length::Fixed((sampling / every) as usize),
+            ..plan
+        })
+    }
+
+    fn tempering(parameters: &Parameters, temper: bool, depth: f64) -> Result<Tempering> {
+        Ok(match (parameters.dynamics, temper) {
+            (Dynamics::Extrusion, true) => {
+                let cause = "--temper keeps the Boltzmann law, which driven moves do not have. \
+                             It needs --dynamics equilibrium";
+                return Err(Error::Input(cause.into()));
+            }
+            (Dynamics::Extrusion, false) => Tempering::Never,
+            (_, false) if parameters.extruders > MAX_TEMPERED => Tempering::Never,
+            (_, false) if depth < DEEP_WELL => Tempering::IfNeeded(STEPS_BETWEEN_SWAPS),
+            _ => Tempering::Always(STEPS_BETWEEN_SWAPS),
+        })
+    }
+}

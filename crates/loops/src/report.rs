@@ -1,0 +1,204 @@
+//! The maps, tracks and structures of a loop-extrusion run, pooled to a size that a page can hold.
+
+use manychain_base::Result;
+use manychain_host::report::{Section, has_array, packed};
+use manychain_host::stats::mean;
+use manychain_host::store::{self, StoredArray, Summary};
+use serde_json::{Map, Value, json};
+use std::path::Path;
+
+const MAX_MAP_BINS: usize = 500;
+const MAX_TRACK_POINTS: usize = 2500;
+const MAX_INPUT_LOOPS: usize = 2000;
+const MAX_STRUCTURES: usize = 3;
+
+/// Each separation that is drawn is this many times the last, or one bead more.
+const SEPARATION_RATIO: f64 = 1.05;
+
+const TRACKS: [&str; 7] = [
+    "anchor_weight",
+    "left_legs",
+    "right_legs",
+    "coverage",
+    "coverage_se",
+    "insulation",
+    "insulation_se",
+];
+
+/// A run folder whose arrays may each be absent.
+struct Arrays<'a>(&'a Path);
+
+/// The report's section on a loop-extrusion run.
+pub struct Report;
+
+impl Section for Report {
+    fn script(&self) -> &'static str {
+        include_str!("report.js")
+    }
+
+    fn figures(&self, folder: &Path, summary: &Summary) -> Result<Value> {
+        Ok(Map::from_iter([("genome".to_owned(), genome(folder, summary)?)]).into())
+    }
+
+    fn subtitle(&self, summary: &Summary) -> Option<String> {
+        Some(summary.settings.get("region")?.as_str()?.to_owned())
+    }
+}
+
+fn genome(folder: &Path, summary: &Summary) -> Result<Value> {
+    let arrays = Arrays(folder);
+    let (starts, ends) = (arrays.all("tracks/start")?, arrays.all("tracks/end")?);
+    let (Some(region), false) = (summary.settings.get("region"), starts.is_empty()) else {
+        return Ok(Value::Null);
+    };
+    let middles = Vec::from_iter(
+        starts
+            .iter()
+            .zip(&ends)
+            .map(|(start, end)| start.midpoint(*end)),
+    );
+    let positions = |path: &str| -> Result<Vec<Option<f64>>> {
+        let position = |bead: f64| middles.get(bead as usize).copied();
+        Ok(arrays.all(path)?.into_iter().map(position).collect())
+    };
+    let [left, right] = [
+        positions("input_loops/left")?,
+        positions("input_loops/right")?,
+    ];
+    let pairs = left.into_iter().zip(right);
+    let mut loops = Vec::from_iter(pairs.zip(arrays.all("input_loops/weight")?));
+    let loop_count = loops.len();
+    loops.sort_by(|a, b| b.1.total_cmp(&a.1));
+    loops.truncate(MAX_INPUT_LOOPS);
+
+    let mut figures = json!({
+        "region": region,
+        "extent": [starts.first(), ends.last()],
+        "describes": summary.results.get("maps").map(|maps| &maps["describe"]),
+        "positions": pooled(&middles),
+        "loops": loops,
+        "loop_count": loop_count,
+        "boundaries": positions("boundaries/bead")?,
+    });
+    figures["tracks"] = arrays.tracks()?;
+    figures["separations"] = arrays.separations()?;
+    figures["structures"] = arrays.structures()?;
+    for (key, group) in [
+        ("map", "contacts"),
+        ("measured", "measured"),
+        ("spatial", "structures"),
+    ] {
+        figures[key] = arrays.map(group)?;
+    }
+    Ok(figures)
+}
+
+/// The means of runs of neighbouring beads.
+fn pooled(values: &[f64]) -> Vec<f64> {
+    let run = values.len().div_ceil(MAX_TRACK_POINTS).max(1);
+    values.chunks(run).map(mean).collect()
+}
+
+impl Arrays<'_> {
+    fn open(&self, path: &str) -> Result<Option<StoredArray>> {
+        (has_array(self.0, path).then(|| StoredArray::open(self.0, path))).transpose()
+    }
+
+    /// An array that the run does not have is empty.
+    fn all(&self, path: &str) -> Result<Vec<f64>> {
+        match has_array(self.0, path) {
+            true => Ok(store::read_array(self.0, path)?.1),
+            false => Ok(Vec::new()),
+        }
+    }
+
+    fn tracks(&self) -> Result<Value> {
+        let mut tracks = Map::new();
+        for name in TRACKS {
+            let values = self.all(&format!("tracks/{name}"))?;
+            if !values.is_empty() {
+                tracks.insert(name.to_owned(), packed(&pooled(&values)));
+            }
+        }
+        if let Some(states) = self.open("tracks/states")? {
+            let mut means = Vec::new();
+            states.visit(usize::MAX, |_, shares| {
+                means.push(
+                    (0..)
+                        .zip(shares)
+                        .map(|(state, share)| f64::from(state) * share)
+                        .sum(),
+                );
+            })?;
+            tracks.insert("state".to_owned(), packed(&pooled(&means)));
+        }
+        Ok(tracks.into())
+    }
+
+    fn separations(&self) -> Result<Value> {
+        let mut curves = Map::new();
+        for name in ["base_pairs", "decay", "decay_se", "loop_lengths"] {
+            let values = self.all(&format!("separations/{name}"))?;
+            let next =
+                |&apart: &usize| Some((apart + 1).max((apart as f64 * SEPARATION_RATIO) as usize));
+            let starts = std::iter::successors(Some(1), next).take_while(|&at| at < values.len());
+            let run = |start| mean(&values[start..next(&start).unwrap_or(start).min(values.len())]);
+            curves.insert(name.to_owned(), starts.map(run).collect());
+        }
+        Ok(curves.into())
+    }
+
+    /// The edges of the bins, and the upper triangle by rows. A pixel without contacts is missing.
+    fn map(&self, group: &str) -> Result<Value> {
+        let Some(array) = self.open(&format!("{group}/map"))? else {
+            return Ok(Value::Null);
+        };
+        let run = array.shape[0].div_ceil(MAX_MAP_BINS).max(1);
+        let size = array.shape[0].div_ceil(run);
+        let mut pixels = vec![(0.0, 0.0); size * size];
+        array.visit(usize::MAX, |row, values| {
+            let (first, runs) = (row / run, values.chunks(run));
+            for (pixel, values) in pixels[first * size..][..size]
+                .iter_mut()
+                .zip(runs)
+                .skip(first)
+            {
+                for value in values.iter().filter(|value| value.is_finite()) {
+                    *pixel = (pixel.0 + value, pixel.1 + 1.0);
+                }
+            }
+        })?;
+        let upper = (0..size).flat_map(|row| &pixels[row * (size + 1)..(row + 1) * size]);
+        let contact = |&(sum, count): &(f64, f64)| if sum > 0.0 { sum / count } else { f64::NAN };
+        let starts = self
+            .all(&format!("{group}/start"))?
+            .into_iter()
+            .step_by(run);
+        let edges = Vec::from_iter(starts.chain(self.all(&format!("{group}/end"))?.pop()));
+        let mut map = json!({ "edges": edges });
+        map["upper"] = packed(&Vec::from_iter(upper.map(contact)));
+        Ok(map)
+    }
+
+    /// The last frame of the first few: x, y and z of each bead, and the two legs of each loop.
+    fn structures(&self) -> Result<Value> {
+        let (Some(frames), Some(legs)) = (
+            self.open("structures/frames")?,
+            self.open("structures/legs")?,
+        ) else {
+            return Ok(Value::Null);
+        };
+        let width = frames.shape.iter().skip(2).product::<usize>().max(1);
+        let mut structures = Vec::new();
+        frames.visit(usize::MAX, |frame, all| {
+            if frame + 1 == frames.shape[0] {
+                let structure = |beads| json!({"beads": packed(beads), "legs": []});
+                structures.extend(all.chunks(width).take(MAX_STRUCTURES).map(structure));
+            }
+        })?;
+        legs.visit(structures.len(), |nth, legs| {
+            structures[nth]["legs"] = legs.iter().map(|&leg| leg as u64).collect();
+        })?;
+        Ok(structures.into())
+    }
+}

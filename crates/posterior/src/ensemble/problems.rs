@@ -1,0 +1,98 @@
+//! What the ensemble knows to be wrong with its run, in words for the user.
+
+use super::{Chains, Memory};
+use crate::kernel::MAX_LENGTH;
+use crate::tuning::Tuning;
+use manychain_base::Result;
+use manychain_base::ensemble::{Problem, ProblemKind};
+
+/// Trajectories that would need this many times the most leapfrog steps have collapsed.
+const COLLAPSE: f64 = 10.0;
+
+/// Single precision may fail, where f64 does not, in this share of the transitions and once more.
+const MAX_SINGLE_FAILURES: f64 = 1e-4;
+
+impl Chains {
+    pub(super) fn problems(&mut self) -> Result<Vec<Problem>> {
+        let collapse = self.collapse();
+        let length_problem = self.length_problem().filter(|_| collapse.is_none());
+        let found = [
+            (ProblemKind::Precision, self.imprecision()?),
+            (ProblemKind::ReplacedChains, self.lost_modes()),
+            (ProblemKind::Collapse, collapse),
+            (ProblemKind::TrajectoryLimit, length_problem),
+        ];
+        let problem = |(kind, message): (_, Option<String>)| {
+            Some(Problem {
+                kind,
+                message: message?,
+            })
+        };
+        Ok(found.into_iter().filter_map(problem).collect())
+    }
+
+    fn length_problem(&self) -> Option<String> {
+        let Memory {
+            tuning,
+            trees,
+            deepest_trees,
+            ..
+        } = &self.memory;
+        let limit =
+            (self.transition).describe_limit(tuning.average_length(), *deepest_trees, *trees)?;
+        Some(format!(
+            "{limit}, so chains move slowly. Rescale or reparameterise the model, or tighten its priors."
+        ))
+    }
+
+    fn collapse(&self) -> Option<String> {
+        let needed = self.memory.tuning.needed_length();
+        (needed > COLLAPSE * MAX_LENGTH).then(|| {
+            format!(
+                "The step size has collapsed: a chain would need {needed:.1e} steps to cross the \
+                 posterior once. The density has a spike or an edge, has lost its digits there, or \
+                 is improper."
+            )
+        })
+    }
+
+    fn imprecision(&mut self) -> Result<Option<String>> {
+        let cold = self.cold_chains();
+        let points = self.points()?.first(cold);
+        if !self.is_single_precision {
+            return Ok(self.auditor.noise(&points)?.map(|noise| {
+                format!(
+                    "Even in f64 the log density has rounding errors of {noise:.1e}, and chains \
+                     stick on them. Look for a difference of huge terms, as of lgamma at a very \
+                     large argument. Use a built-in distribution there, or bound the parameter."
+                )
+            }));
+        }
+        let allowed = 1.0 + MAX_SINGLE_FAILURES * self.step as f64 * cold as f64;
+        let fault = match self.memory.single_failures > allowed {
+            true => Some(
+                "the log density or its gradient is not finite in a part of the posterior".into(),
+            ),
+            false => self.auditor.imprecision(&points, self.step)?,
+        };
+        Ok(fault.map(|fault| format!("Single precision cannot carry this model: {fault}.")))
+    }
+
+    fn lost_modes(&self) -> Option<String> {
+        let Tuning {
+            replaced,
+            reference,
+            ..
+        } = &self.memory.tuning;
+        let advice = match reference {
+            None => " If that mode may matter, --temper weighs it.",
+            Some(_) => "",
+        };
+        (*replaced > 0).then(|| {
+            format!(
+                "Warm-up replaced {replaced} of the chains, which had settled in a separate mode \
+                 whose density and mass are both far below the others'.{advice}"
+            )
+        })
+    }
+}

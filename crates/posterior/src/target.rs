@@ -1,0 +1,191 @@
+//! A posterior as a target for the host, and its default plan.
+
+use crate::compiled::{Compiled, Routine};
+use crate::ensemble::Chains;
+use crate::metric::{self, Costs};
+use crate::start::Start;
+use crate::transition::{Settings, Transition};
+use crate::tuning::Rules;
+use manychain_base::ensemble::{BLOCK, Ensemble};
+use manychain_base::rng::Streams;
+use manychain_base::variable::{Layout, Variable};
+use manychain_base::{Error, Result};
+use manychain_density::Model;
+use manychain_density::gang::Gang;
+use manychain_density::reference::Machine;
+use manychain_host::run::{Hardware, Length, Plan, Tempering};
+use manychain_host::target::{Backend, Target};
+use std::sync::Arc;
+
+pub const DEFAULT_TARGET_ESS: f64 = 4000.0;
+/// No warm-up that finds its own length is shorter.
+const MIN_WARMUP: u64 = 34;
+
+pub struct Posterior {
+    compiled: Arc<Compiled>,
+    transition: Arc<dyn Transition>,
+    layout: Layout,
+    rules: Rules,
+    start: Start,
+}
+
+impl Posterior {
+    pub fn new(model: Model, settings: Settings) -> Result<Posterior> {
+        if model.dimension == 0 {
+            let message = "the model has no parameters, so there is nothing to sample";
+            return Err(Error::Input(message.to_owned()));
+        }
+        let transition = settings.transition(model.dimension)?;
+        let (compiled, profile) = (Compiled::new(model)?, transition.profile());
+        let routine = if profile.uses_gradient {
+            Routine::Gradient
+        } else {
+            Routine::Density
+        };
+        let statistics = profile
+            .statistics
+            .iter()
+            .map(|own| Variable::scalar(own.name, own.kind));
+        Ok(Posterior {
+            layout: Layout {
+                quantities: compiled.model.quantities.clone(),
+                latent: compiled.model.latent.clone(),
+                derived: compiled.model.derived.clone(),
+                statistics: statistics.collect(),
+            },
+            rules: Rules {
+                signal: profile.signal,
+                cooling: settings.cooling,
+                warmup: settings.warmup,
+                dimension: compiled.dimension(),
+                quantities: compiled.quantities(),
+                costs: Costs {
+                    evaluation: compiled.program(routine).operations(),
+                    max_rank: metric::MAX_RANK,
+                },
+            },
+            transition,
+            start: Start::Spread,
+            compiled: Arc::new(compiled),
+        })
+    }
+
+    pub fn starting(self, start: Start) -> Posterior {
+        Posterior { start, ..self }
+    }
+
+    /// The default run. Warm-up is paid for each chain, so a GPU warms a few hundred and then
+    /// clones them. A CPU runs few chains, for longer.
+    pub fn plan(&self, hardware: Hardware, target_ess: f64) -> Plan {
+        /// The numbers in all chains' positions, on a GPU.
+        const GPU_NUMBERS: usize = 1 << 22;
+        let fitting = (GPU_NUMBERS / self.rules.dimension).next_power_of_two();
+        let (chains, clone_from, max) = match hardware {
+            Hardware::Cpu => (64, None, 1 << 14),
+            Hardware::SoftwareDriver => (256, Some(64), 1 << 12),
+            Hardware::Gpu => (fitting.clamp(512, 4096), Some(256), 1 << 12),
+        };
+        let length = Length::Until {
+            target_ess,
+            min: 128,
+            max,
+        };
+        Plan {
+            tuning_steps: self.rules.warmup.unwrap_or(MIN_WARMUP),
+            clone_from,
+            tempering: Tempering::IfNeeded(1),
+            // Clones need a few steps to part ways.
+            burn_in_steps: clone_from.map_or(0, |_| 10),
+            ..Plan::new(chains, length)
+        }
+    }
+
+    pub fn compiled(&self) -> &Compiled {
+        &self.compiled
+    }
+
+    /// The input of [`Model::derive`] for some stored draws. Those of format 1 have NaN for their
+    /// latent scalars.
+    fn derive_input<const N: usize>(&self, draws: &[[f64; N]]) -> Vec<[f64; N]> {
+        let (mut input, mut has_latent) = (draws.to_vec(), [1.0; N]);
+        for row in &mut input[self.compiled.quantities()..] {
+            for (x, has_latent) in row.iter_mut().zip(&mut has_latent) {
+                if x.is_nan() {
+                    (*x, *has_latent) = (0.0, 0.0);
+                }
+            }
+        }
+        input.push(has_latent);
+        input
+    }
+}
+
+impl Target for Posterior {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn step_cost(&self) -> f64 {
+        const NANOSECONDS_AN_OPERATION: f64 = 0.08;
+        let evaluations = self.transition.profile().evaluations;
+        let operations = self.rules.costs.evaluation + 8.0 * self.rules.dimension as f64 + 40.0;
+        f64::from(evaluations) * operations * NANOSECONDS_AN_OPERATION
+    }
+
+    fn needs_double(&self) -> Option<String> {
+        self.compiled.needs_double()
+    }
+
+    fn start(
+        &self,
+        backend: &Backend,
+        chains: usize,
+        streams: Streams,
+    ) -> Result<Box<dyn Ensemble>> {
+        let chains = Chains::start(
+            &self.compiled,
+            &self.transition,
+            self.rules,
+            &self.start,
+            backend,
+            chains,
+            streams,
+        )?;
+        Ok(Box::new(chains))
+    }
+
+    /// The reference law is normalised.
+    fn log_z_at_zero(&self) -> Option<f64> {
+        Some(0.0)
+    }
+
+    fn is_pinned(&self, quantity: usize) -> bool {
+        self.compiled.model.pinned[quantity]
+    }
+
+    fn reparameterisation(&self) -> Option<&str> {
+        self.compiled.model.reparameterisation.as_deref()
+    }
+
+    fn derive(&self, draw: &[f64], seed: u64, derived: &mut [f64]) -> Result<()> {
+        let model = &self.compiled.model;
+        model.derive.interrupt.check()?;
+        let input = self.derive_input(draw.as_chunks::<1>().0);
+        match Machine::for_draws(&model.derive, seed).run(input.as_flattened(), derived) {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(Error::Input(model.describe(&failure)?)),
+        }
+    }
+
+    fn derive_block(
+        &self,
+        draws: &[[f64; BLOCK]],
+        seeds: [u64; BLOCK],
+        derived: &mut [[f64; BLOCK]],
+    ) -> [bool; BLOCK] {
+        let mut gang = Gang::new(&self.compiled.model.derive, false);
+        gang.seed(seeds);
+        let targets = gang.run(&self.derive_input(draws), derived);
+        targets.map_or([false; BLOCK], |targets| targets.map(f64::is_finite))
+    }
+}
