@@ -1,54 +1,55 @@
-// Loop extrusion, one invocation for each chain: the moves, twins of src/loops/reference.rs.
-// src/loops/lanes/moves.rs says why a map of the beads is enough to decide exclusion.
-// loops_survey.wgsl measures the chains. Names in capitals are constants of the model, which
-// src/loops/device/program.rs declares, so an option that is off leaves no code.
+// The moves of loop extrusion, with one invocation for each chain. They match reference.rs in
+// crates/loops/src, where lanes/moves.rs explains why the occupancy map decides exclusion.
+// loops_measure.wgsl measures the chains. device/program.rs declares the names in capitals as
+// constants, so an option that is off leaves no code.
 
-// A slice of work. Every entry point can stop anywhere, and go on in the next dispatch.
-struct Slice {
+// The work of one dispatch. Every entry point can stop at any item, and resume in the next
+// dispatch.
+struct LoopsParams {
     seed: vec2u,
     step: vec2u,
     first_chain: u32,
     // The moves of `step`, or the items of another task, that earlier dispatches have done.
     done: u32,
     count: u32,
-    // Snapshots taken earlier in this leg.
+    // Snapshots taken earlier in this segment.
     snapshot: u32,
     // Where this snapshot starts in `traces`.
     trace_start: u32,
     traced: u32,
-    // The chains before this one enter the counts.
+    // The number of chains that enter the histogram.
     cold: u32,
     // The size of the struct is a multiple of eight bytes.
     padding: u32,
 }
 
-// Written before each task, and read after it.
-struct Account {
-    // The twin of `Tariff` in src/loops/threshold.rs.
+// A chain's inputs and output. The host writes it before each task, and reads it afterwards.
+struct ChainIo {
+    // As `AcceptanceRule` in acceptance.rs.
     whole: u32,
     fraction: u32,
-    steepest: u32,
+    max_delta: u32,
     // The chain to copy.
     ancestor: u32,
-    // Accepted moves, or units of energy. Wide numbers start with the low word.
+    // Accepted moves, or units of energy. 64-bit integers have the low word first.
     total: vec2u,
 }
 
-// What an unfinished step or survey leaves for the next dispatch.
+// What an unfinished step or measurement leaves for the next dispatch.
 struct Carry {
     own_stream: vec4u,
     block_stream: vec4u,
-    survey: Survey,
+    measurement: Measurement,
 }
 
-@group(0) @binding(0) var<uniform> slice: Slice;
+@group(0) @binding(0) var<uniform> params: LoopsParams;
 // Each table starts at its constant `…_AT`.
 @group(0) @binding(1) var<storage, read> tables: array<u32>;
 // [row][chain]. From LEGS_ROW, each extruder's packed legs; from STATE_ROW, each bead's state and
 // partner; from ENERGY_ROW, each extruder's energy; from POTTS_ROW, the Potts energy; and from
 // MAP_ROW, two bits for each cell of the map. Bead b is cell b + 1.
 @group(0) @binding(2) var<storage, read_write> words: array<u32>;
-@group(0) @binding(3) var<storage, read_write> accounts: array<Account>;
+@group(0) @binding(3) var<storage, read_write> chain_io: array<ChainIo>;
 @group(0) @binding(4) var<storage, read_write> carries: array<Carry>;
 
 fn at(row: u32, chain: u32) -> u32 {
@@ -67,7 +68,7 @@ fn held_by(chain: u32, bead: i32) -> u32 {
     return (words[map_word(chain, bead)] >> map_shift(bead)) & 3u;
 }
 
-// Lifts an extruder off the map, or sets it down.
+// Removes an extruder from the occupancy map, or adds it.
 fn toggle(chain: u32, legs: vec2i) {
     words[map_word(chain, legs.x)] ^= LEFT_LEG << map_shift(legs.x);
     words[map_word(chain, legs.y)] ^= RIGHT_LEG << map_shift(legs.y);
@@ -82,7 +83,7 @@ fn folding_of(nth: u32, legs: vec2i) -> u32 {
     return tables[FOLDING_AT + select(0u, BEADS, nth >= FIRST_FAMILY) + u32(legs.y - legs.x)];
 }
 
-// A table of left legs, and then one of right legs.
+// Sums the legs' entries in a table of left legs that is followed by one of right legs.
 fn sided(start: u32, legs: vec2i) -> u32 {
     return tables[start + u32(legs.x)] + tables[start + BEADS + u32(legs.y)];
 }
@@ -117,7 +118,7 @@ fn extrude(chain: u32, old: vec2i, choice: u32) -> vec2i {
     return select(select(old, aim, may_rebind), select(old, slid, may_slide), slides);
 }
 
-// The twin of src/loops/jump.rs. It gives the old legs if the new are no loop, or are taken.
+// As jump.rs. Returns the old legs if the new ones form no loop, or land on another extruder's.
 fn jump(chain: u32, old: vec2i, bits: u32, choice: u32) -> vec2i {
     let kind = bits & 7u;
     let hop = (BEADS / 2u) >> (((bits >> 16u) * SCALES) >> 16u);
@@ -140,7 +141,7 @@ fn interleaves(chain: u32, moving: u32, legs: vec2i) -> bool {
     return false;
 }
 
-fn allowance(bits: u32) -> u32 {
+fn minus_log2(bits: u32) -> u32 {
     let odd = (bits >> 1u) | 1u;
     let zeros = countLeadingZeros(odd);
     let mantissa = odd << zeros;
@@ -150,10 +151,10 @@ fn allowance(bits: u32) -> u32 {
     return (zeros << PLACES) - below - (((above - below) * ((mantissa >> 6u) & 0x7fffu)) >> 15u);
 }
 
-fn accepts(account: Account, change: i32, chance: u32) -> bool {
-    let rise = u32(max(change, 0));
-    let price = rise * account.whole + multiply_high(rise, account.fraction);
-    return (rise <= account.steepest) & (price <= allowance(chance));
+fn accepts(io: ChainIo, change: i32, draw: u32) -> bool {
+    let delta_e = u32(max(change, 0));
+    let exponent = delta_e * io.whole + multiply_high(delta_e, io.fraction);
+    return (delta_e <= io.max_delta) & (exponent <= minus_log2(draw));
 }
 
 fn add_wide(sum: vec2u, term: u32) -> vec2u {
@@ -166,10 +167,10 @@ fn potts_energy(chain: u32) -> vec2u {
     return vec2u(words[at(POTTS_ROW, chain)], words[at(POTTS_ROW + 1u, chain)]);
 }
 
-fn add_potts(chain: u32, rise: i32) {
-    let sum = add_wide(potts_energy(chain), u32(rise));
+fn add_potts(chain: u32, delta_e: i32) {
+    let sum = add_wide(potts_energy(chain), u32(delta_e));
     words[at(POTTS_ROW, chain)] = sum.x;
-    words[at(POTTS_ROW + 1u, chain)] = sum.y - u32(rise < 0);
+    words[at(POTTS_ROW + 1u, chain)] = sum.y - u32(delta_e < 0);
 }
 
 fn state_of(chain: u32, bead: u32) -> u32 {
@@ -189,7 +190,7 @@ fn set_partners(chain: u32, legs: vec2i, partners: vec2i) {
 }
 
 // Tries to change the state of one bead.
-fn restate(chain: u32, account: Account, bead: u32, choice: u32, chance: u32) -> bool {
+fn change_state(chain: u32, io: ChainIo, bead: u32, choice: u32, draw: u32) -> bool {
     let word = words[at(STATE_ROW + bead, chain)];
     let old = word & 0xffffu;
     var state = multiply_high(choice, STATES);
@@ -205,20 +206,20 @@ fn restate(chain: u32, account: Account, bead: u32, choice: u32, chance: u32) ->
         let theirs = state_of(chain, word >> 16u);
         lost += i32(theirs == old) - i32(theirs == state);
     }
-    let rise = lost * BOND + (i32(state) - i32(old)) * i32(tables[FIELD_AT + bead]);
-    let taken = accepts(account, rise, chance);
+    let delta_e = lost * BOND + (i32(state) - i32(old)) * i32(tables[FIELD_AT + bead]);
+    let taken = accepts(io, delta_e, draw);
     if taken {
         words[at(STATE_ROW + bead, chain)] = word - old + state;
-        add_potts(chain, rise);
+        add_potts(chain, delta_e);
     }
     return taken;
 }
 
 // Tries one move, and tells whether it changed the chain.
-fn attempt(chain: u32, account: Account, block: ptr<function, vec4u>, choice: u32, chance: u32) -> bool {
+fn attempt(chain: u32, io: ChainIo, block: ptr<function, vec4u>, choice: u32, draw: u32) -> bool {
     if STATES > 0u {
         if random_bits(block) < STATE_THRESHOLD {
-            return restate(chain, account, multiply_high(random_bits(block), BEADS), choice, chance);
+            return change_state(chain, io, multiply_high(random_bits(block), BEADS), choice, draw);
         }
     }
     let moving = multiply_high(random_bits(block), EXTRUDERS);
@@ -233,10 +234,10 @@ fn attempt(chain: u32, account: Account, block: ptr<function, vec4u>, choice: u3
         legs = extrude(chain, old, choice);
     }
     let energy = energy_of(moving, legs);
-    var bond_rise = 0;
-    if LOOPS_ARE_BONDS { bond_rise = (matching(chain, old) - matching(chain, legs)) * BOND; }
-    let rise = i32(energy - words[at(ENERGY_ROW + moving, chain)]) + bond_rise;
-    var taken = any(legs != old) & accepts(account, rise, chance);
+    var bond_delta = 0;
+    if LOOPS_ARE_BONDS { bond_delta = (matching(chain, old) - matching(chain, legs)) * BOND; }
+    let delta_e = i32(energy - words[at(ENERGY_ROW + moving, chain)]) + bond_delta;
+    var taken = any(legs != old) & accepts(io, delta_e, draw);
     if may_interleave & taken { taken = !interleaves(chain, moving, legs); }
     if taken {
         toggle(chain, old);
@@ -246,33 +247,33 @@ fn attempt(chain: u32, account: Account, block: ptr<function, vec4u>, choice: u3
         if LOOPS_ARE_BONDS {
             set_partners(chain, old, old);
             set_partners(chain, legs, select(legs, legs.yx, legs.y - legs.x > 1));
-            add_potts(chain, bond_rise);
+            add_potts(chain, bond_delta);
         }
     }
     return taken;
 }
 
-// Makes `slice.count` moves.
+// Makes `params.count` moves.
 @compute @workgroup_size(WORKGROUP)
 fn advance(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let chain = id.x;
-    let global_chain = slice.first_chain + chain;
-    let account = accounts[chain];
+    let global_chain = params.first_chain + chain;
+    let io = chain_io[chain];
     var own = carries[chain].own_stream;
     var block = carries[chain].block_stream;
-    var step = slice.step;
-    var done = slice.done;
+    var step = params.step;
+    var done = params.done;
     var accepted = 0u;
-    for (var left = slice.count; left > 0u;) {
+    for (var left = params.count; left > 0u;) {
         if done == 0u {
-            own = open_stream(slice.seed, PURPOSE_MOVE, global_chain, step);
-            block = open_stream(slice.seed, PURPOSE_SHARED, global_chain / BLOCK * BLOCK, step);
+            own = open_stream(params.seed, PURPOSE_MOVE, global_chain, step);
+            block = open_stream(params.seed, PURPOSE_SHARED, global_chain / BLOCK * BLOCK, step);
         }
         let moves = min(left, 2u * EXTRUDERS - done);
         for (var made = 0u; made < moves; made++) {
             let choice = random_bits(&own);
-            accepted += u32(attempt(chain, account, &block, choice, random_bits(&own)));
+            accepted += u32(attempt(chain, io, &block, choice, random_bits(&own)));
         }
         left -= moves;
         done = 0u;
@@ -280,6 +281,6 @@ fn advance(@builtin(global_invocation_id) id: vec3u) {
     }
     carries[chain].own_stream = own;
     carries[chain].block_stream = block;
-    accounts[chain].total = add_wide(account.total, accepted);
+    chain_io[chain].total = add_wide(io.total, accepted);
     prove(chain);
 }

@@ -1,12 +1,13 @@
-// Leapfrog steps of bead-spring polymers: the twin of src/polymer/lanes.rs, with one invocation
-// for each tile of four beads. A step is three dispatches (push, place, pull), so that a tile
-// reads only what earlier dispatches wrote. src/polymer/device.rs declares the names in capitals.
+// Leapfrog steps of bead-spring polymers, as in crates/loops/src/polymer/lanes.rs, with one
+// invocation for each tile of four beads. A step is three dispatches (kick_drift, find_positions,
+// find_forces), so that a tile reads only what earlier dispatches wrote. polymer/device.rs declares
+// the names in capitals.
 
-struct Stroke {
+struct KickDrift {
     // The structures that this dispatch works on.
     first: u32,
     count: u32,
-    // In step sizes.
+    // As multiples of the step size.
     kick: f32,
     drift: f32,
 }
@@ -28,23 +29,23 @@ struct Tile {
     energy: f32,
 }
 
-@group(0) @binding(0) var<uniform> stroke: Stroke;
+@group(0) @binding(0) var<uniform> params: KickDrift;
 // These five are [structure][bead].
 @group(0) @binding(1) var<storage, read> beads: array<Bead>;
 @group(0) @binding(2) var<storage, read_write> bonds: array<vec3f>;
 @group(0) @binding(3) var<storage, read_write> momenta: array<vec3f>;
 @group(0) @binding(4) var<storage, read_write> positions: array<vec3f>;
-// On each bond, but for those on the beads of later tiles.
+// The force on each bond, without the part due to the beads of later tiles.
 @group(0) @binding(5) var<storage, read_write> forces: array<vec3f>;
 // [structure][tile]
 @group(0) @binding(6) var<storage, read_write> tiles: array<Tile>;
 @group(0) @binding(7) var<storage, read> step_sizes: array<f32>;
 
 fn is_due(tile: u32) -> bool {
-    return tile / TILES - stroke.first < stroke.count;
+    return tile / TILES - params.first < params.count;
 }
 
-fn push_tile(tile: u32) {
+fn kick_drift_tile(tile: u32) {
     let structure = tile / TILES;
     let size = step_sizes[structure];
     var later = vec3f();
@@ -55,15 +56,16 @@ fn push_tile(tile: u32) {
     var span = vec3f();
     for (var bead = max(first, 1u); bead < min(first + 4u, BEADS); bead++) {
         let at = structure * BEADS + bead;
-        // The first stroke only measures the spans, and finds the forces of an earlier flight.
-        if stroke.kick > 0.0 { momenta[at] += stroke.kick * size * (forces[at] + later); }
-        if stroke.drift > 0.0 { bonds[at] += stroke.drift * size * momenta[at]; }
+        // A trajectory starts with kick = drift = 0 to sum the spans, while `forces` is still
+        // stale.
+        if params.kick > 0.0 { momenta[at] += params.kick * size * (forces[at] + later); }
+        if params.drift > 0.0 { bonds[at] += params.drift * size * momenta[at]; }
         span += bonds[at];
     }
     tiles[tile].span = span;
 }
 
-fn place_tile(tile: u32) {
+fn tile_positions(tile: u32) {
     let start = tile / TILES * BEADS;
     var position = vec3f();
     for (var other = tile - tile % TILES; other < tile; other++) {
@@ -142,13 +144,13 @@ fn backbone(start: u32, bead: u32) -> vec4f {
     return vec4f(force, 0.5 * (BOND * (size - 1.0) * (size - 1.0) - BENDING * straightness));
 }
 
-fn pull_tile(tile: u32) {
+fn tile_forces(tile: u32) {
     let start = tile / TILES * BEADS;
     let first = 4u * (tile % TILES);
     var paired = pairs(tile);
     var carried = vec4f();
     var energy = 0.0;
-    // A bond carries every bead after it.
+    // Changing a bond moves every later bead, so its force is the sum of theirs.
     for (var left = min(4u, BEADS - first); left > 0u; left--) {
         let bead = first + left - 1u;
         carried += paired[left - 1u] + spring(start, bead);
@@ -161,22 +163,22 @@ fn pull_tile(tile: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn push(@builtin(global_invocation_id) id: vec3u) {
+fn kick_drift(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    if is_due(id.x) { push_tile(id.x); }
+    if is_due(id.x) { kick_drift_tile(id.x); }
     prove(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn place(@builtin(global_invocation_id) id: vec3u) {
+fn find_positions(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    if is_due(id.x) { place_tile(id.x); }
+    if is_due(id.x) { tile_positions(id.x); }
     prove(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn pull(@builtin(global_invocation_id) id: vec3u) {
+fn find_forces(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    if is_due(id.x) { pull_tile(id.x); }
+    if is_due(id.x) { tile_forces(id.x); }
     prove(id.x);
 }

@@ -1,13 +1,14 @@
 //! From measured loops or peaks to the binding profiles and energy scales of the model.
 
 use super::parameters::{Parameters, pair_index};
-use super::profiles::{bell, blurred};
+use super::profiles::{blurred, gaussian};
 use super::read::{Features, Loop, Peak};
 use super::region::Grid;
 use manychain_base::{Error, Result};
 use std::collections::BTreeMap;
+use std::iter::zip;
 
-/// A table of pairs takes 400 MB at this size.
+/// The limit for `--pair-binding`, whose table of pairs takes 400 MB at this size.
 const MAX_PAIRED_BEADS: usize = 10_000;
 
 /// A region's loops or peaks, laid on beads.
@@ -22,7 +23,8 @@ pub struct Anchors {
     pub pairs: BTreeMap<[usize; 2], f64>,
     /// The weight with which each bead holds a left and a right leg, before smoothing.
     sides: [Vec<f64>; 2],
-    mean_hold: f64,
+    /// The mean to which each smoothed profile is scaled.
+    mean_affinity: f64,
     is_oriented: bool,
 }
 
@@ -34,7 +36,7 @@ impl Anchors {
             smoothing: (grid.beads as f64 / 300.0).max(1.5),
             pairs: BTreeMap::new(),
             sides: [(); 2].map(|()| vec![0.0; grid.beads]),
-            mean_hold: 1.0,
+            mean_affinity: 1.0,
             is_oriented: !features.direction_columns.is_empty(),
         };
         match features.peaks.is_empty() {
@@ -44,8 +46,9 @@ impl Anchors {
         anchors
     }
 
-    /// A forward motif holds a left leg, and a reverse one a right leg.
-    fn hold(&mut self, bead: usize, weight: f64, reverse: Option<f64>) {
+    /// Adds an anchor whose motif is reversed with probability `reverse`. A forward motif binds a
+    /// left leg, and a reverse one a right leg.
+    fn add_anchor(&mut self, bead: usize, weight: f64, reverse: Option<f64>) {
         self.sides[0][bead] += weight * reverse.map_or(1.0, |reverse| 1.0 - reverse);
         self.sides[1][bead] += weight * reverse.unwrap_or(1.0);
     }
@@ -57,8 +60,8 @@ impl Anchors {
             if first != second {
                 let pair = [first.min(second), first.max(second)];
                 *self.pairs.entry(pair).or_default() += each.weight;
-                self.hold(first, each.weight, each.reverse.map(|both| both[0]));
-                self.hold(second, each.weight, each.reverse.map(|both| both[1]));
+                self.add_anchor(first, each.weight, each.reverse.map(|both| both[0]));
+                self.add_anchor(second, each.weight, each.reverse.map(|both| both[1]));
             }
         }
         self.count = 2 * self.loops().count();
@@ -69,7 +72,7 @@ impl Anchors {
         for peak in peaks {
             let [first, last] = peak.span.map(|at| grid.bead_of(at));
             for bead in first..=last {
-                self.hold(bead, peak.weight / (last - first + 1) as f64, peak.reverse);
+                self.add_anchor(bead, peak.weight / (last - first + 1) as f64, peak.reverse);
             }
             sites.push(first.midpoint(last));
         }
@@ -80,7 +83,7 @@ impl Anchors {
         if let Some(median) = gaps.get(gaps.len() / 2) {
             self.smoothing = self.smoothing.min(3.0 * *median as f64);
         }
-        (self.count, self.mean_hold) = (peaks.len(), 2.0);
+        (self.count, self.mean_affinity) = (peaks.len(), 2.0);
     }
 
     /// The input loops that an extruder could make, with their weights.
@@ -93,10 +96,7 @@ impl Anchors {
     pub fn weights(&self) -> Vec<f64> {
         let share = if self.is_oriented { 1.0 } else { 0.5 };
         let [left, right] = &self.sides;
-        left.iter()
-            .zip(right)
-            .map(|(a, b)| share * (a + b))
-            .collect()
+        zip(left, right).map(|(a, b)| share * (a + b)).collect()
     }
 
     fn beads(&self) -> usize {
@@ -128,7 +128,7 @@ impl Anchors {
             let smooth = blurred(weights, self.smoothing);
             let mean = smooth.iter().sum::<f64>() / beads;
             let scale = if mean > 0.0 {
-                self.mean_hold / mean
+                self.mean_affinity / mean
             } else {
                 0.0
             };
@@ -150,7 +150,7 @@ impl Anchors {
         -spacing / libm::log(spacing)
     }
 
-    /// Refuses an option that peaks cannot serve.
+    /// Fails if the region has no input loops, which `option` needs.
     pub fn require_loops(&self, option: &str) -> Result<()> {
         self.loops().next().map(drop).ok_or_else(|| {
             Error::Input(format!(
@@ -160,7 +160,7 @@ impl Anchors {
     }
 
     /// [`Parameters::pairs`]: the symmetric matrix of weights, smoothed and then blurred further.
-    pub fn pair_holds(&self, blur: f64) -> Result<Vec<f32>> {
+    pub fn pair_affinities(&self, blur: f64) -> Result<Vec<f32>> {
         self.require_loops("--pair-binding")?;
         let beads = self.beads();
         if beads > MAX_PAIRED_BEADS {
@@ -169,32 +169,33 @@ impl Anchors {
             )));
         }
         let scale = (self.count as f64).sqrt() * if self.is_oriented { 0.5 } else { 1.0 };
-        let bell = bell(libm::hypot(self.smoothing, blur), beads);
+        let gaussian = gaussian(libm::hypot(self.smoothing, blur), beads);
         let near = |centre: usize| {
-            let places = (bell.iter()).map(move |&(by, height)| (centre as isize + by, height));
+            let places = (gaussian.iter()).map(move |&(by, height)| (centre as isize + by, height));
             places.filter_map(|(at, height)| Some((usize::try_from(at).ok()?, height)))
         };
-        let mut holds = vec![0.0; pair_index(0, beads)];
+        let mut affinities = vec![0.0; pair_index(0, beads)];
         for (&[first, second], weight) in &self.pairs {
             for (i, across) in near(first) {
-                // What lands below the diagonal is what the mirrored weight puts above it.
+                // The matrix is symmetric, so weight below the diagonal is folded above it.
                 for (j, down) in near(second).filter(|&(j, _)| j != i && i.max(j) < beads) {
-                    holds[pair_index(i.min(j), i.max(j))] +=
+                    affinities[pair_index(i.min(j), i.max(j))] +=
                         (scale * weight * across * down) as f32;
                 }
             }
         }
-        Ok(holds)
+        Ok(affinities)
     }
 
-    /// [`Parameters::contrast`]: it draws loops over beads that input loops span, and off the rest.
+    /// [`Parameters::contrast`]: favours loops over beads that input loops span, and penalises them
+    /// elsewhere.
     pub fn contrast(&self, binding: f64) -> Result<Vec<f64>> {
         self.require_loops("--contrast")?;
         let (mut spanning, mut lengths) = (vec![0.0; self.beads()], 0);
         for ([left, right], weight) in self.loops() {
-            spanning[left..right]
-                .iter_mut()
-                .for_each(|sum| *sum += weight);
+            for sum in &mut spanning[left..right] {
+                *sum += weight;
+            }
             lengths += right - left;
         }
         let scale = binding * (self.count / 2) as f64 / lengths as f64;

@@ -1,11 +1,10 @@
-//! The ensemble of loop-extrusion chains, written once over the kernels that move them.
+//! The ensemble of loop-extrusion chains, generic over the kernel that moves them.
 
-use super::census::Census;
-use super::extruder::Arrangement;
-use super::model::Model;
+use super::acceptance::AcceptanceRule;
+use super::arrangement::Arrangement;
+use super::histogram::Histogram;
+use super::measure::{self, ChainSums};
 use super::tables::Tables;
-use super::tally::{self, Tally};
-use super::threshold::Tariff;
 use manychain_base::ensemble::{Batch, Ensemble, Record, Segment, State, admit, pick_chains};
 use manychain_base::rng::{Purpose, Streams};
 use manychain_base::{Error, Result};
@@ -15,13 +14,13 @@ use std::sync::Arc;
 const MAX_BYTES: usize = 16 << 30;
 
 /// Holds chains and moves them. Tables are `[row][chain]`, as [`Tables::state_rows`] says.
-pub trait Engine: Send + 'static {
+pub trait LoopEngine: Send + 'static {
     /// Refuses a number of chains that the device cannot hold.
     fn admit(&self, _chains: usize) -> Result<()> {
         Ok(())
     }
 
-    /// Replaces all chains by legal ones.
+    /// Replaces all chains. The caller has checked that they are legal.
     fn load(&mut self, table: &[u32], chains: usize) -> Result<()>;
 
     fn unload(&mut self) -> Result<Vec<u32>>;
@@ -35,62 +34,61 @@ pub trait Engine: Send + 'static {
     /// Each chain's running energy, in units.
     fn energies(&mut self) -> Result<Vec<u64>>;
 
-    /// One tally for each chain.
-    fn run(&mut self, plan: &Plan) -> Result<Vec<Tally>>;
+    /// Runs a segment, and returns each chain's sums.
+    fn run(&mut self, task: &SegmentTask) -> Result<Vec<ChainSums>>;
 
-    /// Hands over any counts that [`Engine::run`] has kept on a device.
-    fn settle(&mut self, _census: &Census) -> Result<()> {
+    /// Moves any counts that [`LoopEngine::run`] left on the device into `histogram`.
+    fn flush(&mut self, _census: &Histogram) -> Result<()> {
         Ok(())
     }
 }
 
 /// A segment, as kernels take it.
-pub struct Plan<'a> {
+pub struct SegmentTask<'a> {
     pub streams: Streams,
     pub first_step: u64,
     pub steps: u64,
-    pub tariffs: Vec<Tariff>,
+    pub rules: Vec<AcceptanceRule>,
     pub record: Option<Record>,
-    pub census: &'a Census,
-    /// The chains before this one enter the census. The others are the hot rungs of ladders.
+    pub histogram: &'a Histogram,
+    /// The number of chains that enter the histogram. Later chains are the hot rungs of ladders.
     pub cold: usize,
 }
 
-impl Plan<'_> {
-    /// The runs of steps between snapshots. With no record there is one, and no snapshot.
-    pub fn stretches(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+impl SegmentTask<'_> {
+    /// The ranges of steps between snapshots. Without a record, the whole segment is one range.
+    pub fn intervals(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
         let length = self.record.map_or(self.steps.max(1), |record| record.every);
         let starts = (0..self.steps / length).map(move |nth| self.first_step + nth * length);
         starts.map(move |start| start..start + length)
     }
 }
 
-pub struct Chains<E> {
+pub struct LoopChains<E> {
     tables: Arc<Tables>,
     engine: E,
     streams: Streams,
     count: usize,
     step: u64,
     rungs: usize,
-    census: Census,
+    histogram: Histogram,
 }
 
-impl<E: Engine> Chains<E> {
+impl<E: LoopEngine> LoopChains<E> {
     pub fn start(
-        model: &Model,
+        tables: &Arc<Tables>,
         engine: E,
         count: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        let tables = &*model.tables;
-        let mut chains = Chains {
-            tables: model.tables.clone(),
+        let mut chains = LoopChains {
+            tables: tables.clone(),
             engine,
             streams,
             count,
             step: 0,
             rungs: 1,
-            census: Census::new(tables),
+            histogram: Histogram::new(tables),
         };
         chains.admit(count)?;
         let column = |chain| {
@@ -103,34 +101,24 @@ impl<E: Engine> Chains<E> {
 
     fn admit(&self, chains: usize) -> Result<()> {
         self.engine.admit(chains)?;
-        // The map, the state with a copy for loading, and a segment's tally and batch.
+        // The occupancy map, the state with a copy for loading, and a segment's sums and batch.
         let bytes_each = self.tables.beads + 16 * self.tables.state_rows() + 500;
         admit(chains, self.streams, bytes_each, MAX_BYTES)
     }
 
     fn check(&self, segment: &Segment) -> Result<()> {
+        let (steps, betas, record, count) =
+            (segment.steps, segment.betas, segment.record, self.count);
         let fits = |Record { every, traced }| {
-            let whole = every > 0 && segment.steps.is_multiple_of(every);
-            whole && segment.steps / every <= u32::MAX.into() && traced <= self.count
+            let whole = every > 0 && steps.is_multiple_of(every);
+            whole && steps / every <= u32::MAX.into() && traced <= count
         };
-        let problem = if segment.betas.len() != self.count {
-            format!(
-                "{} temperatures were given for {} chains",
-                segment.betas.len(),
-                self.count
-            )
-        } else if let Some(beta) = segment
-            .betas
-            .iter()
-            .find(|beta| beta.is_nan() || **beta < 0.0)
-        {
+        let problem = if betas.len() != count {
+            format!("{} temperatures were given for {count} chains", betas.len())
+        } else if let Some(beta) = betas.iter().find(|beta| beta.is_nan() || **beta < 0.0) {
             format!("an inverse temperature must be zero or more, not {beta}")
-        } else if !segment.record.is_none_or(fits) || self.step.checked_add(segment.steps).is_none()
-        {
-            format!(
-                "a segment of {} steps cannot take {:?}",
-                segment.steps, segment.record
-            )
+        } else if !record.is_none_or(fits) || self.step.checked_add(steps).is_none() {
+            format!("a segment of {steps} steps cannot take {record:?}")
         } else {
             return Ok(());
         };
@@ -138,30 +126,25 @@ impl<E: Engine> Chains<E> {
     }
 }
 
-impl<E: Engine> Ensemble for Chains<E> {
+impl<E: LoopEngine> Ensemble for LoopChains<E> {
     fn chains(&self) -> usize {
         self.count
     }
 
     fn advance(&mut self, segment: &Segment) -> Result<Batch> {
         self.check(segment)?;
-        let tariff = |&beta| Tariff::new(beta, self.tables.unit);
-        let tallies = self.engine.run(&Plan {
+        let rule = |&beta| AcceptanceRule::new(beta, self.tables.unit);
+        let chain_sums = self.engine.run(&SegmentTask {
             streams: self.streams,
             first_step: self.step,
             steps: segment.steps,
-            tariffs: segment.betas.iter().map(tariff).collect(),
+            rules: segment.betas.iter().map(rule).collect(),
             record: segment.record,
-            census: &self.census,
+            histogram: &self.histogram,
             cold: self.count / self.rungs,
         })?;
         self.step += segment.steps;
-        Ok(tally::batch(
-            &self.tables,
-            &tallies,
-            segment.steps,
-            segment.record,
-        ))
+        Ok(measure::batch(&self.tables, &chain_sums, segment))
     }
 
     fn energies(&mut self) -> Result<Vec<f64>> {
@@ -181,7 +164,7 @@ impl<E: Engine> Ensemble for Chains<E> {
             return self.engine.rearrange(ancestors);
         }
         self.admit(ancestors.len())?;
-        self.engine.settle(&self.census)?;
+        self.engine.flush(&self.histogram)?;
         let table = pick_chains(&self.engine.unload()?, self.count, ancestors);
         self.engine.load(&table, ancestors.len())?;
         self.count = ancestors.len();
@@ -194,29 +177,29 @@ impl<E: Engine> Ensemble for Chains<E> {
     }
 
     fn save(&mut self) -> Result<State> {
-        self.engine.settle(&self.census)?;
+        self.engine.flush(&self.histogram)?;
         Ok(State {
             step: self.step,
             chains: self.count,
             integers: self.engine.unload()?,
-            ..self.census.to_state()
+            ..self.histogram.to_state()
         })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
         self.admit(state.chains)?;
         check_state(&self.tables, state)?;
-        let census = Census::new(&self.tables);
-        census.add_state(state)?;
-        self.engine.settle(&self.census)?;
+        let histogram = Histogram::new(&self.tables);
+        histogram.add_state(state)?;
+        self.engine.flush(&self.histogram)?;
         self.engine.load(&state.integers, state.chains)?;
-        (self.count, self.step, self.census) = (state.chains, state.step, census);
+        (self.count, self.step, self.histogram) = (state.chains, state.step, histogram);
         Ok(())
     }
 }
 
 /// Kernels read their tables unchecked, so a state from outside must be legal.
-pub fn check_state(tables: &Tables, state: &State) -> Result<()> {
+fn check_state(tables: &Tables, state: &State) -> Result<()> {
     let chain = |chain| Arrangement::of_chain(tables, &state.integers, state.chains, chain);
     let whole = tables.state_rows().checked_mul(state.chains) == Some(state.integers.len());
     if whole && (0..state.chains).all(|nth| chain(nth).is_legal(tables)) {

@@ -4,7 +4,7 @@
 //! not a legal loop is rejected. An offset's sign is one random bit, so every proposal is exactly
 //! as likely as its reverse, and the Metropolis test needs no Hastings factor.
 
-/// How far the legs may go. A block of chains shares it.
+/// The largest offset of each leg in one proposal. A block of chains shares it.
 #[derive(Clone, Copy, Debug)]
 pub struct Jump {
     pub reaches: [u32; 2],
@@ -12,7 +12,7 @@ pub struct Jump {
     pub together: bool,
 }
 
-/// How many halvings of the longest reach a jump chooses among.
+/// The number of hop scales. Each is half as long as the one before.
 pub fn scales(beads: usize) -> u32 {
     (beads / 2).ilog2()
 }

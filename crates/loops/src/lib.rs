@@ -5,17 +5,21 @@
 //! ```
 //!
 //! The moves are those of LoopSage (Korsak and Plewczynski, Methods 2024), with hard exclusion.
-//! `reference` states them plainly. `lanes` and `shaders/loops.wgsl` are its fast twins, and
-//! since every decision is defined in integers, all three give the same chains bit for bit.
+//! `reference` is the scalar implementation that defines them. `lanes` (SIMD) and
+//! `shaders/loops.wgsl` are the fast ones. All three use integer arithmetic, and give the same
+//! chains bit for bit.
 
+mod acceptance;
 mod anchors;
-mod census;
+mod arrangement;
 mod chains;
 mod device;
 mod extruder;
+mod histogram;
 mod job;
 mod jump;
 mod lanes;
+mod measure;
 mod model;
 mod parameters;
 pub mod polymer;
@@ -28,8 +32,6 @@ mod report;
 mod results;
 mod synthetic;
 mod tables;
-mod tally;
-mod threshold;
 
 pub use anchors::Anchors;
 pub use extruder::Extruder;
@@ -41,5 +43,5 @@ pub use model::Model;
 pub use parameters::{Dynamics, Family, Parameters, Potts, pair_index};
 pub use region::{BasePairs, Grid, Region};
 pub use report::Report;
-pub use results::{Maps, Structures, Study};
+pub use results::{MapSettings, RegionModel, StructureSettings};
 pub use synthetic::{compare_with_cpu, synthetic, workloads};

@@ -1,10 +1,10 @@
 //! The loop model as a target.
 
-use super::chains::Chains;
-use super::device::Device;
-use super::lanes::Lanes;
+use super::chains::LoopChains;
+use super::device::GpuLoops;
+use super::lanes::CpuLoops;
 use super::parameters::{Dynamics, Parameters};
-use super::reference::Reference;
+use super::reference::ScalarLoops;
 use super::tables::Tables;
 use fearless_simd::Level;
 use manychain_base::Result;
@@ -14,6 +14,7 @@ use manychain_base::variable::{Kind, Layout, Variable};
 use manychain_host::target::{Backend, Target};
 use std::sync::Arc;
 
+/// The energy and the moves of loop extrusion, ready to be sampled.
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(super) tables: Arc<Tables>,
@@ -35,20 +36,19 @@ impl Model {
         })
     }
 
-    /// The most that a loop's energy depends on where its legs are, at a given length.
+    /// The range of a loop's energy over its positions, at a fixed length.
     pub fn deepest_well(&self) -> f64 {
         let tables = &*self.tables;
-        let terms = [&tables.left, &tables.right]
-            .into_iter()
-            .chain(&tables.pairs);
+        let terms = tables.pairs.iter();
+        let terms = [&tables.left, &tables.right].into_iter().chain(terms);
         let depth = |term: &Vec<u32>| f64::from(term.iter().copied().fold(0, u32::max));
         terms.map(depth).sum::<f64>() * tables.unit
     }
 
-    /// As [`Target::start`], on the slow and plain statement of the moves that the kernels are
-    /// held to.
+    /// As [`Target::start`], on the scalar reference that the kernels are tested against.
     pub fn start_reference(&self, chains: usize, streams: Streams) -> Result<Box<dyn Ensemble>> {
-        Chains::start(self, Reference::new(self), chains, streams)
+        let engine = ScalarLoops::new(self.tables.clone());
+        LoopChains::start(&self.tables, engine, chains, streams)
     }
 
     /// As [`Target::start`] on the CPU, with a chosen set of vector instructions.
@@ -58,7 +58,8 @@ impl Model {
         chains: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        Chains::start(self, Lanes::new(self, level), chains, streams)
+        let engine = CpuLoops::new(self.tables.clone(), level);
+        LoopChains::start(&self.tables, engine, chains, streams)
     }
 }
 
@@ -79,11 +80,14 @@ impl Target for Model {
     ) -> Result<Box<dyn Ensemble>> {
         match backend {
             Backend::Cpu(_) => self.start_lanes(Level::new(), chains, streams),
-            Backend::Gpu(gpu) => Chains::start(self, Device::new(self, gpu)?, chains, streams),
+            Backend::Gpu(gpu) => {
+                let engine = GpuLoops::new(self.tables.clone(), gpu)?;
+                LoopChains::start(&self.tables, engine, chains, streams)
+            }
         }
     }
 
-    /// Counts the states. Extruders of one family are not told apart.
+    /// The log of the number of states. Extruders of one family are indistinguishable.
     fn log_z_at_zero(&self) -> Option<f64> {
         let tables = &*self.tables;
         let (beads, loops) = (tables.beads, tables.extruders);
@@ -110,7 +114,8 @@ fn log_choose(all: usize, some: usize) -> f64 {
     log_factorial(all) - log_factorial(some) - log_factorial(all - some)
 }
 
-/// Sets of loops that share no bead, by inclusion and exclusion over those of length 1.
+/// The log of the number of sets of loops that share no bead. Inclusion–exclusion removes the sets
+/// that hold a loop of length 1.
 fn log_free_placements(beads: usize, loops: usize) -> f64 {
     let with_short = |short: usize| {
         let rest = loops - short;

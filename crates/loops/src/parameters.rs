@@ -1,5 +1,7 @@
 //! The model in real numbers: its energy terms, and the moves that its chains make.
 
+#![deny(missing_docs)]
+
 use manychain_base::{Error, Result};
 
 /// A rebind needs room for three beads and one to spare.
@@ -12,34 +14,42 @@ const MAX_STATES: usize = 16;
 /// `folding · ln(n − m) + binding · (left[m] + right[n])`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Parameters {
-    /// Of both families together.
+    /// The number of extruders, in both families together.
     pub extruders: usize,
+    /// The coefficient of ln(n − m).
     pub folding: f64,
+    /// The coefficient of the binding profiles.
     pub binding: f64,
-    /// How well each bead holds a left leg. Its length is the number of beads.
+    /// Each bead's affinity for a left leg. Its length is the number of beads.
     pub left: Vec<f64>,
+    /// Each bead's affinity for a right leg.
     pub right: Vec<f64>,
-    /// The last extruders fold by a coefficient of their own.
+    /// The last extruders, which have a folding coefficient of their own.
     pub second_family: Family,
-    /// How well each pair of beads holds a loop, by [`pair_index`]. It replaces `left + right`.
+    /// Each pair of beads' affinity for a loop, by [`pair_index`]. It replaces `left + right`.
     pub pairs: Option<Vec<f32>>,
     /// The energy of a leg on each bead, from signal tracks.
     pub tracks: Option<Vec<f64>>,
     /// The energy of each bead for every loop whose [m, n) holds it.
     pub contrast: Option<Vec<f64>>,
+    /// The energy of the beads' epigenetic states.
     pub potts: Option<Potts>,
     /// Whether loops may interleave. They never share a bead.
     pub crossing: bool,
+    /// The set of moves.
     pub dynamics: Dynamics,
     /// Whether slides only widen a loop.
     pub one_way: bool,
-    /// The relative chance that a rebind puts the left leg on each bead.
+    /// The relative probability that a rebind puts the left leg on each bead.
     pub loading: Option<Vec<f64>>,
 }
 
+/// Extruders that share a folding coefficient.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Family {
+    /// Their number.
     pub extruders: usize,
+    /// Their coefficient of ln(n − m).
     pub folding: f64,
 }
 
@@ -47,8 +57,11 @@ pub struct Family {
 /// first sum is over the distinct pairs that are neighbours or that a loop joins.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Potts {
+    /// The coupling, ε.
     pub strength: f64,
+    /// The number of states.
     pub states: usize,
+    /// The external field on each bead.
     pub field: Vec<f64>,
     /// Fixed loops, as (m, n) with m < n. Without them the chain's present loops count.
     pub fixed_loops: Option<Vec<[usize; 2]>>,
@@ -83,6 +96,7 @@ pub(super) fn check_beads(beads: usize) -> Result<()> {
 }
 
 impl Parameters {
+    /// The number of beads.
     pub fn beads(&self) -> usize {
         self.left.len()
     }
@@ -145,15 +159,14 @@ impl Parameters {
 impl Potts {
     fn fault(&self, beads: usize) -> Option<String> {
         let mut fixed = self.fixed_loops.iter().flatten();
-        if !(2..=MAX_STATES).contains(&self.states) {
+        let (states, share) = (self.states, self.share);
+        if !(2..=MAX_STATES).contains(&states) {
             Some(format!(
-                "--states must be between 2 and {MAX_STATES}, not {}",
-                self.states
+                "--states must be between 2 and {MAX_STATES}, not {states}"
             ))
-        } else if !(self.share > 0.0 && self.share < 1.0) {
+        } else if !(share > 0.0 && share < 1.0) {
             Some(format!(
-                "--state-moves must be above 0 and below 1, not {}",
-                self.share
+                "--state-moves must be above 0 and below 1, not {share}"
             ))
         } else {
             let stray = fixed.find(|&&[left, right]| left >= right || right >= beads)?;

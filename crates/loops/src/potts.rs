@@ -6,15 +6,15 @@ use std::collections::BTreeSet;
 
 /// A chain's Potts energy is `depth − bond · matching bonds + Σ field[k] · Sₖ` units.
 #[derive(Debug)]
-pub struct Bonds {
+pub struct PottsTables {
     pub states: u32,
     pub bond: i32,
     pub field: Vec<i32>,
-    /// The energy is never further than this from `depth`, so never negative.
+    /// An offset that bounds the other terms, so that the energy is never negative.
     pub depth: u64,
     /// Whether the chain's present loops are bonds too.
     pub dynamic: bool,
-    /// An attempt changes a state if a random word is below this.
+    /// A move is a change of state if a random word is below this.
     pub threshold: u32,
     /// Bead k is always bonded to `neighbours[starts[k]..starts[k + 1]]`.
     pub starts: Vec<u32>,
@@ -31,18 +31,18 @@ fn neighbours_by_bead(potts: &Potts) -> Vec<BTreeSet<u32>> {
     lists
 }
 
-impl Bonds {
+impl PottsTables {
     /// The most by which one move can change this term.
     pub fn range(potts: &Potts) -> f64 {
         let of_bead = |(neighbours, field): (&BTreeSet<u32>, &f64)| {
             (neighbours.len() + 1) as f64 + field.abs() * (potts.states - 1) as f64
         };
         let lists = neighbours_by_bead(potts);
-        let most = (lists.iter().zip(&potts.field).map(of_bead)).max_by(f64::total_cmp);
-        potts.strength.abs() * most.unwrap_or(0.0)
+        let largest = (lists.iter().zip(&potts.field).map(of_bead)).max_by(f64::total_cmp);
+        potts.strength.abs() * largest.unwrap_or(0.0)
     }
 
-    pub fn new(potts: &Potts, extruders: usize, unit: f64) -> Bonds {
+    pub fn new(potts: &Potts, extruders: usize, unit: f64) -> PottsTables {
         let in_units = |factor: f64| (potts.strength * factor / unit).round() as i32;
         let field: Vec<i32> = potts.field.iter().map(|field| in_units(-field)).collect();
         let (mut starts, mut neighbours) = (vec![0], Vec::new());
@@ -51,7 +51,7 @@ impl Bonds {
             starts.push(neighbours.len() as u32);
         }
         let size = |units: &i32| u64::from(units.unsigned_abs());
-        Bonds {
+        PottsTables {
             states: potts.states as u32,
             bond: in_units(1.0),
             depth: size(&in_units(1.0)) * (neighbours.len() / 2 + extruders) as u64
@@ -96,10 +96,7 @@ impl Bonds {
     /// The word that kernels keep for each bead. The low half is its state. The high half is the
     /// bead that a loop bonds it to, or else the bead itself.
     pub fn words(&self, extruders: &[Extruder], states: &[u32]) -> Vec<u32> {
-        let mut words: Vec<u32> = (0..)
-            .zip(states)
-            .map(|(k, state)| k << 16 | state)
-            .collect();
+        let mut words = Vec::from_iter((0..).zip(states).map(|(k, state)| k << 16 | state));
         for &Extruder { left, right } in self.bonding(extruders) {
             words[left] = (right as u32) << 16 | states[left];
             words[right] = (left as u32) << 16 | states[right];

@@ -4,39 +4,36 @@
 const LOADING_REACH: usize = 3;
 
 /// The offsets and heights of a Gaussian with sum 1, cut at four σ or at `farthest`.
-pub fn bell(sigma: f64, farthest: usize) -> Vec<(isize, f64)> {
+pub fn gaussian(sigma: f64, farthest: usize) -> Vec<(isize, f64)> {
     let reach = (4.0 * sigma).round().min(farthest as f64) as isize;
     let height = |offset: isize| match offset {
         0 => 1.0,
         _ => libm::exp(-0.5 * (offset * offset) as f64 / (sigma * sigma)),
     };
     let total: f64 = (-reach..=reach).map(height).sum();
-    (-reach..=reach)
-        .map(|offset| (offset, height(offset) / total))
-        .collect()
+    Vec::from_iter((-reach..=reach).map(|offset| (offset, height(offset) / total)))
 }
 
 /// Smooths with a Gaussian, repeating the end beads.
 pub fn blurred(values: &[f64], sigma: f64) -> Vec<f64> {
-    let (beads, bell) = (values.len(), bell(sigma, 2 * values.len()));
+    let (beads, gaussian) = (values.len(), gaussian(sigma, 2 * values.len()));
     let blur = |bead: usize| {
         let near = |offset| values[bead.saturating_add_signed(offset).min(beads - 1)];
-        (bell.iter().map(|&(offset, height)| height * near(offset))).sum()
+        let term = |&(offset, height): &(isize, f64)| height * near(offset);
+        gaussian.iter().map(term).sum()
     };
     (0..beads).map(blur).collect()
 }
 
 /// Each bead's share of a binding signal, or `None` if the signal is nowhere positive.
 pub fn binding_shares(signal: &[f64], smoothing: f64) -> Option<Vec<f64>> {
-    let clipped = Vec::from_iter(
-        blurred(signal, smoothing)
-            .iter()
-            .map(|value| value.max(0.0)),
-    );
+    let smooth = blurred(signal, smoothing);
+    let clipped = Vec::from_iter(smooth.iter().map(|value| value.max(0.0)));
     let total: f64 = clipped.iter().sum();
     (total > 0.0).then(|| clipped.iter().map(|value| value / total).collect())
 }
 
+/// The relative probability of loading on each bead: a moving average, clipped at zero.
 pub fn loading_chances(signal: &[f64]) -> Vec<f64> {
     let chance = |bead: usize| {
         let end = signal.len().min(bead + LOADING_REACH + 1);
@@ -56,8 +53,5 @@ pub fn compartment_field(signal: &[f64], smoothing: f64) -> Vec<f64> {
         true => (low.midpoint(high), 0.5 * (high - low)),
         false => (0.0, size),
     };
-    smooth
-        .iter()
-        .map(|value| (value - centre) / scale)
-        .collect()
+    Vec::from_iter(smooth.iter().map(|value| (value - centre) / scale))
 }

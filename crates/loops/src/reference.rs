@@ -1,44 +1,42 @@
-//! The moves as they are defined: one chain at a time, comparing every pair of extruders, and
-//! working out each energy from the whole state.
+//! The scalar reference for the moves. It takes one chain at a time, compares every pair of
+//! extruders, and recomputes each energy from the whole state.
 
-use super::chains::{Engine, Plan};
-use super::extruder::{Arrangement, Extruder};
+use super::arrangement::Arrangement;
+use super::chains::{LoopEngine, SegmentTask};
+use super::extruder::Extruder;
 use super::jump::Jump;
-use super::model::Model;
+use super::measure::{ChainSums, Measurement};
 use super::parameters::Dynamics;
 use super::tables::Tables;
-use super::tally::{Survey, Tally};
 use manychain_base::Result;
 use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::{Purpose, Stream};
 use std::sync::Arc;
 
-pub struct Reference {
+pub struct ScalarLoops {
     tables: Arc<Tables>,
     chains: Vec<Arrangement>,
 }
 
-impl Reference {
-    pub fn new(model: &Model) -> Reference {
-        Reference {
-            tables: model.tables.clone(),
-            chains: Vec::new(),
-        }
+impl ScalarLoops {
+    pub fn new(tables: Arc<Tables>) -> ScalarLoops {
+        let chains = Vec::new();
+        ScalarLoops { tables, chains }
     }
 
     /// Takes one step of one chain, and returns how many of its moves changed the chain.
-    fn step(&mut self, plan: &Plan, chain: usize, step: u64) -> u64 {
+    fn step(&mut self, task: &SegmentTask, chain: usize, step: u64) -> u64 {
         let (tables, present) = (&*self.tables, &mut self.chains[chain]);
-        let mut shared = (plan.streams).chain(Purpose::Shared, chain / BLOCK * BLOCK, step);
-        let mut own = plan.streams.chain(Purpose::Move, chain, step);
+        let mut shared = (task.streams).chain(Purpose::Shared, chain / BLOCK * BLOCK, step);
+        let mut own = task.streams.chain(Purpose::Move, chain, step);
         let mut accepted = 0;
         for _ in 0..tables.moves_per_step() {
-            let (choice, chance) = (own.bits(), own.bits());
+            let (choice, draw) = (own.bits(), own.bits());
             let Some(proposed) = propose(tables, present, &mut shared, choice) else {
                 continue;
             };
-            let rise = energy(tables, &proposed) as i64 - energy(tables, present) as i64;
-            if plan.tariffs[chain].accepts(rise as i32, chance) {
+            let delta_e = energy(tables, &proposed) as i64 - energy(tables, present) as i64;
+            if task.rules[chain].accepts(delta_e as i32, draw) {
                 *present = proposed;
                 accepted += 1;
             }
@@ -46,16 +44,16 @@ impl Reference {
         accepted
     }
 
-    fn survey(&self, chain: &Arrangement) -> Survey {
+    fn measure(&self, chain: &Arrangement) -> Measurement {
         let tables = &*self.tables;
-        let mut survey = Survey::new(chain.potts_energy(tables));
+        let mut measurement = Measurement::new(chain.potts_energy(tables));
         let mut folded = vec![false; tables.beads];
         for (nth, &extruder) in chain.extruders.iter().enumerate() {
-            survey.add(tables, nth, extruder, tables.energy(nth, extruder));
+            measurement.add(tables, nth, extruder, tables.energy(nth, extruder));
             folded[extruder.left..extruder.right].fill(true);
         }
-        survey.unfolded = folded.iter().filter(|&&folded| !folded).count() as u32;
-        survey
+        measurement.unfolded = folded.iter().filter(|&&folded| !folded).count() as u32;
+        measurement
     }
 }
 
@@ -74,21 +72,19 @@ fn propose(
     if let Some(potts) = (tables.potts.as_ref()).filter(|potts| shared.bits() < potts.threshold) {
         let bead = shared.below(tables.beads as u32) as usize;
         let mut proposed = chain.clone();
-        proposed.states[bead] = restate(tables.dynamics, potts.states, chain.states[bead], choice);
+        proposed.states[bead] =
+            change_state(tables.dynamics, potts.states, chain.states[bead], choice);
         return Some(proposed);
     }
     let all = &chain.extruders;
     let moving = shared.below(all.len() as u32) as usize;
     let old = all[moving];
-    let outwards = if tables.one_way {
-        choice & !2 | 4
-    } else {
-        choice
-    };
+    let outwards = choice & !2 | 4;
     let new = match tables.dynamics {
         Dynamics::Equilibrium => jump(tables.beads, old, shared.bits(), choice)?,
-        Dynamics::Extrusion if choice & 1 == 0 => slide(tables.beads, all, old, outwards),
-        Dynamics::Extrusion => rebind(tables, choice),
+        Dynamics::Extrusion if choice & 1 == 1 => rebind(tables, choice),
+        Dynamics::Extrusion if tables.one_way => slide(tables.beads, all, old, outwards),
+        Dynamics::Extrusion => slide(tables.beads, all, old, choice),
     };
     let clash = (all.iter()).any(|&other| other != old && other.clashes_with(new, tables.crossing));
     (new != old && !clash).then(|| {
@@ -102,9 +98,9 @@ fn below(count: u32, choice: u32) -> u32 {
     ((u64::from(choice) * u64::from(count)) >> 32) as u32
 }
 
-/// In equilibrium the other states are equally likely. In extrusion any state is drawn, and the
-/// bead's own stands for the next.
-fn restate(dynamics: Dynamics, states: u32, old: u32, choice: u32) -> u32 {
+/// Proposes a Potts state. In equilibrium the other states are equally likely. In extrusion any
+/// state is drawn, and a draw of the present state is replaced by the next one.
+fn change_state(dynamics: Dynamics, states: u32, old: u32, choice: u32) -> u32 {
     match dynamics {
         Dynamics::Equilibrium => (old + 1 + below(states - 1, choice)) % states,
         Dynamics::Extrusion if below(states, choice) == old => (old + 1) % states,
@@ -151,7 +147,7 @@ fn jump(beads: usize, old: Extruder, kind: u32, choice: u32) -> Option<Extruder>
     (left + 2 <= right).then_some(Extruder { left, right })
 }
 
-impl Engine for Reference {
+impl LoopEngine for ScalarLoops {
     fn load(&mut self, table: &[u32], chains: usize) -> Result<()> {
         let chain = |chain| Arrangement::of_chain(&self.tables, table, chains, chain);
         self.chains = (0..chains).map(chain).collect();
@@ -168,22 +164,23 @@ impl Engine for Reference {
         Ok(self.chains.iter().map(of_chain).collect())
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Vec<Tally>> {
-        let mut tallies = vec![Tally::default(); self.chains.len()];
-        for (nth, tally) in tallies.iter_mut().enumerate() {
-            for stretch in plan.stretches() {
-                for step in stretch {
-                    tally.accepted += self.step(plan, nth, step);
+    fn run(&mut self, task: &SegmentTask) -> Result<Vec<ChainSums>> {
+        let mut chain_sums = vec![ChainSums::default(); self.chains.len()];
+        for (nth, sums) in chain_sums.iter_mut().enumerate() {
+            for steps in task.intervals() {
+                for step in steps {
+                    sums.accepted += self.step(task, nth, step);
                 }
-                let Some(record) = plan.record else { continue };
+                let Some(record) = task.record else { continue };
                 let chain = &self.chains[nth];
-                tally.add(self.tables.reading(self.survey(chain)), nth < record.traced);
-                if nth < plan.cold {
-                    let global = plan.streams.first_chain as usize + nth;
-                    (plan.census).count(global, chain.legs(), chain.states.iter().copied());
+                let reading = self.tables.reading(self.measure(chain));
+                sums.add(reading, nth < record.traced);
+                if nth < task.cold {
+                    let global = task.streams.first_chain as usize + nth;
+                    (task.histogram).count(global, chain.legs(), chain.states.iter().copied());
                 }
             }
         }
-        Ok(tallies)
+        Ok(chain_sums)
     }
 }

@@ -1,4 +1,6 @@
-//! A stretch of one chromosome, as people type it, and its beads.
+//! A genomic region: its parser, and its division into beads.
+
+#![deny(missing_docs)]
 
 use super::parameters::check_beads;
 use manychain_base::Error;
@@ -12,23 +14,24 @@ const LONGEST: f64 = 1e12;
 /// The base pairs `start..end` of a chromosome.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
+    /// The chromosome's name, with or without `chr`.
     pub chromosome: String,
+    /// The first base pair.
     pub start: u64,
+    /// The base pair after the last.
     pub end: u64,
 }
 
 impl Region {
+    /// The length in base pairs.
     pub fn length(&self) -> u64 {
         self.end.saturating_sub(self.start)
     }
 
-    pub fn contains(&self, position: u64) -> bool {
-        (self.start..self.end).contains(&position)
-    }
-
     /// Whether both positions of that chromosome are in the region.
-    pub fn holds(&self, chromosome: &str, positions: [u64; 2]) -> bool {
-        positions.iter().all(|&at| self.contains(at))
+    pub(crate) fn holds(&self, chromosome: &str, positions: [u64; 2]) -> bool {
+        let span = self.start..self.end;
+        positions.iter().all(|at| span.contains(at))
             && same_chromosome(chromosome, &self.chromosome)
     }
 }
@@ -36,7 +39,9 @@ impl Region {
 /// A region cut into beads, whose lengths differ by at most one base pair.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grid {
+    /// The region that the beads cover.
     pub region: Region,
+    /// The number of beads.
     pub beads: usize,
 }
 
@@ -54,12 +59,12 @@ impl Grid {
         Ok(Grid { region, beads })
     }
 
-    /// In base pairs.
+    /// The mean length of a bead, in base pairs.
     pub fn bead_size(&self) -> f64 {
         self.region.length() as f64 / self.beads as f64
     }
 
-    /// `position` is in the region.
+    /// The bead that holds `position`, which must be in the region.
     pub fn bead_of(&self, position: u64) -> usize {
         ((position - self.region.start) * self.beads as u64 / self.region.length()) as usize
     }
@@ -69,6 +74,7 @@ impl Grid {
         self.region.start + (bead as u64 * self.region.length()).div_ceil(self.beads as u64)
     }
 
+    /// A bead's start and end, in base pairs.
     pub fn interval_of(&self, bead: usize) -> [u64; 2] {
         [self.start_of(bead), self.start_of(bead + 1)]
     }
@@ -79,10 +85,8 @@ impl Grid {
         let beads = (start < end).then(|| self.bead_of(start)..=self.bead_of(end - 1));
         beads.into_iter().flatten().map(move |bead| {
             let [from, to] = self.interval_of(bead);
-            (
-                bead,
-                (to.min(end) - from.max(start)) as f64 / (to - from) as f64,
-            )
+            let covered = to.min(end) - from.max(start);
+            (bead, covered as f64 / (to - from) as f64)
         })
     }
 }
@@ -100,10 +104,8 @@ pub fn same_chromosome(first: &str, second: &str) -> bool {
 
 /// A whole number of base pairs: `26250000`, `26,250,000`, or `2.625e7` as R writes it.
 pub fn position(text: &str) -> Option<u64> {
-    text.parse()
-        .ok()
-        .filter(|&plain: &u64| plain as f64 <= LONGEST)
-        .or_else(|| scaled(text, 1.0))
+    let plain = text.parse().ok().filter(|&at: &u64| at as f64 <= LONGEST);
+    plain.or_else(|| scaled(text, 1.0))
 }
 
 fn scaled(text: &str, unit: f64) -> Option<u64> {
@@ -125,10 +127,8 @@ impl Scalar for BasePairs {
     fn parse(text: &std::ffi::OsStr) -> Result<BasePairs, String> {
         let text = text.to_string_lossy();
         let (number, unit) = number_and_unit(text.trim()).unwrap_or_default();
-        let length = scaled(number.trim(), unit.unwrap_or(1.0));
-        length
-            .map(BasePairs)
-            .ok_or("expected a length, as in 10000 or 10kb".into())
+        let length = scaled(number.trim(), unit.unwrap_or(1.0)).map(BasePairs);
+        length.ok_or("expected a length, as in 10000 or 10kb".into())
     }
 
     fn text(&self) -> std::ffi::OsString {

@@ -5,6 +5,7 @@ use manychain_host::report::{Section, has_array, packed};
 use manychain_host::stats::mean;
 use manychain_host::store::{self, StoredArray, Summary};
 use serde_json::{Map, Value, json};
+use std::iter::zip;
 use std::path::Path;
 
 const MAX_MAP_BINS: usize = 500;
@@ -51,21 +52,13 @@ fn genome(folder: &Path, summary: &Summary) -> Result<Value> {
     let (Some(region), false) = (summary.settings.get("region"), starts.is_empty()) else {
         return Ok(Value::Null);
     };
-    let middles = Vec::from_iter(
-        starts
-            .iter()
-            .zip(&ends)
-            .map(|(start, end)| start.midpoint(*end)),
-    );
+    let middles = Vec::from_iter(zip(&starts, &ends).map(|(start, end)| start.midpoint(*end)));
     let positions = |path: &str| -> Result<Vec<Option<f64>>> {
         let position = |bead: f64| middles.get(bead as usize).copied();
         Ok(arrays.all(path)?.into_iter().map(position).collect())
     };
-    let [left, right] = [
-        positions("input_loops/left")?,
-        positions("input_loops/right")?,
-    ];
-    let pairs = left.into_iter().zip(right);
+    let left = positions("input_loops/left")?;
+    let pairs = zip(left, positions("input_loops/right")?);
     let mut loops = Vec::from_iter(pairs.zip(arrays.all("input_loops/weight")?));
     let loop_count = loops.len();
     loops.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -83,13 +76,9 @@ fn genome(folder: &Path, summary: &Summary) -> Result<Value> {
     figures["tracks"] = arrays.tracks()?;
     figures["separations"] = arrays.separations()?;
     figures["structures"] = arrays.structures()?;
-    for (key, group) in [
-        ("map", "contacts"),
-        ("measured", "measured"),
-        ("spatial", "structures"),
-    ] {
-        figures[key] = arrays.map(group)?;
-    }
+    figures["map"] = arrays.map("contacts")?;
+    figures["measured"] = arrays.map("measured")?;
+    figures["spatial"] = arrays.map("structures")?;
     Ok(figures)
 }
 
@@ -123,12 +112,8 @@ impl Arrays<'_> {
         if let Some(states) = self.open("tracks/states")? {
             let mut means = Vec::new();
             states.visit(usize::MAX, |_, shares| {
-                means.push(
-                    (0..)
-                        .zip(shares)
-                        .map(|(state, share)| f64::from(state) * share)
-                        .sum(),
-                );
+                let terms = zip(0.., shares).map(|(state, share)| f64::from(state) * share);
+                means.push(terms.sum());
             })?;
             tracks.insert("state".to_owned(), packed(&pooled(&means)));
         }
@@ -158,11 +143,7 @@ impl Arrays<'_> {
         let mut pixels = vec![(0.0, 0.0); size * size];
         array.visit(usize::MAX, |row, values| {
             let (first, runs) = (row / run, values.chunks(run));
-            for (pixel, values) in pixels[first * size..][..size]
-                .iter_mut()
-                .zip(runs)
-                .skip(first)
-            {
+            for (pixel, values) in zip(&mut pixels[first * size..][..size], runs).skip(first) {
                 for value in values.iter().filter(|value| value.is_finite()) {
                     *pixel = (pixel.0 + value, pixel.1 + 1.0);
                 }
@@ -170,10 +151,8 @@ impl Arrays<'_> {
         })?;
         let upper = (0..size).flat_map(|row| &pixels[row * (size + 1)..(row + 1) * size]);
         let contact = |&(sum, count): &(f64, f64)| if sum > 0.0 { sum / count } else { f64::NAN };
-        let starts = self
-            .all(&format!("{group}/start"))?
-            .into_iter()
-            .step_by(run);
+        let starts = self.all(&format!("{group}/start"))?;
+        let starts = starts.into_iter().step_by(run);
         let edges = Vec::from_iter(starts.chain(self.all(&format!("{group}/end"))?.pop()));
         let mut map = json!({ "edges": edges });
         map["upper"] = packed(&Vec::from_iter(upper.map(contact)));
@@ -182,10 +161,8 @@ impl Arrays<'_> {
 
     /// The last frame of the first few: x, y and z of each bead, and the two legs of each loop.
     fn structures(&self) -> Result<Value> {
-        let (Some(frames), Some(legs)) = (
-            self.open("structures/frames")?,
-            self.open("structures/legs")?,
-        ) else {
+        let frames = self.open("structures/frames")?;
+        let Some((frames, legs)) = frames.zip(self.open("structures/legs")?) else {
             return Ok(Value::Null);
         };
         let width = frames.shape.iter().skip(2).product::<usize>().max(1);

@@ -1,4 +1,4 @@
-//! Made-up loops for benchmarks, and for comparing a GPU's chains with the CPU's.
+//! Synthetic loops for benchmarks, and for comparing a GPU's chains with the CPU's.
 
 use super::read::{Features, Loop};
 use super::{Anchors, Grid, Model, Region};
@@ -58,18 +58,15 @@ pub fn compare_with_cpu(gpu: &Arc<Gpu>) -> Result<Finding> {
     let on_cpu: Result<_> = run(Backend::Cpu(Precision::F32));
     let (on_cpu, on_gpu) = (on_cpu?, run(Backend::Gpu(gpu.clone()))?);
     let passed = on_cpu == on_gpu;
-    let outcome = if passed {
-        "equal the CPU's bit for bit"
-    } else {
-        "differ from the CPU's"
+    let moves = on_cpu.0.work.moves;
+    let outcome = match passed {
+        true => "equal the CPU's bit for bit",
+        false => "differ from the CPU's",
     };
     Ok(Finding {
         name: "loop extrusion",
         passed,
-        detail: format!(
-            "{CHAINS} chains, after {} moves in all, {outcome}",
-            on_cpu.0.work.moves
-        ),
+        detail: format!("{CHAINS} chains, after {moves} moves in all, {outcome}"),
     })
 }
 

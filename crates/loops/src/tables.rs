@@ -1,8 +1,8 @@
-//! The model as the kernels take it: tables of integers.
+//! The model in fixed point: the integer tables that the kernels read.
 
 use super::extruder::Extruder;
 use super::parameters::{Dynamics, Parameters, pair_index};
-use super::potts::Bonds;
+use super::potts::PottsTables;
 use manychain_base::{Error, Result};
 
 /// The energy of any move changes by less than this many units, so a change fits an `i32`.
@@ -28,18 +28,18 @@ pub struct Tables {
     /// By bead: binding, tracks and contrast together.
     pub left: Vec<u32>,
     pub right: Vec<u32>,
-    /// The parts of those that are due to tracks and to contrast.
+    /// The parts of `left` and `right` that are due to tracks and to contrast.
     pub parts: [Option<Sided<u32>>; 2],
     /// By [`pair_index`].
     pub pairs: Option<Vec<u32>>,
-    pub potts: Option<Bonds>,
+    pub potts: Option<PottsTables>,
     pub crossing: bool,
     pub dynamics: Dynamics,
     pub one_way: bool,
-    /// An alias table over the sites of a rebind. The low half of a word is the chance in 2¹⁶ of
-    /// its own site, and the high half is the site that is taken otherwise.
+    /// An alias table over the sites of a rebind. The low half of a word is the probability of
+    /// keeping its own site, times 2¹⁶, and the high half is the alias.
     pub loading: Option<Vec<u32>>,
-    /// The energy that 1 stands for: a power of two.
+    /// The energy of one unit: a power of two.
     pub unit: f64,
     /// Each term's energy in a whole chain whose table entries are all zero.
     pub floors: [f64; TERMS],
@@ -61,22 +61,18 @@ impl Tables {
         let sided = |term: &Sided<f64>| term.each_ref().map(in_units);
         let parts = (energies.parts.each_ref()).map(|part| part.as_ref().map(sided));
         let mut sides = sided(&energies.binding);
-        for (side, part) in parts
-            .iter()
-            .flatten()
-            .flat_map(|part| [0, 1].into_iter().zip(part))
-        {
-            sides[side]
-                .iter_mut()
-                .zip(part)
-                .for_each(|(sum, more)| *sum += more);
+        for part in parts.iter().flatten() {
+            for (sum, more) in sides.iter_mut().flatten().zip(part.iter().flatten()) {
+                *sum += more;
+            }
         }
         let [left, right] = sides;
         let [pair_floor, _] = energies.pair_extremes;
-        let pair = |&hold: &f32| {
-            ((parameters.binding * f64::from(hold) - pair_floor) / unit).round() as u32
+        let pair = |&affinity: &f32| {
+            ((parameters.binding * f64::from(affinity) - pair_floor) / unit).round() as u32
         };
-        let potts = (parameters.potts.as_ref()).map(|potts| Bonds::new(potts, extruders, unit));
+        let potts =
+            (parameters.potts.as_ref()).map(|potts| PottsTables::new(potts, extruders, unit));
 
         let first_family = extruders - parameters.second_family.extruders;
         let families = [first_family, parameters.second_family.extruders];
@@ -88,9 +84,7 @@ impl Tables {
             of_all(&energies.binding) + extruders as f64 * pair_floor,
             energies.parts[0].as_ref().map_or(0.0, of_all),
             energies.parts[1].as_ref().map_or(0.0, of_all),
-            potts
-                .as_ref()
-                .map_or(0.0, |potts| -(potts.depth as f64) * unit),
+            potts.as_ref().map_or(0.0, |p| -(p.depth as f64) * unit),
         ];
         let max_units = ((extruders as u64) << 30) + potts.as_ref().map_or(0, |p| 2 * p.depth);
         Ok(Tables {
@@ -119,7 +113,7 @@ impl Tables {
         &self.folding[usize::from(nth >= self.first_family) * self.beads..][..self.beads]
     }
 
-    /// All the energy of extruder `nth` but for its Potts bond.
+    /// The energy of extruder `nth`, without its Potts bond.
     pub fn energy(&self, nth: usize, of: Extruder) -> u32 {
         let pair = (self.pairs.as_ref()).map_or(0, |pairs| pairs[pair_index(of.left, of.right)]);
         self.folding_of(nth)[of.length()] + self.left[of.left] + self.right[of.right] + pair
@@ -176,7 +170,8 @@ impl Energies {
         };
         let second = Some(parameters.second_family).filter(|family| family.extruders > 0);
         let binding = (parameters.pairs.as_ref()).map_or(parameters.binding, |_| 0.0);
-        let bound = |profile: &Vec<f64>| profile.iter().map(|hold| binding * hold).collect();
+        let bound =
+            |profile: &Vec<f64>| profile.iter().map(|affinity| binding * affinity).collect();
         // A sum over [m, n) is the difference of two running sums.
         let enclosed = |contrast: &Vec<f64>| {
             let before = |sum: &mut f64, energy| Some(std::mem::replace(sum, *sum + energy));
@@ -194,7 +189,7 @@ impl Energies {
                 (parameters.tracks.clone()).map(|tracks| [tracks.clone(), tracks]),
                 parameters.contrast.as_ref().map(enclosed),
             ],
-            pair_extremes: extremes(pairs.map(|&hold| parameters.binding * f64::from(hold))),
+            pair_extremes: extremes(pairs.map(|&pair| parameters.binding * f64::from(pair))),
         }
     }
 
@@ -207,7 +202,7 @@ impl Energies {
         let sides = self.parts.iter().flatten().flatten().chain(&self.binding);
         let of_loop: f64 = sides.chain(&self.folding).map(spread).sum();
         let [low, high] = self.pair_extremes;
-        of_loop + (high - low) + parameters.potts.as_ref().map_or(0.0, Bonds::range)
+        of_loop + (high - low) + parameters.potts.as_ref().map_or(0.0, PottsTables::range)
     }
 }
 
@@ -217,9 +212,8 @@ fn extremes(mut energies: impl Iterator<Item = f64>) -> [f64; 2] {
     let widen = |[low, high]: [f64; 2], energy: f64| {
         (low.is_finite() && energy.is_finite()).then(|| [low.min(energy), high.max(energy)])
     };
-    energies
-        .try_fold([first; 2], widen)
-        .unwrap_or([f64::NAN; 2])
+    let range = energies.try_fold([first; 2], widen);
+    range.unwrap_or([f64::NAN; 2])
 }
 
 fn lowest(energies: &[f64]) -> f64 {

@@ -1,4 +1,4 @@
-//! The best states of a run, rescored from the input, and how the replicas fared.
+//! The best states of a run, rescored from the input, and the histogram of the replicas' results.
 
 use super::graph::{Graph, Width};
 use super::instance::Goal;
@@ -20,15 +20,17 @@ const HISTOGRAM_FILE: &str = "histogram.csv";
 const MAX_BINS: usize = 64;
 
 /// A search has converged if so many independent replicas agree on the best energy.
-const CONVINCING_HITS: usize = 4;
+const MIN_HITS: usize = 4;
 
-/// States descend by paths until their sites and bonds come to this many. That takes about a second.
-const DEEPENED_SIZE: usize = 4 << 20;
+/// The budget of the descent by paths, in sites plus bonds over all states. It takes about a
+/// second.
+const REFINED_SIZE: usize = 4 << 20;
 
-/// Enough for some ten passes, and a bound where many paths cross one hub.
-const LOOKS_AT_A_BOND: usize = 300;
+/// The budget of one descent by paths, for each bond. It allows about ten passes, and bounds the
+/// work where many paths cross one hub.
+const VISITS_PER_BOND: usize = 300;
 
-pub struct Bests<'a> {
+pub struct BestStates<'a> {
     model: &'a Model,
     /// The lowest energy of each independent replica, in units and in ascending order.
     energies: Vec<i64>,
@@ -38,7 +40,7 @@ pub struct Bests<'a> {
 
 /// The best that one replica found. A ladder counts as one replica.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Find {
+struct Candidate {
     energy: i64,
     /// One bit for each site, set if it is down.
     bits: Vec<u8>,
@@ -50,30 +52,29 @@ struct Scored {
     hits: usize,
 }
 
-impl Find {
-    fn of_chain(graph: &Graph, table: &Packed, chain: usize, energy: i64) -> Find {
+impl Candidate {
+    fn of_chain(graph: &Graph, table: &Packed, chain: usize, energy: i64) -> Candidate {
         let down = (0..graph.sites()).map(|site| table.is_down(site, chain));
         if !hides_small_terms(graph) {
-            return Find::new(graph, &Vec::from_iter(down), energy);
+            return Candidate::new(graph, &Vec::from_iter(down), energy);
         }
         let mut descent = Descent::new(graph, down.collect());
         descent.by_pairs();
-        Find::new(graph, &descent.down, energy + descent.change)
+        Candidate::new(graph, &descent.down, energy + descent.change)
     }
 
-    fn new(graph: &Graph, down: &[bool], energy: i64) -> Find {
+    fn new(graph: &Graph, down: &[bool], energy: i64) -> Candidate {
         // States that differ only by a mirror image, or in variables that no term names, are one.
         let matters = |site: usize| graph.fields[site] != 0 || !graph.bonds(site).is_empty();
         let variables = &graph.order.variables;
-        let first = (0..graph.sites())
-            .filter(|&site| matters(site))
-            .min_by_key(|&site| variables[site]);
+        let relevant = (0..graph.sites()).filter(|&site| matters(site));
+        let first = relevant.min_by_key(|&site| variables[site]);
         let mirrored = graph.symmetric && first.is_some_and(|site| down[site]);
         let mut bits = vec![0; graph.sites().div_ceil(8)];
         for (site, &down) in down.iter().enumerate() {
             bits[site / 8] |= u8::from(down != mirrored || !matters(site)) << (site % 8);
         }
-        Find { energy, bits }
+        Candidate { energy, bits }
     }
 
     fn is_down(&self, site: usize) -> bool {
@@ -81,64 +82,64 @@ impl Find {
     }
 }
 
-/// Weights that fit in a byte hide no small terms behind large ones.
+/// Whether large weights may freeze single flips before small ones are felt. Bytes are too narrow
+/// for that.
 fn hides_small_terms(graph: &Graph) -> bool {
     graph.width != Width::Bits8
 }
 
-/// Takes the first few different finds further, by the costlier descent.
-fn deepen(graph: &Graph, finds: &mut [Find]) {
+/// Improves the best few distinct candidates by the descent along paths.
+fn refine(graph: &Graph, candidates: &mut [Candidate]) {
     let size = graph.sites() + graph.couplings.len();
-    let different = finds.chunk_by_mut(|a, b| a == b).take(DEEPENED_SIZE / size);
+    let different = candidates.chunk_by_mut(|a, b| a == b);
+    let different = different.take(REFINED_SIZE / size);
     Vec::from_iter(different).into_par_iter().for_each(|alike| {
         let down = (0..graph.sites()).map(|site| alike[0].is_down(site));
         let mut descent = Descent::new(graph, down.collect());
-        descent.by_paths(LOOKS_AT_A_BOND * size);
-        alike.fill(Find::new(
-            graph,
-            &descent.down,
-            alike[0].energy + descent.change,
-        ));
+        descent.by_paths(VISITS_PER_BOND * size);
+        let energy = alike[0].energy + descent.change;
+        alike.fill(Candidate::new(graph, &descent.down, energy));
     });
 }
 
-impl<'a> Bests<'a> {
-    pub fn collect(model: &'a Model, ending: &Ending) -> Result<Bests<'a>> {
-        let mut finds = Vec::new();
+impl<'a> BestStates<'a> {
+    pub fn collect(model: &'a Model, ending: &Ending) -> Result<BestStates<'a>> {
+        let mut candidates = Vec::new();
         for state in ending.states {
             let [_, table] = Packed::from_state(&model.graph, state)?;
             let energies = table.energies(&model.graph);
             let ladders = state.chains / ending.rungs.len();
-            finds.par_extend((0..ladders).into_par_iter().map(|ladder| {
+            candidates.par_extend((0..ladders).into_par_iter().map(|ladder| {
                 let rungs = (ladder..state.chains).step_by(ladders);
                 let chain = rungs.min_by_key(|&chain| energies[chain]).unwrap_or(ladder);
-                Find::of_chain(&model.graph, &table, chain, energies[chain])
+                Candidate::of_chain(&model.graph, &table, chain, energies[chain])
             }));
         }
-        finds.sort_unstable();
+        candidates.sort_unstable();
         if hides_small_terms(&model.graph) {
-            deepen(&model.graph, &mut finds);
-            finds.sort_unstable();
+            refine(&model.graph, &mut candidates);
+            candidates.sort_unstable();
         }
-        let score = |alike: &[Find]| {
+        let score = |alike: &[Candidate]| {
             let values = model.values(|site| alike[0].is_down(site));
             Scored {
-                objective: model.instance.objective(&model.grid, &values),
+                objective: model.objective(&values),
                 values,
                 hits: alike.len(),
             }
         };
-        let different = finds.chunk_by(Find::eq).take(model.states_kept.max(1));
-        let mut bests = Bests {
+        let different = candidates
+            .chunk_by(Candidate::eq)
+            .take(model.states_kept.max(1));
+        let mut bests = BestStates {
             model,
             states: different.map(score).collect(),
-            energies: finds.iter().map(|find| find.energy).collect(),
+            energies: candidates.iter().map(|find| find.energy).collect(),
         };
         // Rounded weights may have put near ties in the wrong order.
-        let sign = if model.instance.goal == Goal::Minimum {
-            1.0
-        } else {
-            -1.0
+        let sign = match model.instance.goal {
+            Goal::Minimum => 1.0,
+            Goal::Maximum | Goal::Cut => -1.0,
         };
         (bests.states).sort_by(|a, b| (sign * a.objective).total_cmp(&(sign * b.objective)));
         Ok(bests)
@@ -146,61 +147,37 @@ impl<'a> Bests<'a> {
 
     /// The replicas that reached the lowest energy.
     fn hits(&self) -> usize {
-        self.energies
-            .partition_point(|&energy| energy == self.energies[0])
+        (self.energies).partition_point(|&energy| energy == self.energies[0])
     }
 
     pub fn report(&self, products: &mut Products) {
         let (instance, best) = (&self.model.instance, self.states[0].objective);
         let state = |state: &Scored| json!({ "objective": state.objective, "hits": state.hits });
-        products.fields.insert(
-            "best".into(),
-            json!({
-                "objective": best,
-                "hits": self.hits(),
-                "replicas": self.energies.len(),
-                "energy": self.model.graph.energy(self.energies[0]),
-                "name": instance.goal.name(),
-                "states": Vec::from_iter(self.states.iter().map(state)),
-            }),
-        );
+        let (name, hits, replicas) = (instance.goal.name(), self.hits(), self.energies.len());
+        let summary = json!({
+            "objective": best,
+            "hits": hits,
+            "replicas": replicas,
+            "energy": self.model.graph.energy(self.energies[0]),
+            "name": name,
+            "states": Vec::from_iter(self.states.iter().map(state)),
+        });
+        products.fields.insert("best".into(), summary);
         products.findings.push(format!(
-            "Best {}: {best}, reached by {} of {} replicas. The state is in {STATES_FILE}.",
-            instance.goal.name(),
-            self.hits(),
-            self.energies.len()
+            "Best {name}: {best}, reached by {hits} of {replicas} replicas. The state is in \
+             {STATES_FILE}."
         ));
-        products
-            .files
-            .push((STATES_FILE.into(), self.states_csv().into_bytes()));
-        let ranks = ("rank".to_owned(), self.states.len());
-        let variables = ("variable".to_owned(), instance.labels.len());
-        let values = self
-            .states
-            .iter()
-            .flat_map(|state| state.values.iter().copied());
-        let objectives = self.states.iter().map(|state| state.objective);
-        let arrays = [
-            (
-                "variable",
-                vec![variables.clone()],
-                Numbers::I64(instance.labels.clone()),
-            ),
-            (
-                "state",
-                vec![ranks.clone(), variables],
-                Numbers::I8(values.collect()),
-            ),
-            ("objective", vec![ranks], Numbers::F64(objectives.collect())),
-        ];
-        products
-            .arrays
-            .extend(arrays.map(|(name, dimensions, numbers)| Array {
-                group: "best".into(),
-                name: name.into(),
-                dimensions,
-                numbers,
-            }));
+        let csv = self.states_csv().into_bytes();
+        products.files.push((STATES_FILE.into(), csv));
+        let values = self.states.iter().flat_map(|state| &state.values);
+        let arrays = (self.model).state_arrays("best", "rank", values.copied().collect());
+        products.arrays.extend(arrays);
+        products.arrays.push(Array {
+            group: "best".into(),
+            name: "objective".into(),
+            dimensions: vec![("rank".into(), self.states.len())],
+            numbers: Numbers::F64(self.states.iter().map(|state| state.objective).collect()),
+        });
     }
 
     /// One row for each variable, and one column for each state.
@@ -217,20 +194,15 @@ impl<'a> Bests<'a> {
     }
 
     pub fn problems(&self) -> Vec<Problem> {
-        if self.hits() >= CONVINCING_HITS {
-            return Vec::new();
-        }
-        let problem = Problem {
+        let (hits, replicas) = (self.hits(), self.energies.len());
+        let name = self.model.instance.goal.name();
+        Vec::from_iter((hits < MIN_HITS).then(|| Problem {
             kind: ProblemKind::RareBest,
             message: format!(
-                "Only {} of {} replicas reached the best {}, so a better state may well exist. \
-                 Raise --sweeps to look for it.",
-                self.hits(),
-                self.energies.len(),
-                self.model.instance.goal.name()
+                "Only {hits} of {replicas} replicas reached the best {name}, so a better state \
+                 may well exist. Raise --sweeps to look for it."
             ),
-        };
-        vec![problem]
+        }))
     }
 
     /// The histogram of the replicas' best energies.
@@ -240,16 +212,12 @@ impl<'a> Bests<'a> {
         let is_binned = self.energies.chunk_by(i64::eq).count() > MAX_BINS;
         // Energies differ by multiples of 2, or of 4 where every flip changes an even number of
         // bonds. Bins of another width would hold unequal numbers of levels.
-        let width = if is_binned {
-            (span / MAX_BINS as i64 / 4 + 1) * 4
-        } else {
-            1
-        };
+        let bin_width = (span / MAX_BINS as i64 / 4 + 1) * 4;
+        let width = if is_binned { bin_width } else { 1 };
         let floor = |energy: i64| energy - (energy - lowest) % width;
         let bins = self.energies.chunk_by(|&a, &b| floor(a) == floor(b));
-        let (energies, counts): (Vec<f64>, Vec<usize>) = bins
-            .map(|bin| (graph.energy(floor(bin[0])), bin.len()))
-            .unzip();
+        let bins = bins.map(|bin| (graph.energy(floor(bin[0])), bin.len()));
+        let (energies, counts): (Vec<f64>, Vec<usize>) = bins.unzip();
         let instance = &self.model.instance;
         let total = (self.model.grid).exact_sum(instance.terms.iter().map(|term| term.weight));
         let objective = |&energy: &f64| match instance.goal {
@@ -262,18 +230,14 @@ impl<'a> Bests<'a> {
         for ((energy, objective), count) in energies.iter().zip(&objectives).zip(&counts) {
             let _ = writeln!(csv, "{energy},{objective},{count}");
         }
-        products
-            .files
-            .push((HISTOGRAM_FILE.into(), csv.into_bytes()));
-        products.fields.insert(
-            "histogram".into(),
-            json!({
-                "energy": energies,
-                "objective": objectives,
-                "count": counts,
-                "bin_width": is_binned.then(|| width as f64 * graph.unit()),
-            }),
-        );
+        (products.files).push((HISTOGRAM_FILE.into(), csv.into_bytes()));
+        let histogram = json!({
+            "energy": energies,
+            "objective": objectives,
+            "count": counts,
+            "bin_width": is_binned.then(|| width as f64 * graph.unit()),
+        });
+        products.fields.insert("histogram".into(), histogram);
         products.findings.push(format!(
             "The median replica reached {}, and the worst {}.",
             objective(&graph.energy(self.energies[self.energies.len() / 2])),

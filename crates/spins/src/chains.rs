@@ -1,11 +1,11 @@
-//! The ensemble of spin replicas, written once over the kernels that sweep them.
+//! The ensemble of spin replicas, generic over the kernel that sweeps them.
 
-use super::chance::{Dice, Tariff};
+use super::acceptance::{AcceptanceTable, SweepStreams};
 use super::graph::Graph;
 use super::model::Model;
+use super::moments::{Reading, SegmentMoments};
 use super::overlap::Overlaps;
 use super::packed::Packed;
-use super::tally::{Reading, Tally};
 use manychain_base::ensemble::{BLOCK, Batch, Ensemble, Record, Segment, State, Work, admit};
 use manychain_base::rng::Streams;
 use manychain_base::{Error, Result};
@@ -19,7 +19,7 @@ const MAX_BYTES: usize = 16 << 30;
 pub const MAX_READINGS: usize = 1 << 17;
 
 /// Holds the spins of the chains, and for each chain the best that it held at the end of a sweep.
-pub trait Engine: Send + 'static {
+pub trait SpinEngine: Send + 'static {
     /// Refuses a number of chains that the device cannot hold.
     fn admit(&self, _chains: usize) -> Result<()> {
         Ok(())
@@ -33,64 +33,64 @@ pub trait Engine: Send + 'static {
     /// Gives chain `i` the spins of `ancestors[i]`. Each keeps its own best.
     fn reorder(&mut self, ancestors: &[usize]) -> Result<()>;
 
-    /// Brings the accounts up to date, and returns `[snapshot][chain]` if asked to record.
-    fn run(&mut self, task: &Task, accounts: &mut [Account]) -> Result<Vec<Reading>>;
+    /// Runs the task and updates `totals`. Returns `[snapshot][chain]` if the task records.
+    fn run(&mut self, task: &SweepTask, totals: &mut [ChainTotals]) -> Result<Vec<Reading>>;
 }
 
-/// Some stretches of sweeps, with a snapshot after each if `record` is set.
-pub struct Task<'a> {
+/// Some equal intervals of sweeps, with a snapshot after each if `record` is set.
+pub struct SweepTask<'a> {
     pub streams: Streams,
     pub first_step: u64,
-    pub stretches: u64,
-    pub stretch_steps: u64,
+    pub intervals: u64,
+    pub interval_steps: u64,
     pub record: bool,
-    /// One for each block.
-    pub tariffs: &'a [Tariff],
+    /// One for each block of chains.
+    pub acceptance: &'a [AcceptanceTable],
 }
 
-impl Task<'_> {
-    pub fn steps(&self, stretch: u64) -> Range<u64> {
-        let start = self.first_step + stretch * self.stretch_steps;
-        start..start + self.stretch_steps
+impl SweepTask<'_> {
+    pub fn steps(&self, interval: u64) -> Range<u64> {
+        let start = self.first_step + interval * self.interval_steps;
+        start..start + self.interval_steps
     }
 
-    pub fn dice(&self, graph: &Graph, step: u64) -> Dice {
-        Dice::new(self.streams, step, graph.sites())
+    pub fn rng(&self, graph: &Graph, step: u64) -> SweepStreams {
+        SweepStreams::new(self.streams, step, graph.sites())
     }
 }
 
 /// One chain's energies, in units, and its flips in this segment.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Account {
+pub struct ChainTotals {
     pub energy: i64,
     pub best: i64,
     pub flips: u64,
 }
 
-pub struct Chains {
+pub struct SpinChains {
     graph: Arc<Graph>,
-    stiffness: f64,
-    engine: Box<dyn Engine>,
+    rms_delta: f64,
+    engine: Box<dyn SpinEngine>,
     streams: Streams,
     step: u64,
-    accounts: Vec<Account>,
+    totals: Vec<ChainTotals>,
     overlaps: Overlaps,
 }
 
-impl Chains {
+impl SpinChains {
     pub fn start(
         model: &Model,
-        engine: Box<dyn Engine>,
+        engine: Box<dyn SpinEngine>,
         count: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        let mut chains = Chains {
+        let mut chains = SpinChains {
             graph: model.graph.clone(),
-            stiffness: model.stiffness,
+            rms_delta: model.rms_delta,
             engine,
             streams,
             step: 0,
-            accounts: Vec::new(),
+            totals: Vec::new(),
             overlaps: Overlaps::new(1),
         };
         chains.admit(count)?;
@@ -113,35 +113,28 @@ impl Chains {
             true => energies.clone(),
             false => tables[1].energies(&self.graph),
         };
-        let account = |(energy, best)| Account {
+        let total = |(energy, best)| ChainTotals {
             energy,
             best,
             flips: 0,
         };
-        self.accounts = energies.into_iter().zip(bests).map(account).collect();
+        self.totals = energies.into_iter().zip(bests).map(total).collect();
         Ok(())
     }
 
     fn check(&self, segment: &Segment) -> Result<()> {
+        let (steps, betas, record) = (segment.steps, segment.betas, segment.record);
         let count = self.chains();
-        let fits = |Record { every, traced }| {
-            every > 0 && segment.steps.is_multiple_of(every) && traced <= count
-        };
+        let fits =
+            |Record { every, traced }| every > 0 && steps.is_multiple_of(every) && traced <= count;
         let is_level =
             |block: &[f64]| block[0] >= 0.0 && block.iter().all(|&beta| beta == block[0]);
-        let problem = if segment.betas.len() != count {
-            format!(
-                "{} temperatures were given for {count} chains",
-                segment.betas.len()
-            )
-        } else if !segment.betas.chunks(BLOCK).all(is_level) {
+        let problem = if betas.len() != count {
+            format!("{} temperatures were given for {count} chains", betas.len())
+        } else if !betas.chunks(BLOCK).all(is_level) {
             format!("each block of {BLOCK} chains needs one inverse temperature, of zero or more")
-        } else if !segment.record.is_none_or(fits) || self.step.checked_add(segment.steps).is_none()
-        {
-            format!(
-                "a segment of {} steps cannot take {:?}",
-                segment.steps, segment.record
-            )
+        } else if !record.is_none_or(fits) || self.step.checked_add(steps).is_none() {
+            format!("a segment of {steps} steps cannot take {record:?}")
         } else {
             return Ok(());
         };
@@ -149,60 +142,58 @@ impl Chains {
     }
 }
 
-impl Ensemble for Chains {
+impl Ensemble for SpinChains {
     fn chains(&self) -> usize {
-        self.accounts.len()
+        self.totals.len()
     }
 
     fn advance(&mut self, segment: &Segment) -> Result<Batch> {
         self.check(segment)?;
-        let (graph, count) = (&self.graph, self.accounts.len());
-        let tariff = |beta: &f64| Tariff::new(beta * graph.unit(), self.stiffness);
-        let tariffs: Vec<Tariff> = segment.betas.iter().step_by(BLOCK).map(tariff).collect();
-        let stretch_steps = segment
-            .record
-            .map_or(segment.steps.max(1), |record| record.every);
-        let mut tally = Tally::new(graph, self.streams, count, segment.record);
-        self.accounts
-            .iter_mut()
-            .for_each(|account| account.flips = 0);
+        let (graph, count) = (&self.graph, self.totals.len());
+        let table = |beta: &f64| AcceptanceTable::new(beta * graph.unit(), self.rms_delta);
+        let acceptance: Vec<AcceptanceTable> =
+            segment.betas.iter().step_by(BLOCK).map(table).collect();
+        let every = segment.record.map(|record| record.every);
+        let interval_steps = every.unwrap_or(segment.steps.max(1));
+        let mut moments = SegmentMoments::new(graph, self.streams, count, segment.record);
+        self.totals.iter_mut().for_each(|chain| chain.flips = 0);
         let end = self.step + segment.steps;
         while self.step < end {
             let room = (MAX_READINGS / count).max(1) as u64;
-            let task = Task {
+            let task = SweepTask {
                 streams: self.streams,
                 first_step: self.step,
-                stretches: ((end - self.step) / stretch_steps).min(room),
-                stretch_steps,
+                intervals: ((end - self.step) / interval_steps).min(room),
+                interval_steps,
                 record: segment.record.is_some(),
-                tariffs: &tariffs,
+                acceptance: &acceptance,
             };
-            let readings = self.engine.run(&task, &mut self.accounts)?;
-            for (stretch, snapshot) in (0..).zip(readings.chunks(count)) {
-                tally.add(task.steps(stretch).end, snapshot);
+            let readings = self.engine.run(&task, &mut self.totals)?;
+            for (interval, snapshot) in (0..).zip(readings.chunks(count)) {
+                moments.add(task.steps(interval).end, snapshot);
                 self.overlaps.add(graph, self.streams.first_chain, snapshot);
             }
-            self.step += task.stretches * stretch_steps;
+            self.step += task.intervals * interval_steps;
         }
         let visits = segment.steps.saturating_mul(graph.sites() as u64);
-        let share = |account: &Account| account.flips as f64 / visits.max(1) as f64;
+        let share = |total: &ChainTotals| total.flips as f64 / visits.max(1) as f64;
         Ok(Batch {
-            acceptance: self.accounts.iter().map(share).collect(),
+            acceptance: self.totals.iter().map(share).collect(),
             work: Work {
                 moves: visits.saturating_mul(count as u64),
                 gradients: 0,
             },
-            ..tally.into_batch()
+            ..moments.into_batch()
         })
     }
 
     fn energies(&mut self) -> Result<Vec<f64>> {
-        let energy = |account: &Account| self.graph.energy(account.energy);
-        Ok(self.accounts.iter().map(energy).collect())
+        let energy = |total: &ChainTotals| self.graph.energy(total.energy);
+        Ok(self.totals.iter().map(energy).collect())
     }
 
-    /// At the same size, which is how a ladder swaps, the record of the best state stays with
-    /// the place: it serves the whole ladder as well from there, and halves the copying.
+    /// If the size is unchanged, as in a ladder's swap, each slot keeps its own best state. A
+    /// ladder reports only the best over its rungs, and this halves the copying.
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
         let count = self.chains();
         if let Some(missing) = ancestors.iter().find(|&&chain| chain >= count) {
@@ -216,11 +207,11 @@ impl Ensemble for Chains {
             return self.restore(&state);
         }
         self.engine.reorder(ancestors)?;
-        let inherit = |(own, &ancestor): (&Account, &usize)| Account {
-            energy: self.accounts[ancestor].energy,
+        let inherit = |(own, &ancestor): (&ChainTotals, &usize)| ChainTotals {
+            energy: self.totals[ancestor].energy,
             ..*own
         };
-        self.accounts = self.accounts.iter().zip(ancestors).map(inherit).collect();
+        self.totals = self.totals.iter().zip(ancestors).map(inherit).collect();
         Ok(())
     }
 

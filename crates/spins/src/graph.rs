@@ -3,12 +3,12 @@
 //! The unit is the greatest common divisor of the weights. So the spin and binary forms of one
 //! problem become the same graph, and give the same chains.
 
-use super::grid::Grid;
-use super::instance::{Goal, Instance, Vartype};
+use super::grid::WeightGrid;
+use super::instance::{Instance, Vartype};
 use super::order::Order;
 use std::ops::Range;
 
-/// A group of a larger problem no longer fits in a core's own cache.
+/// With more sites, a group of 64 chains no longer fits in a core's private cache.
 const CACHED_SITES: usize = 1 << 15;
 
 pub struct Graph {
@@ -22,10 +22,11 @@ pub struct Graph {
     pub neighbours: Vec<u32>,
     /// J, for each bond.
     pub couplings: Vec<i64>,
-    /// The largest [`Graph::reach`].
-    pub widest: i64,
+    /// The largest [`Graph::field_bound`].
+    pub max_field: i64,
     pub width: Width,
-    /// Whether turning every spin over keeps the energy: there are no fields.
+    /// Whether the energy is invariant under flipping all spins, which means that there are no
+    /// fields.
     pub symmetric: bool,
     /// The energy in the input's terms is (offset + divisor × units) / density.
     offset: i64,
@@ -42,7 +43,7 @@ pub enum Width {
     Bits64 = 64,
 }
 
-/// The spin form in the input's order, in quarter steps of the grid.
+/// The problem in ±1 spins and in the input's order. Its integers count quarter steps of the grid.
 struct SpinForm {
     offset: i64,
     fields: Vec<i64>,
@@ -51,12 +52,8 @@ struct SpinForm {
 }
 
 impl SpinForm {
-    fn new(instance: &Instance, grid: &Grid) -> SpinForm {
-        let sign = if instance.goal == Goal::Maximum {
-            -1
-        } else {
-            1
-        };
+    fn new(instance: &Instance, grid: &WeightGrid) -> SpinForm {
+        let sign = instance.goal.sign();
         let (mut offset, mut fields) = (0, vec![0; instance.labels.len()]);
         let mut pairs = Vec::with_capacity(instance.terms.len());
         for term in &instance.terms {
@@ -116,7 +113,7 @@ impl SpinForm {
 }
 
 impl Graph {
-    pub fn new(instance: &Instance, grid: &Grid) -> Graph {
+    pub fn new(instance: &Instance, grid: &WeightGrid) -> Graph {
         let form = SpinForm::new(instance, grid);
         let weights =
             || (form.pairs.iter().map(|pair| &pair.1).chain(&form.fields)).map(|w| w.abs());
@@ -132,12 +129,7 @@ impl Graph {
         for (site, &variable) in order.variables.iter().enumerate() {
             sites[variable as usize] = site as u32;
         }
-        let in_order = || {
-            order
-                .variables
-                .iter()
-                .flat_map(|&variable| bonds_of(variable))
-        };
+        let in_order = || order.variables.iter().flat_map(|&each| bonds_of(each));
         let ends = order.variables.iter().scan(0, |end, &variable| {
             *end += bonds_of(variable).len() as u32;
             Some(*end)
@@ -150,17 +142,17 @@ impl Graph {
             neighbours: in_order().map(|bond| sites[bond.0 as usize]).collect(),
             couplings: in_order().map(|bond| bond.1 / divisor).collect(),
             order,
-            widest: 0,
+            max_field: 0,
             width: Width::Bits64,
             symmetric: form.fields.iter().all(|&field| field == 0),
             offset: form.offset,
             divisor,
             density: 4.0 * grid.density,
         };
-        graph.widest = (0..count).map(|site| graph.reach(site)).fold(0, i64::max);
+        graph.max_field = (0..count).fold(0, |max, site| graph.field_bound(site).max(max));
         // The byte kernel sums a sweep's changes in 32 bits.
         let short_sweep = weights().sum::<i64>() / divisor <= i32::MAX.into();
-        graph.width = match graph.widest {
+        graph.width = match graph.max_field {
             ..=0xff if short_sweep => Width::Bits8,
             ..=0x7fff => Width::Bits16,
             0x8000..=0x7fff_ffff => Width::Bits32,
@@ -185,23 +177,23 @@ impl Graph {
     /// h + Σ J·s: a flip of the site's own spin s changes the energy by −2s times this.
     pub fn local_field(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
         let spin = |bond: usize| 1 - 2 * i64::from(is_down(self.neighbours[bond] as usize));
-        let pull = |bond: usize| self.couplings[bond] * spin(bond);
-        self.fields[site] + self.bonds(site).map(pull).sum::<i64>()
+        let term = |bond: usize| self.couplings[bond] * spin(bond);
+        self.fields[site] + self.bonds(site).map(term).sum::<i64>()
     }
 
     /// Half the change of energy if the site flips.
-    pub fn rise(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
+    pub fn half_delta(&self, site: usize, is_down: impl Fn(usize) -> bool) -> i64 {
         let sign = if is_down(site) { 1 } else { -1 };
         sign * self.local_field(site, is_down)
     }
 
     /// The local field when every spin is up.
-    pub fn upright_field(&self, site: usize) -> i64 {
+    pub fn all_up_field(&self, site: usize) -> i64 {
         self.local_field(site, |_| false)
     }
 
     /// |h| + Σ|J|, which bounds the local field.
-    pub fn reach(&self, site: usize) -> i64 {
+    pub fn field_bound(&self, site: usize) -> i64 {
         let couplings = self.couplings[self.bonds(site)].iter();
         self.fields[site].abs() + couplings.map(|coupling| coupling.abs()).sum::<i64>()
     }

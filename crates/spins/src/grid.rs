@@ -12,19 +12,19 @@ const MAX_DECIMALS: usize = 22;
 /// Integers below this are exact in an `f64`.
 const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 
-/// How much finer than a binary grid an exact sum is.
+/// On a binary grid, exact sums take steps that are finer by this factor.
 const FINER: f64 = (1u64 << 63) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Grid {
-    /// Steps in a weight of 1.
+pub struct WeightGrid {
+    /// The number of grid steps in a weight of 1.
     pub density: f64,
     decimal: bool,
 }
 
-impl Grid {
+impl WeightGrid {
     /// The coarsest decimal grid that holds every weight, or else the finest binary one.
-    pub fn new(terms: &[Term]) -> Grid {
+    pub fn new(terms: &[Term]) -> WeightGrid {
         let total: f64 = terms.iter().map(|term| term.weight.abs()).sum();
         let mut densities = std::iter::successors(Some(1.0), |density| Some(density * 10.0))
             .take(MAX_DECIMALS + 1)
@@ -36,7 +36,7 @@ impl Grid {
             })
         };
         let decimal = densities.find(holds_all);
-        Grid {
+        WeightGrid {
             density: decimal.unwrap_or(libm::ldexp(1.0, TOTAL_BITS - libm::frexp(total).1)),
             decimal: decimal.is_some(),
         }

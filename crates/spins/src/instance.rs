@@ -1,6 +1,5 @@
-//! A problem as its owner states it: in their variables, and with their sign.
+//! A problem as the user states it, in the input's own variables and sign.
 
-use super::grid::Grid;
 use manychain_base::{Error, Result};
 
 pub const MAX_VARIABLES: usize = 1 << 24;
@@ -10,6 +9,7 @@ const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 
 manychain_base::choices! {
     /// The values that a variable takes.
+    #[deny(missing_docs)]
     pub enum Vartype {
         /// Variables are −1 or +1
         Spin,
@@ -48,7 +48,7 @@ pub struct Instance {
 
 impl Vartype {
     /// The value of a variable whose spin is down or up.
-    pub fn value(self, down: bool) -> i8 {
+    pub(crate) fn value(self, down: bool) -> i8 {
         match (self, down) {
             (_, false) => 1,
             (Vartype::Spin, true) => -1,
@@ -57,7 +57,22 @@ impl Vartype {
     }
 }
 
+impl Term {
+    pub fn new(first: u32, second: u32, weight: f64) -> Term {
+        Term {
+            first,
+            second,
+            weight,
+        }
+    }
+}
+
 impl Goal {
+    /// The factor that turns the sum of the terms into the energy.
+    pub(crate) fn sign(self) -> i64 {
+        if self == Goal::Maximum { -1 } else { 1 }
+    }
+
     /// What the objective is called.
     pub fn name(self) -> &'static str {
         match self {
@@ -68,7 +83,7 @@ impl Goal {
     }
 }
 
-/// Says what is wrong with a weight, if anything.
+/// Returns the weight, or why it is out of range.
 pub fn check_weight(weight: f64) -> std::result::Result<f64, String> {
     match weight == 0.0 || WEIGHTS.contains(&weight.abs()) {
         true => Ok(weight),
@@ -100,23 +115,5 @@ impl Instance {
             }
         }
         Ok(())
-    }
-
-    /// The objective at these values of the variables, from the terms as they were given. The
-    /// sum is made in 128-bit integers, so large terms that cancel leave small ones whole.
-    pub(super) fn objective(&self, grid: &Grid, values: &[i8]) -> f64 {
-        let share = |term: &Term| {
-            let (first, second) = (values[term.first as usize], values[term.second as usize]);
-            match self.goal {
-                Goal::Cut => i8::from(first != second),
-                _ if term.first == term.second => first,
-                _ => first * second,
-            }
-        };
-        grid.exact_sum(
-            self.terms
-                .iter()
-                .map(|term| term.weight * f64::from(share(term))),
-        )
     }
 }

@@ -5,8 +5,8 @@
 use crate::instance::{Goal, Instance, Vartype, check_weight};
 use crate::lattice::{Couplings, Lattice};
 use crate::model::Model;
-use crate::plan::{Aim, Request};
-use crate::range::Range;
+use crate::plan::{Mode, PlanRequest};
+use crate::range::TemperatureRange;
 use crate::read::{Format, parse};
 use manychain_base::options::{COUNT, POSITIVE};
 use manychain_base::{Error, Result, options};
@@ -67,27 +67,24 @@ impl TargetOptions for SpinsOptions {
         let mut model = Model::new(source.instance)?;
         model.states_kept = self.keep;
         source.remarks.extend(model.lost_terms());
-        let aim = self.aim(&model)?;
-        let planner = model.planner(Request {
-            aim,
+        let mode = self.mode(&model)?;
+        let planner = model.planner(PlanRequest {
+            mode,
             sweeps: self.sweeps.map(|sweeps| sweeps as u64),
             target_ess: self.target_ess,
         })?;
-        context.observer.info(&format!(
-            "{} variables, {} couplings",
-            model.variables(),
-            model.couplings()
-        ));
+        let (variables, couplings) = (model.variables(), model.couplings());
+        (context.observer).info(&format!("{variables} variables, {couplings} couplings"));
         (source.remarks.iter()).for_each(|remark| context.observer.note(remark));
         Ok(Prepared {
             planner: Box::new(planner),
             precision: None,
             settings: json!({
                 "command": "spins",
-                "mode": if matches!(aim, Aim::Optimise(_)) { "optimize" } else { "sample" },
+                "mode": if matches!(mode, Mode::Optimise(_)) { "optimize" } else { "sample" },
                 "format": source.format,
-                "vartype": model.instance().vartype,
-                "maximize": model.instance().goal != Goal::Minimum,
+                "vartype": model.instance.vartype,
+                "maximize": model.instance.goal != Goal::Minimum,
                 "lattice": self.lattice.as_ref().map(|lattice| json!({
                     "size": lattice.to_string(),
                     "couplings": self.couplings.unwrap_or_default(),
@@ -97,8 +94,8 @@ impl TargetOptions for SpinsOptions {
                 "keep": self.keep,
             }),
             facts: json!({
-                "variables": model.variables(),
-                "couplings": model.couplings(),
+                "variables": variables,
+                "couplings": couplings,
                 "field_bits": model.field_bits(),
                 "weight_rounding": model.rounding(),
                 "remarks": source.remarks,
@@ -131,12 +128,11 @@ impl SpinsOptions {
         }
         let (seed, field) = (self.disorder_seed.unwrap_or(0), self.field.unwrap_or(0.0));
         check_weight(field).map_err(|cause| Error::Input(format!("--field {field}: {cause}")))?;
-        // It stands for a file: it names the run folder, and its hash tells lattices apart.
+        // The recipe takes the place of an input file: it names the run folder, and its hash tells
+        // lattices apart.
         let recipe = format!("{lattice} {couplings:?} {seed} {field}");
-        files.inputs.push(Input::new(
-            format!("lattice-{lattice}").as_ref(),
-            recipe.as_bytes(),
-        ));
+        let name = format!("lattice-{lattice}");
+        (files.inputs).push(Input::new(name.as_ref(), recipe.as_bytes()));
         Ok(Source {
             instance: lattice.instance(couplings, seed, field),
             format: None,
@@ -144,7 +140,7 @@ impl SpinsOptions {
         })
     }
 
-    fn aim(&self, model: &Model) -> Result<Aim> {
+    fn mode(&self, model: &Model) -> Result<Mode> {
         let TemperatureOptions {
             temperature,
             anneal,
@@ -158,21 +154,21 @@ impl SpinsOptions {
                     "--target-ess is for sampling, so it needs --temperature or --temper".into(),
                 ));
             }
-            let range = anneal.map_or_else(
-                || model.range(),
-                |anneal| Range {
+            let range = match anneal {
+                None => model.range(),
+                Some(anneal) => TemperatureRange {
                     hot: anneal.hot,
                     cold: anneal.cold,
                     schedule: Default::default(),
                 },
-            );
+            };
             let schedule = schedule.unwrap_or(range.schedule);
-            return Ok(Aim::Optimise(Range { schedule, ..range }));
+            return Ok(Mode::Optimise(TemperatureRange { schedule, ..range }));
         }
         let asked = self.temperatures.resolve(None, 0)?;
         let unstated = temperature.is_none() && anneal.is_none();
         let lattice = self.lattice.as_ref().filter(|_| unstated);
-        Ok(Aim::Sample {
+        Ok(Mode::Sample {
             held: lattice.map_or(asked.held, |lattice| {
                 lattice.default_temperature(self.couplings.unwrap_or_default())
             }),

@@ -1,10 +1,13 @@
 //! Periodic square and cubic lattices, with a coupling between nearest neighbours.
 
+#![deny(missing_docs)]
+
 use super::instance::{Goal, Instance, MAX_VARIABLES, Term, Vartype};
 use manychain_base::rng::Streams;
 use std::fmt;
 use std::str::FromStr;
 
+/// The size of a periodic square or cubic lattice, parsed from text like `32x32` or `8x8x8`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lattice {
     extents: Vec<usize>,
@@ -29,12 +32,7 @@ impl Lattice {
         let mut disorder = Streams::new(disorder_seed).whole_run(0);
         let mut terms = Vec::with_capacity(count * self.extents.len());
         let mut add = |first: usize, second: usize, weight| {
-            let (first, second) = (first as u32, second as u32);
-            terms.push(Term {
-                first,
-                second,
-                weight,
-            });
+            terms.push(Term::new(first as u32, second as u32, weight));
         };
         for spin in 0..count {
             let mut stride = count;
@@ -59,7 +57,7 @@ impl Lattice {
 
     /// A temperature just inside the ordered or glassy region, so that a ladder from there
     /// crosses the transition.
-    pub fn default_temperature(&self, couplings: Couplings) -> f64 {
+    pub(crate) fn default_temperature(&self, couplings: Couplings) -> f64 {
         match (couplings, self.extents.len()) {
             (Couplings::Ferro, 2) => 2.0,
             (Couplings::Ferro, _) => 4.0,
@@ -72,18 +70,15 @@ impl FromStr for Lattice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Lattice, String> {
-        let extents = text
-            .split(['x', 'X', '×'])
-            .map(|extent| extent.trim().parse().ok());
+        let sides = text.split(['x', 'X', '×']);
+        let extents = sides.map(|extent| extent.trim().parse().ok());
         let extents = (extents.collect::<Option<Vec<usize>>>())
             .filter(|extents| matches!(extents.len(), 2 | 3))
             .ok_or("expected two or three whole numbers, as in 32x32 or 8x8x8")?;
         if extents.iter().any(|&extent| extent < 2) {
             return Err("each side needs at least 2 spins".into());
         }
-        let count = extents
-            .iter()
-            .fold(1, |count: usize, &extent| count.saturating_mul(extent));
+        let count = extents.iter().copied().fold(1, usize::saturating_mul);
         if count > MAX_VARIABLES {
             return Err(format!("the limit is {MAX_VARIABLES} spins"));
         }

@@ -4,13 +4,13 @@
 //! file or lattice -> Instance -> Graph (integers, in sweep order) -> chains on the CPU or a GPU
 //! ```
 //!
-//! A step is one Metropolis sweep over all spins. `reference` states it plainly. `lanes` and
-//! `shaders/spins.wgsl` are its fast twins, and since every decision is defined in integers, all
-//! three give the same chains bit for bit.
+//! A step is one Metropolis sweep over all spins. `reference` is the scalar implementation that
+//! defines it. `lanes` (SIMD) and `shaders/spins.wgsl` are the fast ones. Every decision is defined
+//! in integers, so all three give the same chains bit for bit.
 
+mod acceptance;
 mod best;
 mod chains;
-mod chance;
 mod device;
 mod graph;
 mod grid;
@@ -19,6 +19,7 @@ mod job;
 mod lanes;
 mod lattice;
 mod model;
+mod moments;
 mod order;
 mod overlap;
 mod packed;
@@ -29,15 +30,14 @@ mod read;
 mod reference;
 mod report;
 mod synthetic;
-mod tally;
+mod target;
 mod thermodynamics;
 
-pub use instance::{Goal, Instance, Term, Vartype, check_weight};
+pub use instance::{Goal, Instance, Term, Vartype};
 pub use job::SpinsOptions;
 pub use lattice::{Couplings, Lattice};
 pub use model::Model;
-pub use plan::{Aim, Request};
-pub use range::Range;
+pub use range::TemperatureRange;
 pub use read::{Format, InstanceFile, parse};
 pub use report::Report;
 pub use synthetic::{compare_with_cpu, synthetic, workloads};

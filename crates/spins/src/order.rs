@@ -9,7 +9,7 @@ use std::ops::Range;
 /// The byte kernel sums a strip's changes of energy in 16 bits.
 pub const MAX_STRIP_SITES: usize = 128;
 
-/// The work in a strip, in bonds. It is long beside the opening of a stream.
+/// The work in a strip, in bonds. It is large enough to amortise opening a random stream.
 const STRIP_COST: usize = 1024;
 
 /// The work of a visit apart from its bonds.
@@ -45,7 +45,7 @@ impl Order {
         // Colours too small to share out are run one after another.
         let mut small = Vec::new();
         for mut colour in colours(count, &neighbours) {
-            // Loops of equal length in a row are easy on a branch predictor.
+            // Sorting by degree makes the lengths of the loops over bonds predictable.
             colour.sort_by_key(cost);
             if colour.iter().map(cost).sum::<usize>() > STRIP_COST {
                 order.append(&colour, true, cost);
@@ -81,7 +81,8 @@ impl Order {
     }
 }
 
-/// The variables of each colour. Each takes the first colour that no earlier neighbour has.
+/// Greedy colouring: each variable takes the first colour that no earlier neighbour has. Returns
+/// the variables of each colour.
 fn colours<N: Iterator<Item = u32>>(count: usize, neighbours: impl Fn(u32) -> N) -> Vec<Vec<u32>> {
     let mut colours: Vec<Vec<u32>> = Vec::new();
     let mut colour_of: Vec<u32> = Vec::with_capacity(count);

@@ -1,10 +1,10 @@
 //! The overlap q = Σ sᵢs'ᵢ / N between partners: chains 2k and 2k + 1.
 //!
-//! It is no quantity of a chain, because error bars take chains to be independent. Its sums are
-//! integers, kept for each rung and pool of pairs, so those of several shards simply add.
+//! It is not reported as a chain's quantity, because standard errors take chains to be independent.
+//! Its sums are integers, kept for each rung and pool of pairs, so those of several shards add.
 
 use super::graph::Graph;
-use super::tally::Reading;
+use super::moments::Reading;
 use manychain_base::ensemble::State;
 use manychain_base::{Error, Result};
 use std::collections::BTreeMap;
@@ -37,12 +37,8 @@ impl Overlaps {
         let rungs = readings.chunks(readings.len().div_ceil(self.rungs()));
         for (pools, rung) in self.0.chunks_mut(POOLS).zip(rungs) {
             for (pair, reading) in (first_chain as usize / 2..).zip(rung.iter().step_by(2)) {
-                let signed = 1.0 - 2.0 * f64::from(reading.differing) / graph.sites() as f64;
-                let overlap = if graph.symmetric {
-                    signed.abs()
-                } else {
-                    signed
-                };
+                let q = 1.0 - 2.0 * f64::from(reading.differing) / graph.sites() as f64;
+                let overlap = if graph.symmetric { q.abs() } else { q };
                 let square = overlap * overlap;
                 let [count, sums @ ..] = &mut pools[pair % POOLS];
                 *count += 1;

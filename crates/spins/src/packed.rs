@@ -85,11 +85,8 @@ impl Packed {
     fn block_energies<S: Simd>(&self, simd: S, graph: &Graph, first: usize) -> [i64; BLOCK] {
         // For each site, one bit for each chain.
         let mut downs = vec![0u16; graph.sites()];
-        for (row, downs) in self
-            .words
-            .chunks_exact(self.chains)
-            .zip(downs.chunks_mut(32))
-        {
+        let rows = self.words.chunks_exact(self.chains);
+        for (row, downs) in rows.zip(downs.chunks_mut(32)) {
             for (bit, down) in downs.iter_mut().enumerate() {
                 for (lane, word) in row[first..first + BLOCK].iter().enumerate() {
                     *down |= ((word >> bit & 1) as u16) << lane;
@@ -97,26 +94,20 @@ impl Packed {
             }
         }
         // The sum of all terms as if every spin were up, and of those that each chain negates.
-        let (mut upright, mut negated) = (0, [i64x8::splat(simd, 0); 2]);
+        let (mut all_up, mut negated) = (0, [i64x8::splat(simd, 0); 2]);
         for (site, &down) in downs.iter().enumerate() {
             let field = (graph.fields[site], down);
-            let earlier = graph
-                .bonds(site)
-                .filter(|&bond| (graph.neighbours[bond] as usize) < site);
-            let couplings = earlier.map(|bond| {
-                (
-                    graph.couplings[bond],
-                    down ^ downs[graph.neighbours[bond] as usize],
-                )
-            });
+            let other = |bond: usize| graph.neighbours[bond] as usize;
+            let earlier = graph.bonds(site).filter(|&bond| other(bond) < site);
+            let couplings = earlier.map(|bond| (graph.couplings[bond], down ^ downs[other(bond)]));
             for (weight, chains) in couplings.chain([field]) {
-                upright += weight;
+                all_up += weight;
                 for (sum, byte) in negated.iter_mut().zip(chains.to_le_bytes()) {
                     *sum += i64x8::load_array_ref(simd, &MASKS[usize::from(byte)]) & weight;
                 }
             }
         }
-        std::array::from_fn(|lane| upright - 2 * negated[lane / 8][lane % 8])
+        std::array::from_fn(|lane| all_up - 2 * negated[lane / 8][lane % 8])
     }
 }
 

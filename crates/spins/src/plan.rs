@@ -2,7 +2,7 @@
 //! and are the same on every device.
 
 use super::model::Model;
-use super::range::Range;
+use super::range::TemperatureRange;
 use manychain_base::{Error, Result};
 use manychain_host::run::{Cooling, Hardware, Length, Plan, Schedule, Temperature, Tempering};
 use manychain_host::target::Target;
@@ -13,7 +13,7 @@ const ANNEALING_BUDGET: f64 = 30e9;
 /// A small problem takes further replicas, while they fit in this.
 const SMALL_BUDGET: f64 = 2e9;
 
-/// The same for burn-in, and for the longest that sampling goes on by itself.
+/// The budgets of burn-in, and of sampling that stops by itself.
 const BURN_IN_BUDGET: f64 = 8e9;
 const SAMPLING_BUDGET: f64 = 200e9;
 
@@ -31,9 +31,9 @@ const MAX_SPINS_TEMPERED_UNASKED: usize = 4096;
 const SPINS_IN_ALL: usize = 1 << 27;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Aim {
+pub enum Mode {
     /// Anneal through this range, for the best states.
-    Optimise(Range),
+    Optimise(TemperatureRange),
     /// Sample at the temperature `held`.
     Sample {
         held: f64,
@@ -45,38 +45,31 @@ pub enum Aim {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Request {
-    pub aim: Aim,
+pub struct PlanRequest {
+    pub mode: Mode,
     /// Of each chain, over all phases.
     pub sweeps: Option<u64>,
     /// Where sampling stops, if `sweeps` is not given.
     pub target_ess: Option<f64>,
 }
 
-impl Request {
-    pub fn new(aim: Aim) -> Request {
-        Request {
-            aim,
-            sweeps: None,
-            target_ess: None,
-        }
-    }
-}
-
 impl Model {
     /// Whether a whole ladder of temperatures is cheap enough to be a default.
-    pub fn suits_a_ladder(&self) -> bool {
+    pub(crate) fn suits_a_ladder(&self) -> bool {
         self.variables() <= MAX_SPINS_TEMPERED_UNASKED
     }
 
     /// The plan for each kind of hardware.
-    pub fn planner(&self, request: Request) -> Result<impl Fn(Hardware) -> Plan + Sync + use<>> {
+    pub(crate) fn planner(
+        &self,
+        request: PlanRequest,
+    ) -> Result<impl Fn(Hardware) -> Plan + Sync + use<>> {
         if request.sweeps == Some(0) {
             return Err(Error::Input("a run needs at least one sweep".into()));
         }
-        let plan = match request.aim {
-            Aim::Optimise(range) => self.annealing(range, request.sweeps),
-            Aim::Sample {
+        let plan = match request.mode {
+            Mode::Optimise(range) => self.annealing(range, request.sweeps),
+            Mode::Sample {
                 held,
                 cooling,
                 temper,
@@ -94,7 +87,7 @@ impl Model {
         })
     }
 
-    fn annealing(&self, range: Range, sweeps: Option<u64>) -> Plan {
+    fn annealing(&self, range: TemperatureRange, sweeps: Option<u64>) -> Plan {
         let wanted = (20 * self.variables() as u64).max(2000);
         // On a large problem, slower cooling is worth more than further replicas.
         let affords =
@@ -123,7 +116,7 @@ impl Model {
         held: f64,
         cooling: Option<(f64, Schedule)>,
         temper: bool,
-        request: &Request,
+        request: &PlanRequest,
     ) -> Plan {
         let chains = match (temper, self.suits_a_ladder()) {
             (true, _) => 64,
@@ -131,12 +124,10 @@ impl Model {
             (false, false) => self.min_chains(),
         };
         let all_chains = chains * self.likely_rungs(temper);
-        // Near a critical point, the time to forget grows about as the number of spins.
+        // Near a critical point, the autocorrelation time grows about as the number of spins.
         let wanted = 1000 + 16 * self.variables() as u64;
-        let burn_in = (request.sweeps).map_or(
-            self.affordable(BURN_IN_BUDGET, all_chains).min(wanted),
-            |all| all / 4,
-        );
+        let default_burn_in = self.affordable(BURN_IN_BUDGET, all_chains).min(wanted);
+        let burn_in = request.sweeps.map_or(default_burn_in, |all| all / 4);
         let cooling_steps = cooling.map_or(0, |_| burn_in);
         let min_sampling = (request.sweeps).map_or(burn_in, |all| all - burn_in - cooling_steps);
         let every = match min_sampling / DEFAULT_SNAPSHOTS {
@@ -145,6 +136,15 @@ impl Model {
         };
         let (snapshots, spare) = ((min_sampling / every) as usize, min_sampling % every);
         let swaps = SWEEPS_BETWEEN_SWAPS.min(every);
+        let affordable = (self.affordable(SAMPLING_BUDGET, all_chains) / every) as usize;
+        let length = match request.sweeps {
+            Some(_) => Length::Fixed(snapshots),
+            None => Length::Until {
+                target_ess: request.target_ess.unwrap_or(TARGET_ESS),
+                min: snapshots,
+                max: affordable.clamp(snapshots, 256 * snapshots),
+            },
+        };
         Plan {
             temperature: Temperature {
                 held,
@@ -163,38 +163,22 @@ impl Model {
             },
             burn_in_steps: burn_in + spare,
             every,
-            ..Plan::new(
-                chains,
-                match request.sweeps {
-                    Some(_) => Length::Fixed(snapshots),
-                    None => Length::Until {
-                        target_ess: request.target_ess.unwrap_or(TARGET_ESS),
-                        min: snapshots,
-                        max: ((self.affordable(SAMPLING_BUDGET, all_chains) / every) as usize)
-                            .clamp(snapshots, 256 * snapshots),
-                    },
-                },
-            )
+            ..Plan::new(chains, length)
         }
     }
 
     /// The CPU's kernels take 64 chains at a time.
     fn min_chains(&self) -> usize {
-        if 128 * self.variables() <= 4 * SPINS_IN_ALL {
-            128
-        } else {
-            64
-        }
+        let fits = 128 * self.variables() <= 4 * SPINS_IN_ALL;
+        if fits { 128 } else { 64 }
     }
 
     fn likely_rungs(&self, tempered: bool) -> usize {
-        if tempered {
-            2 + self.variables().isqrt()
-        } else {
-            1
-        }
+        let rungs = 2 + self.variables().isqrt();
+        if tempered { rungs } else { 1 }
     }
 
+    /// The sweeps that fit in a budget of CPU time.
     fn affordable(&self, nanoseconds: f64, chains: usize) -> u64 {
         ((nanoseconds / (self.step_cost() * chains as f64)) as u64).max(MIN_SWEEPS)
     }

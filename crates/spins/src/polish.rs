@@ -33,13 +33,13 @@ impl<'a> Descent<'a> {
     }
 
     /// Half the change of energy if the site flips.
-    pub fn rise(&self, site: usize) -> i64 {
+    pub fn half_delta(&self, site: usize) -> i64 {
         -self.spin(site) * self.local_fields[site]
     }
 
     pub fn by_single_flips(&mut self) {
         self.repeat(|descent, site| {
-            if descent.rise(site) < 0 {
+            if descent.half_delta(site) < 0 {
                 descent.flip(site);
             }
         });
@@ -51,16 +51,14 @@ impl<'a> Descent<'a> {
             let graph = descent.graph;
             let with_partner = |bond: usize| {
                 let other = graph.neighbours[bond] as usize;
-                // Each rise counts the bond between them, which stays as it is.
+                // Both single flips count the bond between them, which a double flip leaves
+                // unchanged.
                 let between = graph.couplings[bond] * descent.spin(site) * descent.spin(other);
-                (descent.rise(other) + 2 * between, other)
+                (descent.half_delta(other) + 2 * between, other)
             };
-            let partner = graph
-                .bonds(site)
-                .map(with_partner)
-                .min()
-                .filter(|best| best.0 < 0);
-            if descent.rise(site) + partner.map_or(0, |best| best.0) < 0 {
+            let best = graph.bonds(site).map(with_partner).min();
+            let partner = best.filter(|best| best.0 < 0);
+            if descent.half_delta(site) + partner.map_or(0, |best| best.0) < 0 {
                 descent.flip(site);
                 if let Some((_, other)) = partner {
                     descent.flip(other);
@@ -69,16 +67,16 @@ impl<'a> Descent<'a> {
         });
     }
 
-    /// From each site, takes the cheapest flip next to those so far, even uphill, and then keeps
-    /// the best beginning of that path, after Kernighan and Lin. It ends once it has looked at
-    /// `allowance` bonds.
-    pub fn by_paths(&mut self, mut allowance: usize) {
+    /// Variable-depth search, after Kernighan and Lin. From each site it repeats the cheapest flip
+    /// next to those so far, even uphill, and keeps the best prefix of that path. It ends once it
+    /// has looked at `budget` bonds.
+    pub fn by_paths(&mut self, mut budget: usize) {
         let (graph, mut path) = (self.graph, Vec::new());
         let mut on_path = vec![false; graph.sites()];
         self.repeat(|descent, start| {
             let (mut lowest, mut next) = ((descent.change, 0), Some(start));
             while let Some(site) = next.take()
-                && allowance > 0
+                && budget > 0
             {
                 descent.flip(site);
                 path.push(site);
@@ -88,10 +86,10 @@ impl<'a> Descent<'a> {
                     let mut cheapest = i64::MAX;
                     for &flipped in &path {
                         let others = &graph.neighbours[graph.bonds(flipped)];
-                        allowance = allowance.saturating_sub(others.len());
+                        budget = budget.saturating_sub(others.len());
                         for other in others.iter().map(|&other| other as usize) {
-                            if descent.rise(other) < cheapest && !on_path[other] {
-                                (cheapest, next) = (descent.rise(other), Some(other));
+                            if descent.half_delta(other) < cheapest && !on_path[other] {
+                                (cheapest, next) = (descent.half_delta(other), Some(other));
                             }
                         }
                     }
@@ -121,7 +119,7 @@ impl<'a> Descent<'a> {
     }
 
     fn flip(&mut self, site: usize) {
-        self.change += 2 * self.rise(site);
+        self.change += 2 * self.half_delta(site);
         self.down[site] = !self.down[site];
         let step = 2 * self.spin(site);
         for bond in self.graph.bonds(site) {

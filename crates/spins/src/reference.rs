@@ -1,68 +1,73 @@
-//! The sweep, stated plainly: one chain and one spin at a time. The kernels are held to it.
+//! The scalar reference for the sweep, one chain and one spin at a time. Tests compare the kernels
+//! with it.
 
-use super::chains::{Account, Engine, Task};
-use super::chance::{Dice, QUAD, Tariff};
+use super::acceptance::{AcceptanceTable, QUAD, SweepStreams};
+use super::chains::{ChainTotals, SpinEngine, SweepTask};
 use super::graph::Graph;
+use super::moments::Reading;
 use super::packed::Packed;
-use super::tally::Reading;
 use manychain_base::Result;
 use manychain_base::ensemble::BLOCK;
 use std::sync::Arc;
 
 /// Its tables are `[chain][site]`, and true where a spin is down.
-pub struct Reference {
+pub struct ScalarSpins {
     graph: Arc<Graph>,
     spins: Vec<Vec<bool>>,
     bests: Vec<Vec<bool>>,
 }
 
-impl Reference {
-    pub fn new(graph: Arc<Graph>) -> Reference {
-        Reference {
+impl ScalarSpins {
+    pub fn new(graph: Arc<Graph>) -> ScalarSpins {
+        ScalarSpins {
             graph,
             spins: Vec::new(),
             bests: Vec::new(),
         }
     }
 
-    fn sweep(&mut self, chain: usize, dice: Dice, tariff: &Tariff, account: &mut Account) {
+    fn sweep(
+        &mut self,
+        chain: usize,
+        rng: SweepStreams,
+        table: &AcceptanceTable,
+        total: &mut ChainTotals,
+    ) {
         let down = &mut self.spins[chain];
         for strip in self.graph.order.strips() {
-            let mut stream = dice.of_quad(chain, strip.start);
+            let mut stream = rng.of_quad(chain, strip.start);
             for site in strip {
                 let upper = [(); 2].map(|()| stream.bits().to_le_bytes()[chain % QUAD]);
-                let rise = self.graph.rise(site, |site| down[site]);
-                if dice.flips(chain, site, upper, tariff.chance(rise)) {
+                let half_delta = self.graph.half_delta(site, |site| down[site]);
+                if rng.flips(chain, site, upper, table.threshold(half_delta)) {
                     down[site] = !down[site];
-                    account.energy += 2 * rise;
-                    account.flips += 1;
+                    total.energy += 2 * half_delta;
+                    total.flips += 1;
                 }
             }
         }
-        if account.energy < account.best {
-            account.best = account.energy;
+        if total.energy < total.best {
+            total.best = total.energy;
             self.bests[chain] = down.clone();
         }
     }
 
-    fn reading(&self, chain: usize, account: &Account) -> Reading {
+    fn reading(&self, chain: usize, total: &ChainTotals) -> Reading {
         let (own, partner) = (&self.spins[chain], &self.spins[chain ^ 1]);
         Reading {
-            energy: account.energy,
+            energy: total.energy,
             downs: own.iter().filter(|&&down| down).count() as u32,
             differing: own.iter().zip(partner).filter(|(a, b)| a != b).count() as u32,
         }
     }
 }
 
-impl Engine for Reference {
+impl SpinEngine for ScalarSpins {
     fn load(&mut self, tables: &[Packed; 2]) -> Result<()> {
         [self.spins, self.bests] = tables.each_ref().map(|table| {
-            let of_chain =
-                |chain| (0..self.graph.sites()).map(move |site| table.is_down(site, chain));
-            (0..table.chains)
-                .map(|chain| of_chain(chain).collect())
-                .collect()
+            let sites = || 0..self.graph.sites();
+            let of_chain = |chain| sites().map(|site| table.is_down(site, chain)).collect();
+            (0..table.chains).map(of_chain).collect()
         });
         Ok(())
     }
@@ -84,18 +89,18 @@ impl Engine for Reference {
         Ok(())
     }
 
-    fn run(&mut self, task: &Task, accounts: &mut [Account]) -> Result<Vec<Reading>> {
+    fn run(&mut self, task: &SweepTask, totals: &mut [ChainTotals]) -> Result<Vec<Reading>> {
         let mut readings = Vec::new();
-        for stretch in 0..task.stretches {
-            for step in task.steps(stretch) {
-                let dice = task.dice(&self.graph, step);
-                for (chain, account) in accounts.iter_mut().enumerate() {
-                    self.sweep(chain, dice, &task.tariffs[chain / BLOCK], account);
+        for interval in 0..task.intervals {
+            for step in task.steps(interval) {
+                let rng = task.rng(&self.graph, step);
+                for (chain, total) in totals.iter_mut().enumerate() {
+                    self.sweep(chain, rng, &task.acceptance[chain / BLOCK], total);
                 }
             }
             if task.record {
-                let accounts = accounts.iter().enumerate();
-                readings.extend(accounts.map(|(chain, account)| self.reading(chain, account)));
+                let totals = totals.iter().enumerate();
+                readings.extend(totals.map(|(chain, total)| self.reading(chain, total)));
             }
         }
         Ok(readings)

@@ -26,7 +26,7 @@ impl Section for Report {
         }))
     }
 
-    /// Only an annealing plan ages.
+    /// `ages` is set for annealing alone.
     fn meaning_of_converged(&self, summary: &Summary) -> Option<&'static str> {
         summary.ages.then_some(
             "Several independent replicas found the same best value. That is good evidence, and no \
@@ -38,14 +38,10 @@ impl Section for Report {
 /// One state of a square lattice: a sample if there is one, or else the best.
 fn lattice(folder: &Path, summary: &Summary) -> Result<Value> {
     let size = (summary.settings.get("lattice")).and_then(|lattice| lattice["size"].as_str());
-    let sides = Vec::from_iter(
-        size.unwrap_or_default()
-            .split('x')
-            .flat_map(str::parse::<usize>),
-    );
-    let group = ["samples", "best"]
-        .into_iter()
-        .find(|group| has_array(folder, group));
+    let sides = size.unwrap_or_default().split('x');
+    let sides = Vec::from_iter(sides.flat_map(str::parse::<usize>));
+    let groups = ["samples", "best"];
+    let group = groups.into_iter().find(|group| has_array(folder, group));
     let (Some(group), &[rows, columns]) = (group, &sides[..]) else {
         return Ok(Value::Null);
     };

@@ -1,4 +1,4 @@
-//! Made-up problems for benchmarks, and for comparing a GPU's chains with the CPU's.
+//! Synthetic problems for benchmarks, and for comparing a GPU's chains with the CPU's.
 
 use super::{Couplings, Goal, Instance, Lattice, Model, Term, Vartype};
 use manychain_base::ensemble::{BLOCK, Record, Segment};
@@ -10,8 +10,8 @@ use manychain_host::bench::{Unit, Workload};
 use manychain_host::target::{Backend, Target};
 use std::sync::Arc;
 
-/// Spins with `terms` terms between random pairs, a few of which fall out as fields. `weight`
-/// makes each from a number that is uniform on (−1, 1).
+/// Spins with `terms` terms between random pairs. A pair of one spin with itself is a field.
+/// `weight` makes each weight from a number that is uniform on (−1, 1).
 pub fn synthetic(variables: u32, terms: usize, seed: u64, weight: impl Fn(f64) -> f64) -> Instance {
     let mut stream = Streams::new(seed).whole_run(0);
     let term = |_| Term {
@@ -31,9 +31,7 @@ pub fn synthetic(variables: u32, terms: usize, seed: u64, weight: impl Fn(f64) -
 /// arithmetic. Every bit must agree.
 pub fn compare_with_cpu(gpu: &Arc<Gpu>) -> Result<Finding> {
     const CHAINS: usize = 128;
-    let betas: Vec<f64> = (0..CHAINS)
-        .map(|chain| (chain / BLOCK) as f64 / 4.0)
-        .collect();
+    let betas = Vec::from_iter((0..CHAINS).map(|chain| (chain / BLOCK) as f64 / 4.0));
     let segment = Segment {
         steps: 20,
         betas: &betas,
@@ -54,10 +52,9 @@ pub fn compare_with_cpu(gpu: &Arc<Gpu>) -> Result<Finding> {
         passed &= on_cpu == run(Backend::Gpu(gpu.clone()))?;
         moves += on_cpu.0.work.moves;
     }
-    let outcome = if passed {
-        "equal the CPU's bit for bit"
-    } else {
-        "differ from the CPU's"
+    let outcome = match passed {
+        true => "equal the CPU's bit for bit",
+        false => "differ from the CPU's",
     };
     Ok(Finding {
         name: "spins",
@@ -69,19 +66,13 @@ pub fn compare_with_cpu(gpu: &Arc<Gpu>) -> Result<Finding> {
 /// What `manychain bench` times.
 pub fn workloads() -> Result<Vec<Workload>> {
     let lattice: Lattice = "32x32".parse().map_err(Error::Input)?;
+    let glass = lattice.instance(Couplings::Glass, 0, 0.0);
+    let dense = synthetic(800, 19_200, 0, |x| x.signum() / 4.0);
+    let real = synthetic(1000, 5000, 0, |x| x / 3.0);
     let instances = [
-        (
-            "spins, 32x32 glass",
-            lattice.instance(Couplings::Glass, 0, 0.0),
-        ),
-        (
-            "spins, 800 of degree 48",
-            synthetic(800, 19_200, 0, |x| x.signum() / 4.0),
-        ),
-        (
-            "spins, 1000 with real weights",
-            synthetic(1000, 5000, 0, |x| x / 3.0),
-        ),
+        ("spins, 32x32 glass", glass),
+        ("spins, 800 of degree 48", dense),
+        ("spins, 1000 with real weights", real),
     ];
     let workload = |(name, instance): (&str, Instance)| {
         Ok(Workload {

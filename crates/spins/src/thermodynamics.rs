@@ -1,14 +1,15 @@
 //! The observables of statistical mechanics at each temperature, with jackknife errors.
 
 use super::model::Model;
+use super::moments::QUANTITIES;
 use super::overlap::Overlaps;
 use super::packed::Packed;
-use super::tally::QUANTITIES;
 use manychain_base::Result;
 use manychain_host::stats::Rung;
-use manychain_host::store::{Array, Numbers, Products};
+use manychain_host::store::{Array, Products};
 use manychain_host::target::Ending;
 use serde_json::{Map, Value, json};
+use std::array::from_fn;
 
 const FILE: &str = "thermodynamics.csv";
 
@@ -32,7 +33,7 @@ const COLUMNS: [(&str, &str); 6] = [
 type Estimate = (f64, f64);
 
 /// The observables at one temperature.
-struct Row {
+struct Observables {
     beta: f64,
     estimates: Vec<(&'static str, Estimate)>,
 }
@@ -42,69 +43,49 @@ pub fn report(model: &Model, ending: &Ending, products: &mut Products) -> Result
         return Ok(());
     }
     let overlaps = Overlaps::of(ending.states, ending.rungs.len())?;
-    let row = |(nth, rung)| Row::new(model, rung, &Vec::from_iter(overlaps.pools(nth)));
-    let rows: Vec<Row> = ending.rungs.iter().enumerate().map(row).collect();
-    let records: Vec<_> = rows.iter().map(Row::record).collect();
-    products
-        .files
-        .push((FILE.into(), csv(&records).into_bytes()));
-    products
-        .fields
-        .insert("thermodynamics".into(), json!(records));
+    let row = |(nth, rung)| Observables::new(model, rung, &Vec::from_iter(overlaps.pools(nth)));
+    let rows: Vec<Observables> = ending.rungs.iter().enumerate().map(row).collect();
+    let records: Vec<_> = rows.iter().map(Observables::record).collect();
+    let (file, field) = (csv(&records).into_bytes(), json!(records));
+    products.files.push((FILE.into(), file));
+    products.fields.insert("thermodynamics".into(), field);
     products.findings.extend(table(&rows));
     products.arrays.extend(last_states(model, ending)?);
     Ok(())
 }
 
-impl Row {
-    fn new(model: &Model, rung: &Rung, overlaps: &[[f64; 4]]) -> Row {
+impl Observables {
+    fn new(model: &Model, rung: &Rung, overlaps: &[[f64; 4]]) -> Observables {
         let (beta, spins) = (rung.beta, model.variables() as f64);
         let chains = rung.means.len() / QUANTITIES.len();
-        let [energy, signed, absolute, squared] = std::array::from_fn(|quantity| {
+        let [energy, signed, absolute, squared] = from_fn(|quantity| {
             let part = quantity * chains..(quantity + 1) * chains;
             Centred::new(&rung.means[part.clone()], &rung.variances[part])
         });
         // Without fields, a finite system's M averages to zero at every temperature.
-        let order = if model.graph.symmetric {
-            &absolute
-        } else {
-            &signed
-        };
+        let symmetric = model.graph.symmetric;
+        let order = if symmetric { &absolute } else { &signed };
         let binder = |second: f64, fourth: f64| 1.0 - fourth / (3.0 * second * second);
         let per_spin = |mean: f64, _| mean / spins;
+        let heat = energy.estimate(|_, variance| beta * beta * variance / spins);
+        let susceptibility = order.estimate(|_, variance| beta * variance / spins);
+        let binder_ratio = squared.estimate(|mean, variance| binder(mean, mean * mean + variance));
+        let overlap = jackknife(overlaps, |[n, q, ..]| q / n);
+        let overlap_squared = jackknife(overlaps, |[n, _, q2, _]| q2 / n);
+        let overlap_binder = jackknife(overlaps, |[n, _, q2, q4]| binder(q2 / n, q4 / n));
         let estimates = vec![
             ("energy_per_spin", energy.estimate(per_spin)),
-            (
-                "specific_heat_per_spin",
-                energy.estimate(|_, variance| beta * beta * variance / spins),
-            ),
+            ("specific_heat_per_spin", heat),
             ("magnetization_per_spin", signed.estimate(per_spin)),
             ("abs_magnetization_per_spin", absolute.estimate(per_spin)),
-            (
-                "susceptibility_per_spin",
-                order.estimate(|_, variance| beta * variance / spins),
-            ),
-            (
-                "binder_ratio",
-                squared.estimate(|mean, variance| binder(mean, mean * mean + variance)),
-            ),
-            (
-                "overlap",
-                jackknife(overlaps, |[count, first, ..]| first / count),
-            ),
-            (
-                "overlap_squared",
-                jackknife(overlaps, |[count, _, second, _]| second / count),
-            ),
-            (
-                "overlap_binder_ratio",
-                jackknife(overlaps, |[count, _, second, fourth]| {
-                    binder(second / count, fourth / count)
-                }),
-            ),
+            ("susceptibility_per_spin", susceptibility),
+            ("binder_ratio", binder_ratio),
+            ("overlap", overlap),
+            ("overlap_squared", overlap_squared),
+            ("overlap_binder_ratio", overlap_binder),
             ("log_z", rung.log_z.unwrap_or((f64::NAN, f64::NAN))),
         ];
-        Row { beta, estimates }
+        Observables { beta, estimates }
     }
 
     /// Numbers that are not finite become null.
@@ -149,36 +130,24 @@ impl Centred {
 /// A function of the means over independent units, and its error from leaving out each in turn.
 fn jackknife<const N: usize>(units: &[[f64; N]], function: impl Fn([f64; N]) -> f64) -> Estimate {
     let count = units.len() as f64;
-    let sums: [f64; N] = std::array::from_fn(|nth| units.iter().map(|unit| unit[nth]).sum());
+    let sums: [f64; N] = from_fn(|nth| units.iter().map(|unit| unit[nth]).sum());
     let value = function(sums.map(|sum| sum / count));
-    let without = |unit: &[f64; N]| {
-        function(std::array::from_fn(|nth| {
-            (sums[nth] - unit[nth]) / (count - 1.0)
-        }))
-    };
-    let squares: f64 = units
-        .iter()
-        .map(|unit| (without(unit) - value).powi(2))
-        .sum();
+    let without = |unit: &[f64; N]| from_fn(|nth| (sums[nth] - unit[nth]) / (count - 1.0));
+    let square = |unit| (function(without(unit)) - value).powi(2);
+    let squares: f64 = units.iter().map(square).sum();
     (value, (squares * (count - 1.0) / count).sqrt())
 }
 
 fn csv(records: &[Map<String, Value>]) -> String {
     let heading: Vec<String> = records[0].keys().cloned().collect();
-    let cell = |value: &Value| {
-        value
-            .as_f64()
-            .map_or(String::new(), |number| format!("{number:?}"))
-    };
-    let rows = records
-        .iter()
-        .map(|record| record.values().map(cell).collect());
+    let cell = |value: &Value| value.as_f64().map_or(String::new(), |x| format!("{x:?}"));
+    let rows = records.iter().map(|row| row.values().map(cell).collect());
     (std::iter::once(heading).chain(rows))
         .map(|cells| cells.join(",") + "\n")
         .collect()
 }
 
-fn table(rows: &[Row]) -> Vec<String> {
+fn table(rows: &[Observables]) -> Vec<String> {
     let line = |first: &str, cells: [String; COLUMNS.len()]| {
         cells.iter().fold(format!("{first:>7}"), |line, cell| {
             format!("{line} {cell:>13}")
@@ -234,22 +203,5 @@ fn last_states(model: &Model, ending: &Ending) -> Result<[Array; 2]> {
             values.extend(model.values(|site| table.is_down(site, chain)));
         }
     }
-    let (chains, variables) = (
-        ("chain".to_owned(), values.len() / spins),
-        ("variable".to_owned(), spins),
-    );
-    let arrays = [
-        (
-            "variable",
-            vec![variables.clone()],
-            Numbers::I64(model.instance.labels.clone()),
-        ),
-        ("state", vec![chains, variables], Numbers::I8(values)),
-    ];
-    Ok(arrays.map(|(name, dimensions, numbers)| Array {
-        group: "samples".into(),
-        name: name.into(),
-        dimensions,
-        numbers,
-    }))
+    Ok(model.state_arrays("samples", "chain", values))
 }

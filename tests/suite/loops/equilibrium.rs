@@ -1,7 +1,7 @@
 //! The equilibrium dynamics at real sizes, against the exact recursion for loops that do not cross.
 
 use super::command::{EXAMPLE, json, loops};
-use super::exact::exact_law;
+use super::exact::exact_distribution;
 use super::input::{grid, select};
 use super::kernels::{CHIAPET, real_anchors};
 use crate::harness::shared;
@@ -100,8 +100,8 @@ fn example(beads: usize, extruders: usize, bind: f64) -> Parameters {
 
 fn the_recursion_equals_enumeration() {
     let parameters = example(11, 3, 1.0);
-    let law = exact_law(&parameters);
-    let lengths = law.iter().flat_map(|(chain, chance)| {
+    let distribution = exact_distribution(&parameters);
+    let lengths = distribution.iter().flat_map(|(chain, chance)| {
         chain
             .loops
             .iter()

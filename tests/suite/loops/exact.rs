@@ -1,5 +1,5 @@
-//! Tiny systems against their exact laws: every state listed, and for the driven dynamics the
-//! whole transition matrix.
+//! Tiny systems against their exact distributions, from a list of every state, and for the driven
+//! dynamics from the whole transition matrix.
 
 use super::definition::{Chain, quantities};
 use super::kernels::{CPU, advance, mean_and_error};
@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 crate::tests![
     the_enumeration_gives_the_published_lengths,
     extrusion_matches_its_transition_matrix,
-    equilibrium_matches_the_boltzmann_law,
-    the_gpu_matches_both_laws: Adapter,
+    equilibrium_matches_the_boltzmann_distribution,
+    the_gpu_matches_both_distributions: Adapter,
     the_states_are_counted_at_infinite_temperature,
 ];
 
@@ -45,7 +45,7 @@ fn all_chains(parameters: &Parameters) -> Vec<Chain> {
     chains
 }
 
-/// Where LoopSage's rules propose to take one extruder, and with what chance.
+/// Where LoopSage's rules propose to take one extruder, and with what probability.
 fn extruder_proposals(
     parameters: &Parameters,
     chain: &Chain,
@@ -94,8 +94,8 @@ fn proposals(parameters: &Parameters, chain: &Chain) -> Vec<(Chain, f64)> {
     all
 }
 
-/// The stationary law of the driven dynamics at temperature 1, by repeated steps.
-fn driven_law(parameters: &Parameters, chains: &[Chain], energies: &[f64]) -> Vec<f64> {
+/// The stationary distribution of the driven dynamics at temperature 1, by repeated steps.
+fn driven_distribution(parameters: &Parameters, chains: &[Chain], energies: &[f64]) -> Vec<f64> {
     let index: BTreeMap<&Chain, usize> = chains.iter().zip(0..).collect();
     let mut flows = Vec::new();
     for (from, chain) in chains.iter().enumerate() {
@@ -105,43 +105,47 @@ fn driven_law(parameters: &Parameters, chains: &[Chain], energies: &[f64]) -> Ve
         }
     }
     let is_start = |chain: &Chain| chain.loops.iter().all(|[m, n]| n - m == 2);
-    let mut law: Vec<f64> = chains.iter().map(|chain| is_start(chain).into()).collect();
+    let mut distribution: Vec<f64> = chains.iter().map(|chain| is_start(chain).into()).collect();
     loop {
-        let mut next = law.clone();
+        let mut next = distribution.clone();
         for &(from, to, rate) in &flows {
-            next[from] -= law[from] * rate;
-            next[to] += law[from] * rate;
+            next[from] -= distribution[from] * rate;
+            next[to] += distribution[from] * rate;
         }
-        let change: f64 = next.iter().zip(&law).map(|(a, b)| (a - b).abs()).sum();
-        law = next;
-        if change < 1e-9 * law.iter().sum::<f64>() {
-            return law;
+        let change: f64 = next
+            .iter()
+            .zip(&distribution)
+            .map(|(a, b)| (a - b).abs())
+            .sum();
+        distribution = next;
+        if change < 1e-9 * distribution.iter().sum::<f64>() {
+            return distribution;
         }
     }
 }
 
 /// Every legal chain with its probability at temperature 1.
-pub fn exact_law(parameters: &Parameters) -> Vec<(Chain, f64)> {
+pub fn exact_distribution(parameters: &Parameters) -> Vec<(Chain, f64)> {
     let chains = all_chains(parameters);
     let energies = Vec::from_iter(
         chains
             .iter()
             .map(|chain| quantities(parameters, chain)["energy"]),
     );
-    let law = match parameters.dynamics {
-        Dynamics::Extrusion => driven_law(parameters, &chains, &energies),
+    let distribution = match parameters.dynamics {
+        Dynamics::Extrusion => driven_distribution(parameters, &chains, &energies),
         Dynamics::Equilibrium => energies.iter().map(|energy| (-energy).exp()).collect(),
     };
-    let total: f64 = law.iter().sum();
+    let total: f64 = distribution.iter().sum();
     chains
         .into_iter()
-        .zip(law.iter().map(|weight| weight / total))
+        .zip(distribution.iter().map(|weight| weight / total))
         .collect()
 }
 
 fn exact_means(parameters: &Parameters) -> BTreeMap<&'static str, f64> {
     let mut means = BTreeMap::new();
-    for (chain, chance) in exact_law(parameters) {
+    for (chain, chance) in exact_distribution(parameters) {
         for (name, value) in quantities(parameters, &chain) {
             *means.entry(name).or_default() += chance * value;
         }
@@ -247,13 +251,13 @@ fn extrusion_matches_its_transition_matrix() {
     }
 }
 
-fn equilibrium_matches_the_boltzmann_law() {
+fn equilibrium_matches_the_boltzmann_distribution() {
     for parameters in systems(Dynamics::Equilibrium) {
         assert_matches(&CPU, &parameters, 10_000);
     }
 }
 
-fn the_gpu_matches_both_laws() {
+fn the_gpu_matches_both_distributions() {
     for dynamics in [Dynamics::Extrusion, Dynamics::Equilibrium] {
         assert_matches(&Backend::Gpu(gpu()), &systems(dynamics)[0], 2000);
     }

@@ -396,7 +396,7 @@ fn peaks_hold_legs_by_their_strand() {
     assert_eq!(holds(&parameters.left), [150.0, 50.0, 0.0]);
     assert_eq!(holds(&parameters.right), [0.0, 100.0, 100.0]);
     assert_eq!(parameters.binding, -200.0 / 3.0);
-    assert!(input_error(anchors.pair_holds(2.0)).contains("needs input loops"));
+    assert!(input_error(anchors.pair_affinities(2.0)).contains("needs input loops"));
 }
 
 fn pairs_and_contrast_follow_the_loops() {
@@ -409,7 +409,7 @@ fn pairs_and_contrast_follow_the_loops() {
     let mut anchors = Anchors::new(&file, &grid("1:0-1k", 100));
     // σ² = 1.5² + 2², and √A = 2. The other loop is four σ away.
     let peak = 6.0 * 2.0 / (std::f64::consts::TAU * 6.25);
-    let holds = anchors.pair_holds(2.0).unwrap();
+    let holds = anchors.pair_affinities(2.0).unwrap();
     for (pair, expected) in [
         ([20, 40], peak),
         ([17, 44], peak * (-2f64).exp()),

@@ -113,8 +113,8 @@ fn every_combination() -> impl Iterator<Item = Parameters> {
     (0..1 << 10).filter_map(with_options)
 }
 
-/// All that an ensemble shows through a leg, a rebuild at another size, and another leg whose
-/// step numbers pass 2³².
+/// Everything that an ensemble returns over a segment, a rebuild at another size, and another
+/// segment whose step numbers pass 2³².
 fn history(mut chains: Box<dyn Ensemble>) -> Vec<(Batch, State, Vec<f64>)> {
     let ladder = [1.0, 0.0, 0.3, 3.0, 1e-6, 1e9, f64::INFINITY];
     let mut history = Vec::new();

@@ -5,12 +5,14 @@ use crate::harness::gpu;
 use manychain_base::rng::Streams;
 use manychain_host::stats::Verdict;
 use manychain_host::target::Backend;
-use manychain_loops::polymer::{Body, Field, Flight, Size, contacts, integrator, sample};
+use manychain_loops::polymer::{
+    Body, Field, GyrationRadius, PhaseState, contacts, integrator, sample,
+};
 
 crate::tests![
     forces_match_finite_differences_on_the_cpu,
     forces_match_finite_differences_on_the_gpu: Adapter,
-    both_back_ends_fly_alike: Adapter,
+    both_back_ends_integrate_alike: Adapter,
     a_phantom_chain_has_its_exact_size_on_the_cpu,
     a_phantom_chain_has_its_exact_size_on_the_gpu: Adapter,
     loops_close_and_show_in_the_contacts,
@@ -46,7 +48,7 @@ fn energy(field: &Field, body: &Body, bonds: &[[f64; 3]]) -> f64 {
 }
 
 /// Three crumpled chains at rest, each with its own loops and states.
-fn crumpled(beads: usize, step_size: f32) -> (Vec<Body>, Flight) {
+fn crumpled(beads: usize, step_size: f32) -> (Vec<Body>, PhaseState) {
     let mut stream = Streams::new(beads as u64).whole_run(0);
     let mut body = |nth: usize| Body {
         loops: vec![[nth, beads - 1], [nth + 1, nth + 2 + beads / 4]],
@@ -61,12 +63,12 @@ fn crumpled(beads: usize, step_size: f32) -> (Vec<Body>, Flight) {
             [along(0.2), along(0.0), along(0.0), 0.0]
         }
     };
-    let flight = Flight {
+    let state = PhaseState {
         bonds: (0..3 * beads).map(&mut bond).collect(),
         momenta: vec![[0.0; 4]; 3 * beads],
         step_sizes: vec![step_size; 3],
     };
-    (bodies, flight)
+    (bodies, state)
 }
 
 /// Strengths at which no term hides another.
@@ -85,16 +87,16 @@ fn even_field(attraction: f32) -> Field {
 fn assert_forces_match(backend: Backend) {
     const STEP: f32 = 1e-7;
     for (beads, attraction) in [(9, 0.8), (32, 0.0), (75, 0.8)] {
-        let (field, (bodies, mut flight)) = (even_field(attraction), crumpled(beads, STEP));
+        let (field, (bodies, mut state)) = (even_field(attraction), crumpled(beads, STEP));
         let start = Vec::from_iter(
-            flight
+            state
                 .bonds
                 .iter()
                 .map(|bond| [0, 1, 2].map(|axis| f64::from(bond[axis]))),
         );
         let energies = integrator(&backend, field, &bodies)
             .unwrap()
-            .fly(&mut flight, 1)
+            .leapfrog(&mut state, 1)
             .unwrap();
         for (nth, (body, bonds)) in bodies.iter().zip(start.chunks(beads)).enumerate() {
             let exact = energy(&field, body, bonds);
@@ -109,7 +111,7 @@ fn assert_forces_match(backend: Backend) {
                     energy(&field, body, &bonds)
                 });
                 let (force, slope) = (
-                    flight.momenta[nth * beads + bead][axis] / STEP,
+                    state.momenta[nth * beads + bead][axis] / STEP,
                     (lower - higher) / 2e-6,
                 );
                 // Single precision, in sums of terms that reach some hundreds.
@@ -131,14 +133,14 @@ fn forces_match_finite_differences_on_the_gpu() {
 }
 
 /// The longest chain that a run may fold, which also meets a driver's cap on loops.
-fn both_back_ends_fly_alike() {
+fn both_back_ends_integrate_alike() {
     for (beads, steps) in [(41, 20), (10_000, 1)] {
         let [on_cpu, on_gpu] = [CPU, Backend::Gpu(gpu())].map(|backend| {
-            let (bodies, mut flight) = crumpled(beads, 2e-3);
+            let (bodies, mut state) = crumpled(beads, 2e-3);
             let energies = integrator(&backend, even_field(0.8), &bodies)
                 .unwrap()
-                .fly(&mut flight, steps);
-            (energies.unwrap(), flight.bonds.concat())
+                .leapfrog(&mut state, steps);
+            (energies.unwrap(), state.bonds.concat())
         });
         assert!((on_cpu.0.iter().zip(&on_gpu.0)).all(|(a, b)| (a / b - 1.0).abs() < 1e-3));
         assert!((on_cpu.1.iter().zip(&on_gpu.1)).all(|(a, b)| (a - b).abs() < 1e-3));
@@ -188,7 +190,7 @@ fn assert_exact_size(backend: Backend, beads: usize, count: usize, trajectories:
         .radii
         .iter_mut()
         .for_each(|radius| *radius *= *radius);
-    let size = Size::of(&samples);
+    let size = GyrationRadius::of(&samples);
     eprintln!("{size:?} against {exact}");
     assert!(
         size.mcse < 0.015 * exact && (size.mean - exact).abs() < 4.0 * size.mcse,

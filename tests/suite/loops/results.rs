@@ -1,6 +1,7 @@
-//! Maps and tracks against their definitions in dense matrices, and their errors against exact laws.
+//! Maps and tracks against their definitions in dense matrices, and their errors against exact
+//! distributions.
 
-use super::exact::exact_law;
+use super::exact::exact_distribution;
 use super::input::{grid, select};
 use super::kernels::CPU;
 use crate::harness::gpu;
@@ -8,7 +9,7 @@ use manychain_host::progress::Unobserved;
 use manychain_host::run::{self, BackendChoice, Length, Options, Plan, Run};
 use manychain_host::store::Numbers;
 use manychain_loops::read::MeasuredMap;
-use manychain_loops::{Anchors, Dynamics, Maps, Model, Parameters, Potts, Study};
+use manychain_loops::{Anchors, Dynamics, MapSettings, Model, Parameters, Potts, RegionModel};
 use nalgebra::DMatrix;
 
 crate::tests![
@@ -22,7 +23,7 @@ crate::tests![
 type Matrix = DMatrix<f64>;
 
 /// Beads of 1 kb, with one input loop over the middle third.
-fn study(beads: usize, change: impl Fn(Parameters) -> Parameters) -> (Study, Parameters) {
+fn target(beads: usize, change: impl Fn(Parameters) -> Parameters) -> (RegionModel, Parameters) {
     let (region, third) = (format!("1:0-{beads}k"), beads / 3 * 1000);
     let row = format!("1 {third} {third} 1 {0} {0}", 2 * third);
     let grid = grid(&region, beads);
@@ -31,10 +32,10 @@ fn study(beads: usize, change: impl Fn(Parameters) -> Parameters) -> (Study, Par
         &grid,
     );
     let parameters = change(anchors.parameters(2 + beads / 10, 0.7, 0.01).unwrap());
-    let maps = Some(Maps::new(&grid, None, Some(2000)).unwrap());
+    let maps = Some(MapSettings::new(&grid, None, Some(2000)).unwrap());
     let model = Model::new(&parameters).unwrap();
     (
-        Study {
+        RegionModel {
             model,
             grid,
             anchors,
@@ -60,12 +61,12 @@ fn with_potts(parameters: Parameters) -> Parameters {
     }
 }
 
-fn carry_out(study: &Study, plan: &Plan, backend: BackendChoice, seed: u64) -> Run {
+fn carry_out(target: &RegionModel, plan: &Plan, backend: BackendChoice, seed: u64) -> Run {
     let options = Options {
         backend,
         ..Options::new(seed)
     };
-    run::run(study, &|_| plan.clone(), &options, &Unobserved).unwrap()
+    run::run(target, &|_| plan.clone(), &options, &Unobserved).unwrap()
 }
 
 fn settled_plan(chains: usize) -> Plan {
@@ -136,12 +137,12 @@ fn assert_close(name: &str, seen: &[f64], expected: impl Iterator<Item = f64>) {
 /// At 90 beads the band is narrower than the map, and at 24 it is not.
 fn maps_and_tracks_follow_their_definitions() {
     for (beads, snapshots) in [(90, 1), (24, 100)] {
-        let (study, _) = study(beads, with_potts);
+        let (target, _) = target(beads, with_potts);
         let plan = Plan {
             burn_in_steps: 5 * snapshots as u64,
             ..Plan::new(48, Length::Fixed(snapshots))
         };
-        let run = carry_out(&study, &plan, BackendChoice::Cpu, 1);
+        let run = carry_out(&target, &plan, BackendChoice::Cpu, 1);
         let check = |path: &str, of: &dyn Fn(usize) -> f64| {
             assert_close(path, &array(&run, path), (0..beads).map(of))
         };
@@ -194,12 +195,12 @@ fn maps_and_tracks_follow_their_definitions() {
 /// of freedom, 1.03. The cells of one map are correlated, so each run is worth only a few.
 fn errors_cover_the_exact_map() {
     for dynamics in [Dynamics::Extrusion, Dynamics::Equilibrium] {
-        let (study, parameters) = study(9, |parameters| Parameters {
+        let (target, parameters) = target(9, |parameters| Parameters {
             dynamics,
             ..parameters
         });
         let mut upper = Matrix::zeros(9, 9);
-        for (chain, chance) in exact_law(&parameters) {
+        for (chain, chance) in exact_distribution(&parameters) {
             chain
                 .loops
                 .iter()
@@ -207,7 +208,7 @@ fn errors_cover_the_exact_map() {
         }
         let (exact, mut squares) = (defined_map(&upper), Vec::new());
         for seed in 0..60 {
-            let run = carry_out(&study, &settled_plan(48), BackendChoice::Cpu, seed);
+            let run = carry_out(&target, &settled_plan(48), BackendChoice::Cpu, seed);
             let cells = array(&run, "contacts/map")
                 .into_iter()
                 .zip(array(&run, "contacts/map_se"));
@@ -243,8 +244,8 @@ fn a_drifting_run_describes_its_final_step() {
             "all-snapshots",
         ),
     ] {
-        let (study, parameters) = study(beads, |parameters| parameters);
-        let run = carry_out(&study, &plan, BackendChoice::Cpu, 2);
+        let (target, parameters) = target(beads, |parameters| parameters);
+        let run = carry_out(&target, &plan, BackendChoice::Cpu, 2);
         assert_eq!(run.summary.results["maps"]["describe"], describes);
         let lengths = array(&run, "separations/loop_lengths");
         let total: f64 = (0..)
@@ -266,9 +267,9 @@ fn a_drifting_run_describes_its_final_step() {
 }
 
 fn agreement_is_not_flattered_by_decay_or_gaps() {
-    let (mut study, _) = study(60, |parameters| parameters);
+    let (mut target, _) = target(60, |parameters| parameters);
     let own = array(
-        &carry_out(&study, &settled_plan(32), BackendChoice::Cpu, 3),
+        &carry_out(&target, &settled_plan(32), BackendChoice::Cpu, 3),
         "contacts/map",
     );
     let mut agreement = |contact: &dyn Fn(usize, usize) -> f64| {
@@ -277,14 +278,14 @@ fn agreement_is_not_flattered_by_decay_or_gaps() {
             (i, j) if is_gap(i) || is_gap(j) => f32::NAN,
             (i, j) => contact(i.min(j), i.max(j)) as f32,
         };
-        let bins = (0..60).map(|bead| study.grid.interval_of(bead)).collect();
+        let bins = (0..60).map(|bead| target.grid.interval_of(bead)).collect();
         let values = (0..3600).map(cell).collect();
-        study.maps.as_mut().unwrap().measured = Some(MeasuredMap {
+        target.maps.as_mut().unwrap().measured = Some(MeasuredMap {
             bins,
             values,
             column: 7,
         });
-        let run = carry_out(&study, &settled_plan(32), BackendChoice::Cpu, 3);
+        let run = carry_out(&target, &settled_plan(32), BackendChoice::Cpu, 3);
         ["map_by_diagonal", "map_observed_expected"].map(|name| {
             run.summary.results["agreement"][name]["value"]
                 .as_f64()
@@ -314,12 +315,12 @@ fn agreement_is_not_flattered_by_decay_or_gaps() {
 fn the_gpu_counts_what_the_cpu_does() {
     use manychain_base::ensemble::{Record, Segment};
     use manychain_host::target::{Backend, Target};
-    let (study, _) = study(600, |parameters| Parameters {
+    let (target, _) = target(600, |parameters| Parameters {
         dynamics: Dynamics::Equilibrium,
         ..with_potts(parameters)
     });
     let [on_cpu, on_gpu] = [CPU, Backend::Gpu(gpu())].map(|backend| {
-        let mut chains = study
+        let mut chains = target
             .start(&backend, 48, manychain_base::rng::Streams::new(4))
             .unwrap();
         let record = Some(Record {

@@ -75,21 +75,21 @@ impl Small {
     }
 }
 
-/// The Boltzmann law over the states of a [`Small`] problem.
-pub struct Law {
+/// The Boltzmann distribution over the states of a [`Small`] problem.
+pub struct Distribution {
     pub log_z: f64,
     probabilities: Vec<f64>,
 }
 
-impl Law {
-    pub fn new(energies: &[f64], beta: f64) -> Law {
+impl Distribution {
+    pub fn new(energies: &[f64], beta: f64) -> Distribution {
         let lowest = energies.iter().copied().fold(f64::INFINITY, f64::min);
         let weights: Vec<f64> = energies
             .iter()
             .map(|e| (-beta * (e - lowest)).exp())
             .collect();
         let total: f64 = weights.iter().sum();
-        Law {
+        Distribution {
             log_z: total.ln() - beta * lowest,
             probabilities: weights.iter().map(|weight| weight / total).collect(),
         }
@@ -103,8 +103,8 @@ impl Law {
             .sum()
     }
 
-    /// The mean of a function of the overlap between two independent states. The law of their
-    /// difference is a convolution, which the Walsh–Hadamard transform turns into a square.
+    /// The mean of a function of the overlap between two independent states. The distribution of
+    /// their difference is a convolution, which the Walsh–Hadamard transform turns into a square.
     pub fn overlap_mean(&self, of: impl Fn(f64) -> f64) -> f64 {
         let squared: Vec<f64> = hadamard(self.probabilities.clone())
             .iter()

@@ -1,7 +1,7 @@
 //! Sampling, against enumeration and Kaufman's exact solution of the finite square lattice.
 
 use super::command::{number, spins};
-use super::exact::{Law, Small};
+use super::exact::{Distribution, Small};
 use crate::harness::{finished, manychain, shared};
 use serde_json::Value;
 
@@ -29,21 +29,21 @@ fn score(record: &Value, name: &str, exact: f64) -> f64 {
 /// Holds every observable of one temperature to enumeration.
 fn assert_matches(record: &Value, problem: &Small, energies: &[f64], limit: f64) {
     let (beta, spins) = (number(&record["beta"]), problem.variables as f64);
-    let law = Law::new(energies, beta);
+    let distribution = Distribution::new(energies, beta);
     let symmetric = problem.terms.iter().all(|term| term.0 != term.1);
     let total = |state: usize| 2.0 * f64::from(state.count_ones()) - spins;
-    let moment = |power| law.mean(|state| total(state).powi(power));
+    let moment = |power| distribution.mean(|state| total(state).powi(power));
     let (energy, absolute) = (
-        law.mean(|state| energies[state]),
-        law.mean(|state| total(state).abs()),
+        distribution.mean(|state| energies[state]),
+        distribution.mean(|state| total(state).abs()),
     );
     let order = if symmetric { absolute } else { moment(1) };
-    let overlap = |power| law.overlap_mean(|q| q.powi(power));
+    let overlap = |power| distribution.overlap_mean(|q| q.powi(power));
     let mut expected = vec![
         ("energy_per_spin", energy / spins),
         (
             "specific_heat_per_spin",
-            beta * beta * law.mean(|state| (energies[state] - energy).powi(2)) / spins,
+            beta * beta * distribution.mean(|state| (energies[state] - energy).powi(2)) / spins,
         ),
         ("magnetization_per_spin", moment(1) / spins),
         ("abs_magnetization_per_spin", absolute / spins),
@@ -55,7 +55,7 @@ fn assert_matches(record: &Value, problem: &Small, energies: &[f64], limit: f64)
         (
             "overlap",
             if symmetric {
-                law.overlap_mean(f64::abs)
+                distribution.overlap_mean(f64::abs)
             } else {
                 overlap(1)
             },
@@ -66,7 +66,11 @@ fn assert_matches(record: &Value, problem: &Small, energies: &[f64], limit: f64)
             1.0 - overlap(4) / (3.0 * overlap(2).powi(2)),
         ),
     ];
-    expected.extend(record["log_z"].is_number().then_some(("log_z", law.log_z)));
+    expected.extend(
+        record["log_z"]
+            .is_number()
+            .then_some(("log_z", distribution.log_z)),
+    );
     for (name, exact) in expected {
         let score = score(record, name, exact);
         assert!(
@@ -98,7 +102,15 @@ fn every_rung_matches_enumeration() {
             summary["thermodynamics"].as_array().unwrap(),
         );
         assert!(rungs.len() > 2 && rungs[rungs.len() - 1]["beta"] == 0.0);
-        assert!(score(&summary, "log_z", Law::new(&energies, 1.0 / 0.7).log_z).abs() < 4.0);
+        assert!(
+            score(
+                &summary,
+                "log_z",
+                Distribution::new(&energies, 1.0 / 0.7).log_z
+            )
+            .abs()
+                < 4.0
+        );
         assert!(number(&summary["log_z_se"]) < 0.05);
         // Some 400 comparisons, each with 31 degrees of freedom or more, fail at this limit by
         // chance once in 500 runs.
@@ -125,7 +137,7 @@ fn merged_ladders_match_enumeration() {
     }
     let summary: Value = serde_json::from_str(&run("merge 0 1 -o whole --json")).unwrap();
     let energies = problem.energies();
-    assert!(score(&summary, "log_z", Law::new(&energies, 0.5).log_z).abs() < 4.0);
+    assert!(score(&summary, "log_z", Distribution::new(&energies, 0.5).log_z).abs() < 4.0);
     assert_matches(&summary["thermodynamics"][0], &problem, &energies, 4.0);
 }
 

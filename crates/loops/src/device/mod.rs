@@ -1,31 +1,30 @@
-//! The host's side of the loops shaders: their buffers, and a leg cut into dispatches.
+//! The GPU engine: the shaders' buffers, and the splitting of a segment into dispatches.
 
-mod counts;
+mod histogram;
 mod program;
 
-use super::census::Census;
-use super::chains::{Engine, Plan};
-use super::extruder::Arrangement;
-use super::model::Model;
+use super::acceptance::AcceptanceRule;
+use super::arrangement::Arrangement;
+use super::chains::{LoopEngine, SegmentTask};
+use super::histogram::Histogram;
+use super::measure::{ChainSums, READINGS};
 use super::tables::Tables;
-use super::tally::{READINGS, Tally};
-use super::threshold::Tariff;
 use bytemuck::{Pod, Zeroable};
-use counts::Counts;
+use histogram::GpuHistogram;
 use manychain_base::Result;
 use manychain_base::rng::split;
 use manychain_gpu::{Buffer, Gpu, Job};
-use program::{Program, Rows};
+use program::{LoopShader, RowLayout};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Traces come back in pieces of about this many readings, however long the leg.
+/// The capacity of the trace buffer, in readings. The host drains it when it is full.
 const TRACE_READINGS: usize = 1 << 18;
 
-// The shaders document their twins of these structs.
+// These structs mirror those of the shaders, which document the fields.
 
 manychain_gpu::uniform! {
-    struct Slice {
+    struct LoopsParams {
         seed: [u32; 2],
         step: [u32; 2],
         first_chain: u32,
@@ -41,8 +40,8 @@ manychain_gpu::uniform! {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Account {
-    tariff: Tariff,
+struct ChainIo {
+    rule: AcceptanceRule,
     ancestor: u32,
     total: [u32; 2],
 }
@@ -56,113 +55,114 @@ struct Moments {
     padding: [u32; 2],
 }
 
-/// Only the shader looks inside.
+/// Opaque to the host, which only needs its size.
 type Carry = [u32; 20];
 
-pub struct Device {
+pub struct GpuLoops {
     tables: Arc<Tables>,
     gpu: Arc<Gpu>,
-    program: Program,
-    resident: Resident,
+    program: LoopShader,
+    buffers: LoopBuffers,
 }
 
-/// The chains that are on the device now.
-struct Resident {
+/// The buffers whose size depends on the number of chains.
+struct LoopBuffers {
     job: Job,
     words: Buffer<u32>,
-    accounts: Buffer<Account>,
+    chain_io: Buffer<ChainIo>,
     moments: Buffer<Moments>,
     traces: Buffer<[u32; READINGS]>,
-    counts: Counts,
+    counts: GpuHistogram,
 }
 
+/// Joins little-endian words into one integer.
 fn joined(words: &[u32]) -> u128 {
     (words.iter().rev()).fold(0, |high, &low| high << 32 | u128::from(low))
 }
 
-impl Device {
-    pub fn new(model: &Model, gpu: &Arc<Gpu>) -> Result<Device> {
-        let tables = model.tables.clone();
-        let program = Program::new(gpu, &tables)?;
-        Ok(Device {
-            resident: Resident::new(gpu, &program, &tables, 0)?,
+impl GpuLoops {
+    pub fn new(tables: Arc<Tables>, gpu: &Arc<Gpu>) -> Result<GpuLoops> {
+        let program = LoopShader::new(gpu, &tables)?;
+        Ok(GpuLoops {
+            buffers: LoopBuffers::new(gpu, &program, &tables, 0)?,
             gpu: gpu.clone(),
             tables,
             program,
         })
     }
 
-    fn queue_steps(&mut self, slice: Slice, steps: Range<u64>) -> Result<()> {
-        let job = &mut self.resident.job;
+    fn queue_steps(&mut self, params: LoopsParams, steps: Range<u64>) -> Result<()> {
+        let job = &mut self.buffers.job;
         let per_step = self.tables.moves_per_step() as u128;
         let per_move = u128::from(self.program.move_cost);
         let [mut next, end] = [steps.start, steps.end].map(|step| u128::from(step) * per_step);
         while next < end {
-            // Each step entered costs two iterations beyond its moves, and a slice may enter a
-            // part of one at either end.
+            // The budget counts loop iterations. Each step costs two beyond its moves, and a
+            // dispatch may hold a partial step at either end.
             let affordable = u128::from(job.budget() - 6) * per_step / (per_step * per_move + 2);
             let count = affordable.clamp(1, end - next);
             let cost = count * per_move + 2 * (count / per_step) + 6;
-            let slice = Slice {
+            let params = LoopsParams {
                 step: split((next / per_step) as u64),
                 done: (next % per_step) as u32,
                 count: count as u32,
-                ..slice
+                ..params
             };
-            job.queue("advance", &slice, cost as u32)?;
+            job.queue("advance", &params, cost as u32)?;
             next += count;
         }
         Ok(())
     }
 }
 
-impl Resident {
-    fn new(gpu: &Gpu, program: &Program, tables: &Tables, chains: usize) -> Result<Resident> {
-        let words = gpu.per_chain("its state", Rows::new(tables).all, chains)?;
+impl LoopBuffers {
+    fn new(gpu: &Gpu, program: &LoopShader, tables: &Tables, chains: usize) -> Result<LoopBuffers> {
+        let words = gpu.per_chain("its state", RowLayout::new(tables).all, chains)?;
         let moments = gpu.per_chain("its sums", READINGS, chains)?;
         let carries = gpu.per_chain::<Carry>("its streams", 1, chains)?;
-        let accounts = gpu.per_chain("its temperature", 1, chains)?;
+        let chain_io = gpu.per_chain("its temperature", 1, chains)?;
         let traces = gpu.zeroed("traces", TRACE_READINGS.max(chains))?;
-        let counts = Counts::new(gpu, tables, chains)?;
-        let buffers = [
+        let counts = GpuHistogram::new(gpu, tables, chains)?;
+        let bindings = [
             ("tables", program.tables.raw()),
             ("words", words.raw()),
-            ("accounts", accounts.raw()),
+            ("chain_io", chain_io.raw()),
             ("carries", carries.raw()),
             ("moments", moments.raw()),
             ("traces", traces.raw()),
             ("counts", counts.buffer.raw()),
         ];
-        Ok(Resident {
-            job: program.kernel.bind(chains, &buffers)?,
+        Ok(LoopBuffers {
+            job: program.kernel.bind(chains, &bindings)?,
             words,
-            accounts,
+            chain_io,
             moments,
             traces,
             counts,
         })
     }
 
-    /// Runs the entry points in turn over so many items, at most `most` at a time.
+    /// Runs the entry points in turn over `items` items, at most `limit` in one dispatch.
     fn queue_items(
         &mut self,
         entries: &[&str],
-        mut slice: Slice,
+        mut params: LoopsParams,
         items: usize,
-        most: usize,
+        limit: usize,
     ) -> Result<()> {
-        while (slice.done as usize) < items {
-            slice.count = (self.job.budget() - 2).min(most.min(items - slice.done as usize) as u32);
+        while (params.done as usize) < items {
+            params.count =
+                (self.job.budget() - 2).min(limit.min(items - params.done as usize) as u32);
             for entry in entries {
-                self.job.queue(entry, &slice, slice.count + 2)?;
+                self.job.queue(entry, &params, params.count + 2)?;
             }
-            slice.done += slice.count;
+            params.done += params.count;
         }
         Ok(())
     }
 
     /// Appends the first `readings` of the trace buffer to the chains that they came from.
-    fn collect_traces(&mut self, readings: usize, traced: &mut [Tally]) -> Result<()> {
+    fn collect_traces(&mut self, readings: usize, traced: &mut [ChainSums]) -> Result<()> {
         let readings = self.job.read_part(&self.traces, 0..readings)?;
         for (nth, reading) in readings.into_iter().enumerate() {
             traced[nth % traced.len()].trace.push(reading);
@@ -170,49 +170,47 @@ impl Resident {
         Ok(())
     }
 
-    fn collect_moments(&mut self, tallies: &mut [Tally]) -> Result<()> {
+    fn collect_moments(&mut self, chain_sums: &mut [ChainSums]) -> Result<()> {
         let moments = self.job.read(&self.moments)?;
-        for (tally, moments) in tallies.iter_mut().zip(moments.chunks(READINGS)) {
+        for (sums, moments) in chain_sums.iter_mut().zip(moments.chunks(READINGS)) {
             for (quantity, moments) in moments.iter().enumerate() {
-                tally.sums[quantity] = joined(&moments.sum) as u64;
-                tally.squares[quantity] = joined(&moments.squares);
-                tally.last[quantity] = moments.last;
+                sums.totals[quantity] = joined(&moments.sum) as u64;
+                sums.squares[quantity] = joined(&moments.squares);
+                sums.last[quantity] = moments.last;
             }
         }
         Ok(())
     }
 
     fn totals(&mut self) -> Result<Vec<u64>> {
-        let total = |account: Account| joined(&account.total) as u64;
-        Ok(self
-            .job
-            .read(&self.accounts)?
-            .into_iter()
-            .map(total)
-            .collect())
+        let total = |io: ChainIo| joined(&io.total) as u64;
+        let chain_io = self.job.read(&self.chain_io)?;
+        Ok(chain_io.into_iter().map(total).collect())
     }
 }
 
-impl Engine for Device {
+impl LoopEngine for GpuLoops {
     fn admit(&self, chains: usize) -> Result<()> {
-        let state = (size_of::<u32>() * Rows::new(&self.tables).all, "its state");
+        let words = RowLayout::new(&self.tables).all;
+        let state = (size_of::<u32>() * words, "its state");
         let (bytes, what) = state.max((size_of::<Moments>() * READINGS, "its sums"));
         self.gpu.check_fit(what, bytes, chains)
     }
 
     fn load(&mut self, table: &[u32], chains: usize) -> Result<()> {
         let tables = &*self.tables;
-        if chains != self.resident.accounts.len() {
-            self.resident = Resident::new(&self.gpu, &self.program, tables, chains)?;
+        if chains != self.buffers.chain_io.len() {
+            self.buffers = LoopBuffers::new(&self.gpu, &self.program, tables, chains)?;
         }
-        let column = |nth| Rows::column(tables, &Arrangement::of_chain(tables, table, chains, nth));
-        let words = Arrangement::table(Rows::new(tables).all, (0..chains).map(column));
-        self.resident.job.write(&self.resident.words, &words)
+        let column =
+            |nth| RowLayout::column(tables, &Arrangement::of_chain(tables, table, chains, nth));
+        let words = Arrangement::table(RowLayout::new(tables).all, (0..chains).map(column));
+        self.buffers.job.write(&self.buffers.words, &words)
     }
 
     fn unload(&mut self) -> Result<Vec<u32>> {
-        let chains = self.resident.accounts.len();
-        let Resident { job, words, .. } = &mut self.resident;
+        let chains = self.buffers.chain_io.len();
+        let LoopBuffers { job, words, .. } = &mut self.buffers;
         let mut table = job.read_part(words, 0..self.tables.state_rows() * chains)?;
         // A bead's partner follows from the legs, so only its state is saved.
         (table[self.tables.extruders * chains..].iter_mut()).for_each(|word| *word &= 0xffff);
@@ -220,68 +218,69 @@ impl Engine for Device {
     }
 
     fn rearrange(&mut self, ancestors: &[usize]) -> Result<()> {
-        let resident = &mut self.resident;
-        let heir = |&ancestor: &usize| Account {
+        let buffers = &mut self.buffers;
+        let copy_of = |&ancestor: &usize| ChainIo {
             ancestor: ancestor as u32,
-            ..Account::zeroed()
+            ..ChainIo::zeroed()
         };
-        let accounts: Vec<Account> = ancestors.iter().map(heir).collect();
-        resident.job.write(&resident.accounts, &accounts)?;
-        let at_once = resident.traces.len() * READINGS / ancestors.len();
-        let rows = Rows::new(&self.tables).all;
-        resident.queue_items(&["lift", "put_down"], Slice::default(), rows, at_once)
+        let chain_io: Vec<ChainIo> = ancestors.iter().map(copy_of).collect();
+        buffers.job.write(&buffers.chain_io, &chain_io)?;
+        let at_once = buffers.traces.len() * READINGS / ancestors.len();
+        let rows = RowLayout::new(&self.tables).all;
+        let entries = ["gather_rows", "store_rows"];
+        buffers.queue_items(&entries, LoopsParams::default(), rows, at_once)
     }
 
     fn energies(&mut self) -> Result<Vec<u64>> {
         let items = self.tables.extruders;
-        (self.resident).queue_items(&["weigh"], Slice::default(), items, items)?;
-        self.resident.totals()
+        (self.buffers).queue_items(&["sum_energy"], LoopsParams::default(), items, items)?;
+        self.buffers.totals()
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Vec<Tally>> {
-        let opened = |&tariff| Account {
-            tariff,
-            ..Account::zeroed()
+    fn run(&mut self, task: &SegmentTask) -> Result<Vec<ChainSums>> {
+        let with_rule = |&rule| ChainIo {
+            rule,
+            ..ChainIo::zeroed()
         };
-        let accounts: Vec<Account> = plan.tariffs.iter().map(opened).collect();
-        (self.resident.job).write(&self.resident.accounts, &accounts)?;
-        let traced = plan.record.map_or(0, |record| record.traced);
+        let chain_io: Vec<ChainIo> = task.rules.iter().map(with_rule).collect();
+        (self.buffers.job).write(&self.buffers.chain_io, &chain_io)?;
+        let traced = task.record.map_or(0, |record| record.traced);
         let items = self.tables.extruders + self.tables.beads;
-        let mut slice = Slice {
-            seed: plan.streams.seed_words(),
-            first_chain: plan.streams.first_chain,
+        let mut params = LoopsParams {
+            seed: task.streams.seed_words(),
+            first_chain: task.streams.first_chain,
             traced: traced as u32,
-            cold: plan.cold as u32,
-            ..Slice::default()
+            cold: task.cold as u32,
+            ..LoopsParams::default()
         };
-        let mut tallies = vec![Tally::default(); accounts.len()];
+        let mut chain_sums = vec![ChainSums::default(); chain_io.len()];
         let mut readings = 0;
-        for stretch in plan.stretches() {
-            self.queue_steps(slice, stretch)?;
-            if plan.record.is_none() {
+        for steps in task.intervals() {
+            self.queue_steps(params, steps)?;
+            if task.record.is_none() {
                 continue;
             }
-            let resident = &mut self.resident;
-            if readings + traced > resident.traces.len() {
-                resident.collect_traces(std::mem::take(&mut readings), &mut tallies[..traced])?;
+            let buffers = &mut self.buffers;
+            if readings + traced > buffers.traces.len() {
+                buffers.collect_traces(std::mem::take(&mut readings), &mut chain_sums[..traced])?;
             }
-            slice.trace_start = (readings * READINGS) as u32;
-            resident.queue_items(&["snapshot"], slice, items, items)?;
-            (resident.counts).queue(&mut resident.job, slice, plan.census)?;
-            slice.snapshot += 1;
+            params.trace_start = (readings * READINGS) as u32;
+            buffers.queue_items(&["snapshot"], params, items, items)?;
+            (buffers.counts).queue(&mut buffers.job, params, task.histogram)?;
+            params.snapshot += 1;
             readings += traced;
         }
-        if slice.snapshot > 0 {
-            (self.resident).collect_traces(readings, &mut tallies[..traced])?;
-            self.resident.collect_moments(&mut tallies)?;
+        if params.snapshot > 0 {
+            (self.buffers).collect_traces(readings, &mut chain_sums[..traced])?;
+            self.buffers.collect_moments(&mut chain_sums)?;
         }
-        for (tally, accepted) in tallies.iter_mut().zip(self.resident.totals()?) {
-            tally.accepted = accepted;
+        for (sums, accepted) in chain_sums.iter_mut().zip(self.buffers.totals()?) {
+            sums.accepted = accepted;
         }
-        Ok(tallies)
+        Ok(chain_sums)
     }
 
-    fn settle(&mut self, census: &Census) -> Result<()> {
-        self.resident.counts.settle(&mut self.resident.job, census)
+    fn flush(&mut self, histogram: &Histogram) -> Result<()> {
+        self.buffers.counts.flush(&mut self.buffers.job, histogram)
     }
 }

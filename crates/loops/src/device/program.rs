@@ -1,40 +1,41 @@
-//! A model as the shaders see it: its constants, its tables, and the words of one chain.
+//! Specialises the shaders to a model: its constants, its tables, and the layout of a chain.
 
-use super::counts::Shape;
-use crate::census::GROUPS;
-use crate::extruder::{Arrangement, FREE, LEFT_LEG, RIGHT_LEG};
+use super::histogram::HistogramLayout;
+use crate::acceptance::{LOGARITHMS, PLACES};
+use crate::arrangement::Arrangement;
+use crate::extruder::{FREE, LEFT_LEG, RIGHT_LEG};
+use crate::histogram::GROUPS;
 use crate::jump::scales;
+use crate::measure::READINGS;
 use crate::parameters::Dynamics;
 use crate::tables::Tables;
-use crate::tally::READINGS;
-use crate::threshold::{LOGARITHMS, PLACES};
 use manychain_base::Result;
 use manychain_base::ensemble::BLOCK;
 use manychain_gpu::{Buffer, Gpu, Kernel};
 
 const CELLS_PER_WORD: usize = 16;
 
-pub struct Program {
+pub struct LoopShader {
     pub kernel: Kernel,
     pub tables: Buffer<u32>,
-    /// Loop iterations of one move, at the most.
+    /// An upper bound on the loop iterations of one move.
     pub move_cost: u32,
 }
 
 /// Where each part of a chain starts among its rows of words. The saved state comes first.
-pub struct Rows {
+pub struct RowLayout {
     energy: usize,
     potts: usize,
     map: usize,
     pub all: usize,
 }
 
-impl Rows {
-    pub fn new(tables: &Tables) -> Rows {
+impl RowLayout {
+    pub fn new(tables: &Tables) -> RowLayout {
         let energy = tables.state_rows();
         let potts = energy + tables.extruders;
         let map = potts + 2;
-        Rows {
+        RowLayout {
             energy,
             potts,
             map,
@@ -55,18 +56,18 @@ impl Rows {
     }
 }
 
-impl Program {
-    pub fn new(gpu: &Gpu, tables: &Tables) -> Result<Program> {
+impl LoopShader {
+    pub fn new(gpu: &Gpu, tables: &Tables) -> Result<LoopShader> {
         let (words, starts) = concatenated(tables);
         let source = [
             manychain_shaders::LOOPS,
-            manychain_shaders::LOOPS_SURVEY,
+            manychain_shaders::LOOPS_MEASURE,
             &starts,
             &constants(tables),
         ];
         let neighbours = (tables.potts.as_ref()).map_or(0, |potts| potts.max_neighbours() + 2);
         let scan = u32::from(tables.jumps_are_scanned()) * (tables.extruders as u32 + 2);
-        Ok(Program {
+        Ok(LoopShader {
             tables: gpu.upload("the energy tables", &words)?,
             kernel: gpu.compile("the loops kernel", &source.concat())?,
             move_cost: 1 + neighbours + scan,
@@ -97,7 +98,8 @@ fn concatenated(tables: &Tables) -> (Vec<u32>, String) {
 }
 
 fn constants(tables: &Tables) -> String {
-    let (rows, counts, potts) = (Rows::new(tables), Shape::new(tables), tables.potts.as_ref());
+    let (rows, counts) = (RowLayout::new(tables), HistogramLayout::new(tables));
+    let potts = tables.potts.as_ref();
     let numbers = [
         ("BLOCK", BLOCK),
         ("GROUPS", GROUPS),
@@ -136,9 +138,5 @@ fn constants(tables: &Tables) -> String {
     let numbers = numbers.map(|(name, value)| format!("const {name} = {value}u;\n"));
     let flags = flags.map(|(name, value)| format!("const {name} = {value};\n"));
     let bond = potts.map_or(0, |potts| potts.bond);
-    format!(
-        "{}{}const BOND = {bond}i;\n",
-        numbers.concat(),
-        flags.concat()
-    )
+    numbers.concat() + &flags.concat() + &format!("const BOND = {bond}i;\n")
 }

@@ -14,13 +14,11 @@ pub fn table(files: &mut Files, path: &Path) -> Result<Table> {
 }
 
 pub fn signal(files: &mut Files, path: &Path, grid: &Grid) -> Result<Vec<f64>> {
-    let fault = |error| Error::Input(format!("{}: {error}", path.display()));
-    if let Some(sha256) = hash_of_bigwig(&files.locate(path)).map_err(fault)? {
-        files.inputs.push(Input {
-            path: path.display().to_string(),
-            sha256,
-        });
-        return read::read_bigwig(path, File::open(files.locate(path)).map_err(fault)?, grid);
+    let invalid = |error| Error::Input(format!("{}: {error}", path.display()));
+    if let Some(sha256) = hash_of_bigwig(&files.locate(path)).map_err(invalid)? {
+        let name = path.display().to_string();
+        files.inputs.push(Input { path: name, sha256 });
+        return read::read_bigwig(path, File::open(files.locate(path)).map_err(invalid)?, grid);
     }
     let stored = files.read(path)?;
     let contents = input::unpack(path, &stored)?;
@@ -30,7 +28,7 @@ pub fn signal(files: &mut Files, path: &Path, grid: &Grid) -> Result<Vec<f64>> {
     }
 }
 
-/// A bigWig may hold gigabytes, so it is in memory whole only if it is compressed or in a pipe.
+/// The hash of an uncompressed bigWig on disk. It is streamed, since it may hold gigabytes.
 fn hash_of_bigwig(path: &Path) -> std::io::Result<Option<String>> {
     let is_bigwig =
         path.is_file() && read::is_bigwig(BufReader::new(File::open(path)?).fill_buf()?);

@@ -14,7 +14,7 @@ pub use plan::LengthOptions;
 use crate::model::Model;
 use crate::parameters::Parameters;
 use crate::read::Features;
-use crate::results::Study;
+use crate::results::RegionModel;
 use manychain_base::ensemble::BLOCK;
 use manychain_base::{Error, Result, options};
 use manychain_host::job::{Context, Prepared, TargetOptions, TemperatureOptions};
@@ -53,22 +53,18 @@ impl TargetOptions for LoopsOptions {
         let files = &mut context.files;
         let (features, grid, anchors) = self.input.read(files)?;
         let parameters = self.model.parameters(&anchors, &grid, files)?;
-        let study = Study {
+        let target = RegionModel {
             model: Model::new(&parameters)?,
             maps: self.maps.resolve(&grid, files)?,
             structures: self.structures.resolve(&parameters, context.deadline)?,
             grid,
             anchors,
         };
-        let plan = self.length.plan(
-            &parameters,
-            &study.model,
-            &self.temperatures,
-            context.run.shard.is_some(),
-        )?;
+        let is_shard = context.run.shard.is_some();
+        let plan = (self.length).plan(&parameters, &target.model, &self.temperatures, is_shard)?;
 
         let extruders = parameters.extruders;
-        introduce(&study, &features, extruders, context.observer);
+        describe_input(&target, &features, extruders, context.observer);
         Ok(Prepared {
             planner: Box::new(move |hardware| Plan {
                 chains: plan::default_chains(hardware, &plan, extruders)
@@ -76,31 +72,36 @@ impl TargetOptions for LoopsOptions {
                 ..plan.clone()
             }),
             precision: None,
-            settings: self.settings(&study, &features, &parameters),
+            settings: self.settings(&target, &features, &parameters),
             facts: json!({
                 "input_kind": features.kind(),
                 "rows_in_file": features.rows,
                 "rows_in_region": features.count(),
-                "anchors": study.anchors.count,
-                "bead_size": study.grid.bead_size(),
+                "anchors": target.anchors.count,
+                "bead_size": target.grid.bead_size(),
                 "folding_coefficient": parameters.folding,
                 "binding_coefficient": parameters.binding,
             }),
-            target: Arc::new(study),
+            target: Arc::new(target),
         })
     }
 }
 
-fn introduce(study: &Study, features: &Features, extruders: usize, observer: &dyn Observer) {
-    let grid = &study.grid;
+fn describe_input(
+    target: &RegionModel,
+    features: &Features,
+    extruders: usize,
+    observer: &dyn Observer,
+) {
+    let grid = &target.grid;
     observer.info(&features.account(&grid.region));
     observer.info(&format!(
         "{} beads of {:.0} bp, {} anchors, {extruders} extruders",
         grid.beads,
         grid.bead_size(),
-        study.anchors.count
+        target.anchors.count
     ));
-    if let Some(measured) = study.maps.as_ref().and_then(|maps| maps.measured.as_ref()) {
+    if let Some(measured) = target.maps.as_ref().and_then(|maps| maps.measured.as_ref()) {
         let ([start, end], bins, column) = (measured.bins[0], measured.bins.len(), measured.column);
         let size = end - start;
         observer.info(&format!(
@@ -110,7 +111,12 @@ fn introduce(study: &Study, features: &Features, extruders: usize, observer: &dy
 }
 
 impl LoopsOptions {
-    fn settings(&self, study: &Study, features: &Features, parameters: &Parameters) -> Value {
+    fn settings(
+        &self,
+        target: &RegionModel,
+        features: &Features,
+        parameters: &Parameters,
+    ) -> Value {
         let model = &self.model;
         json!({
             "dynamics": model.dynamics,
@@ -132,16 +138,16 @@ impl LoopsOptions {
             "potts_loops": model.potts_loops,
             "compartments": model.compartments,
             "command": "loops",
-            "region": study.grid.region.to_string(),
-            "beads": study.grid.beads,
+            "region": target.grid.region.to_string(),
+            "beads": target.grid.beads,
             "weight_column": features.weight_column,
             "direction_columns": features.direction_columns,
             "min_weight": self.input.min_weight,
-            "smoothing": study.anchors.smoothing,
+            "smoothing": target.anchors.smoothing,
             "extruders": parameters.extruders - parameters.second_family.extruders,
-            "resolution": study.maps.as_ref().map(|maps| maps.resolution),
-            "window_beads": study.maps.as_ref().map(|maps| maps.window),
-            "structures": study.structures,
+            "resolution": target.maps.as_ref().map(|maps| maps.resolution),
+            "window_beads": target.maps.as_ref().map(|maps| maps.window),
+            "structures": target.structures,
         })
     }
 }

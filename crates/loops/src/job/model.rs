@@ -1,7 +1,5 @@
 //! The options that define the loop model.
 
-#![deny(missing_docs)]
-
 use super::files::{signal, table};
 use crate::anchors::Anchors;
 use crate::parameters::{Dynamics, Family, Parameters, Potts};
@@ -99,7 +97,7 @@ impl RegionOptions {
         };
         let features = read::read_features(&table(files, &self.input)?, region, &selection)?;
         let mut grid = Grid::new(region, self.beads)?;
-        // Results then open beside the input, in any tool.
+        // Spell the chromosome as the input does, so that genome browsers show both together.
         grid.region.chromosome.clone_from(&features.chromosome);
         let mut anchors = Anchors::new(&features, &grid);
         anchors.smoothing = self.smoothing.unwrap_or(anchors.smoothing);
@@ -125,24 +123,17 @@ impl ModelOptions {
             (self.extruders.unwrap_or(anchors.default_extruders())).saturating_add(second);
         let plain = anchors.parameters(extruders, self.fold, self.bind)?;
         let loading = self.loading.as_ref().map(|path| signal(files, path, grid));
+        let pairs = || (self.pair_binding).then(|| anchors.pair_affinities(self.pair_blur));
         Ok(Parameters {
             second_family: Family {
                 extruders: second,
                 folding: self.second_fold * anchors.folding_scale(extruders),
             },
-            pairs: (self
-                .pair_binding
-                .then(|| anchors.pair_holds(self.pair_blur)))
-            .transpose()?,
+            pairs: pairs().transpose()?,
             contrast: (self.contrast.then(|| anchors.contrast(plain.binding))).transpose()?,
             tracks: self.tracks(anchors, grid, files)?,
-            potts: (self
-                .potts
-                .map(|strength| self.potts(strength, anchors, grid, files)))
-            .transpose()?,
-            loading: loading
-                .transpose()?
-                .map(|signal| profiles::loading_chances(&signal)),
+            potts: self.potts(anchors, grid, files)?,
+            loading: (loading.transpose()?).map(|signal| profiles::loading_chances(&signal)),
             crossing: self.crossing,
             dynamics: self.dynamics,
             one_way: self.one_way,
@@ -165,11 +156,8 @@ impl ModelOptions {
         }
         let mut energies = vec![0.0; grid.beads];
         for (nth, path) in self.track.iter().enumerate() {
-            let strength = self
-                .track_energy
-                .get(nth)
-                .copied()
-                .unwrap_or(-0.1 * grid.beads as f64);
+            let strength = self.track_energy.get(nth).copied();
+            let strength = strength.unwrap_or(-0.1 * grid.beads as f64);
             let shares = profiles::binding_shares(&signal(files, path, grid)?, anchors.smoothing);
             let shares = shares.ok_or_else(|| {
                 Error::Input(format!(
@@ -177,36 +165,33 @@ impl ModelOptions {
                     path.display()
                 ))
             })?;
-            energies
-                .iter_mut()
-                .zip(shares)
-                .for_each(|(sum, share)| *sum += strength * share);
+            for (sum, share) in energies.iter_mut().zip(shares) {
+                *sum += strength * share;
+            }
         }
         Ok((!self.track.is_empty()).then_some(energies))
     }
 
-    fn potts(
-        &self,
-        strength: f64,
-        anchors: &Anchors,
-        grid: &Grid,
-        files: &mut Files,
-    ) -> Result<Potts> {
+    fn potts(&self, anchors: &Anchors, grid: &Grid, files: &mut Files) -> Result<Option<Potts>> {
+        let Some(strength) = self.potts else {
+            return Ok(None);
+        };
         let is_static = self.potts_loops == PottsLoops::Static;
         if is_static {
             anchors.require_loops("--potts-loops static")?;
         }
-        Ok(Potts {
+        let field = match &self.compartments {
+            Some(path) => {
+                profiles::compartment_field(&signal(files, path, grid)?, anchors.smoothing)
+            }
+            None => vec![0.0; grid.beads],
+        };
+        Ok(Some(Potts {
             strength,
             states: self.states,
-            field: match &self.compartments {
-                Some(path) => {
-                    profiles::compartment_field(&signal(files, path, grid)?, anchors.smoothing)
-                }
-                None => vec![0.0; grid.beads],
-            },
+            field,
             fixed_loops: is_static.then(|| anchors.pairs.keys().copied().collect()),
             share: self.state_moves,
-        })
+        }))
     }
 }

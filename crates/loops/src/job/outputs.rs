@@ -1,13 +1,11 @@
 //! The options that shape a run's maps and 3D structures.
 
-#![deny(missing_docs)]
-
 use super::files::table;
 use crate::parameters::Parameters;
 use crate::polymer::Field;
 use crate::read::read_contacts;
 use crate::region::{BasePairs, Grid};
-use crate::results::{Maps, Structures};
+use crate::results::{MapSettings, StructureSettings};
 use manychain_base::options::{COUNT, Domain, POSITIVE};
 use manychain_base::{Error, Result, options};
 use manychain_host::job::Files;
@@ -51,12 +49,9 @@ options! {
 }
 
 impl MapOptions {
-    pub(super) fn resolve(&self, grid: &Grid, files: &mut Files) -> Result<Option<Maps>> {
-        let mut maps = Maps::new(
-            grid,
-            self.resolution.map(|length| length.0),
-            self.window.map(|length| length.0),
-        )?;
+    pub(super) fn resolve(&self, grid: &Grid, files: &mut Files) -> Result<Option<MapSettings>> {
+        let bp = |length: Option<BasePairs>| length.map(|length| length.0);
+        let mut maps = MapSettings::new(grid, bp(self.resolution), bp(self.window))?;
         if let Some(path) = &self.compare {
             maps.measured = Some(read_contacts(&table(files, path)?, &grid.region)?);
         }
@@ -69,7 +64,7 @@ impl StructureOptions {
         &self,
         parameters: &Parameters,
         deadline: Option<Instant>,
-    ) -> Result<Option<Structures>> {
+    ) -> Result<Option<StructureSettings>> {
         let Some(count) = self.structures else {
             return Ok(None);
         };
@@ -77,23 +72,20 @@ impl StructureOptions {
             let cause = "--attraction joins beads in the same state, so it needs --potts";
             return Err(Error::Input(cause.into()));
         }
-        // States that no compartments order would only pull the whole chain into a ball.
+        // Without a compartment field, attraction would only collapse the whole chain.
         let has_field = (parameters.potts.iter().flat_map(|potts| &potts.field)).any(|&h| h != 0.0);
-        let usual = Field::usual(parameters.beads());
+        let default = Field::usual(parameters.beads());
+        let attraction = if has_field { default.attraction } else { 0.0 };
         let single = |strength: Option<f64>| strength.map(|strength| strength as f32);
-        let structures = Structures {
+        let structures = StructureSettings {
             count,
             trajectories: self.trajectories,
             field: Field {
-                bending: single(self.bending).unwrap_or(usual.bending),
-                spring: single(self.loop_spring).unwrap_or(usual.spring),
-                repulsion: single(self.repulsion).unwrap_or(usual.repulsion),
-                attraction: single(self.attraction).unwrap_or(if has_field {
-                    usual.attraction
-                } else {
-                    0.0
-                }),
-                ..usual
+                bending: single(self.bending).unwrap_or(default.bending),
+                spring: single(self.loop_spring).unwrap_or(default.spring),
+                repulsion: single(self.repulsion).unwrap_or(default.repulsion),
+                attraction: single(self.attraction).unwrap_or(attraction),
+                ..default
             },
             contact_radius: (self.contact_radius as f32).max(1e-6),
             deadline,

@@ -1,7 +1,5 @@
 //! How long a run of `loops` is, how many chains it has, and whether they are tempered.
 
-#![deny(missing_docs)]
-
 use crate::model::Model;
 use crate::parameters::{Dynamics, Parameters};
 use manychain_base::ensemble::BLOCK;
@@ -19,15 +17,15 @@ const DEFAULT_SNAPSHOTS: u64 = 250;
 /// On a CPU, the default ensemble of driven chains holds about this many extruders.
 const DEFAULT_EXTRUDERS: usize = 1 << 16;
 
-/// In units of the temperature. A chain on its own seldom leaves a deeper well.
+/// The well depth, in units of T, from which tempering is the default: a chain seldom escapes it.
 const DEEP_WELL: f64 = 8.0;
 const STEPS_BETWEEN_SWAPS: u64 = 5;
-/// A ladder's rungs and moves both grow with the extruders. Beyond this many it must be asked for.
+/// The most extruders that are tempered without `--temper`. Rungs and moves both grow with them.
 const MAX_TEMPERED: usize = 64;
-/// Beyond this many extruders, waiting for convergence would take too long to be the default.
-const MAX_AWAITED: usize = 16;
-const AWAITED_EVERY: u64 = 200;
-const AWAITED: Length = Length::Until {
+/// The most extruders for which a default run goes on until it converges.
+const MAX_UNTIL_CONVERGED: usize = 16;
+const UNTIL_CONVERGED_EVERY: u64 = 200;
+const UNTIL_CONVERGED: Length = Length::Until {
     target_ess: 2000.0,
     min: 128,
     max: 2048,
@@ -48,7 +46,7 @@ options! {
     }
 }
 
-/// A map of the final step is as precise as the chains are many.
+/// The precision of a final-step map depends on the number of chains alone.
 pub fn default_chains(hardware: Hardware, plan: &Plan, extruders: usize) -> usize {
     match (hardware, matches!(plan.tempering, Tempering::Always(_))) {
         (Hardware::Gpu, true) => 1024,
@@ -63,7 +61,7 @@ pub fn default_chains(hardware: Hardware, plan: &Plan, extruders: usize) -> usiz
 }
 
 impl LengthOptions {
-    /// Driven chains age, so their plan is as long on every device and never stops by itself.
+    /// Driven chains never reach stationarity, so their run has a fixed length on every device.
     pub(super) fn plan(
         &self,
         parameters: &Parameters,
@@ -74,26 +72,23 @@ impl LengthOptions {
         let steps = self.steps.unwrap_or(DEFAULT_STEPS) as u64;
         let cool_steps = self.cool_steps.unwrap_or(steps / 4);
         let temperature = temperatures.resolve(Some(DEFAULT_ANNEAL), cool_steps)?;
+        let depth = model.deepest_well() / temperature.held;
+        let every = self.every.map(|every| every as u64);
         let plan = Plan {
             temperature,
-            tempering: Self::tempering(
-                parameters,
-                temperatures.temper,
-                model.deepest_well() / temperature.held,
-            )?,
+            tempering: Self::tempering(parameters, temperatures.temper, depth)?,
             burn_in_steps: self.burn_in.unwrap_or(steps / 4),
-            every: self.every.map_or(AWAITED_EVERY, |every| every as u64),
+            every: every.unwrap_or(UNTIL_CONVERGED_EVERY),
             ages: parameters.dynamics == Dynamics::Extrusion,
-            ..Plan::new(BLOCK, AWAITED)
+            ..Plan::new(BLOCK, UNTIL_CONVERGED)
         };
         let is_fixed = plan.ages || self.steps.is_some() || is_shard;
-        if !is_fixed && parameters.extruders <= MAX_AWAITED {
+        if !is_fixed && parameters.extruders <= MAX_UNTIL_CONVERGED {
             return Ok(plan);
         }
         let (cooling, burn_in) = (temperature.cooling_steps(), plan.burn_in_steps);
         let sampling = steps.saturating_sub(cooling).saturating_sub(burn_in);
-        let every =
-            (self.every).map_or((sampling / DEFAULT_SNAPSHOTS).max(1), |every| every as u64);
+        let every = every.unwrap_or((sampling / DEFAULT_SNAPSHOTS).max(1));
         if sampling < every {
             return Err(Error::Input(format!(
                 "--steps {steps} counts the whole run. After {cooling} steps of cooling and \

@@ -3,12 +3,12 @@
 mod moves;
 mod vector;
 
-use super::chains::{Engine, Plan};
-use super::extruder::{Arrangement, Extruder, FREE};
-use super::model::Model;
+use super::acceptance::{AcceptanceRule, PLACES};
+use super::arrangement::Arrangement;
+use super::chains::{LoopEngine, SegmentTask};
+use super::extruder::{Extruder, FREE};
+use super::measure::{ChainSums, Measurement};
 use super::tables::Tables;
-use super::tally::{Survey, Tally};
-use super::threshold::{PLACES, Tariff};
 use fearless_simd::{Level, Simd, dispatch, f32x16, i32x16, prelude::*};
 use manychain_base::Result;
 use manychain_base::ensemble::BLOCK;
@@ -17,11 +17,11 @@ use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub struct Lanes {
+pub struct CpuLoops {
     tables: Arc<Tables>,
     level: Level,
     blocks: Vec<Block>,
-    /// The memory into which chains are rearranged.
+    /// The destination buffer of `rearrange`.
     spare: Vec<Block>,
 }
 
@@ -29,9 +29,9 @@ pub struct Lanes {
 #[derive(Clone)]
 struct Block {
     rows: Vec<Row>,
-    /// The chains' maps, one after another, and three spare bytes for reading whole words.
+    /// The chains' occupancy maps in order, and three bytes of padding for word-sized reads.
     cells: Vec<u8>,
-    /// Each bead's [`Bonds::words`](super::potts::Bonds::words), if there is a Potts term.
+    /// Each bead's [`PottsTables::words`](super::potts::Bonds::words), if there is a Potts term.
     beads: Vec<Words>,
     /// The running energy of that term.
     potts: [i64; BLOCK],
@@ -49,21 +49,22 @@ struct Row {
 #[repr(C, align(64))]
 struct Words([i32; BLOCK]);
 
-/// What stays the same through a leg of one block.
+/// What is constant through a segment of one block.
 struct Context<'a, S: Simd> {
     simd: S,
     tables: &'a Tables,
-    tariffs: &'a [Tariff],
-    /// The price of a unit of energy, in the 2⁻²³ bits in which an `f32` holds its logarithm.
-    prices: f32x16<S>,
+    rules: &'a [AcceptanceRule],
+    /// β·log₂e per unit of energy, times 2²³: the scale on which an `f32`'s bits approximate its
+    /// log₂.
+    exponents: f32x16<S>,
     /// The cell of each chain's bead 0.
     origins: i32x16<S>,
 }
 
-impl Lanes {
-    pub fn new(model: &Model, level: Level) -> Lanes {
-        Lanes {
-            tables: model.tables.clone(),
+impl CpuLoops {
+    pub fn new(tables: Arc<Tables>, level: Level) -> CpuLoops {
+        CpuLoops {
+            tables,
             level,
             blocks: Vec::new(),
             spare: Vec::new(),
@@ -71,7 +72,7 @@ impl Lanes {
     }
 }
 
-impl Engine for Lanes {
+impl LoopEngine for CpuLoops {
     fn load(&mut self, table: &[u32], chains: usize) -> Result<()> {
         let tables = &*self.tables;
         let block = |nth: usize| {
@@ -118,23 +119,24 @@ impl Engine for Lanes {
         Ok(self.blocks.iter().flat_map(of_block).collect())
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Vec<Tally>> {
+    fn run(&mut self, task: &SegmentTask) -> Result<Vec<ChainSums>> {
         let (tables, level) = (&*self.tables, self.level);
-        let mut tallies = vec![Tally::default(); self.blocks.len() * BLOCK];
-        let blocks = (self.blocks.par_iter_mut()).zip(tallies.par_chunks_mut(BLOCK));
-        blocks.enumerate().for_each(|(nth, (block, tallies))| {
+        let mut chain_sums = vec![ChainSums::default(); self.blocks.len() * BLOCK];
+        let blocks = (self.blocks.par_iter_mut()).zip(chain_sums.par_chunks_mut(BLOCK));
+        blocks.enumerate().for_each(|(nth, (block, chain_sums))| {
             let first = nth * BLOCK;
-            for steps in plan.stretches() {
-                // Two copies of the kernel, so that the default pays for no option.
+            for steps in task.intervals() {
+                // The kernel is compiled twice, so that the default model has no branches on
+                // options.
                 if tables.is_plain() {
-                    dispatch!(level, simd => block.advance::<_, false>(simd, tables, plan, first, steps, tallies));
+                    dispatch!(level, simd => block.advance::<_, false>(simd, tables, task, first, steps, chain_sums));
                 } else {
-                    dispatch!(level, simd => block.advance::<_, true>(simd, tables, plan, first, steps, tallies));
+                    dispatch!(level, simd => block.advance::<_, true>(simd, tables, task, first, steps, chain_sums));
                 }
-                block.snapshot(tables, plan, first, tallies);
+                block.snapshot(tables, task, first, chain_sums);
             }
         });
-        Ok(tallies)
+        Ok(chain_sums)
     }
 }
 
@@ -182,63 +184,67 @@ impl Block {
         &mut self,
         simd: S,
         tables: &Tables,
-        plan: &Plan,
+        task: &SegmentTask,
         first: usize,
         steps: Range<u64>,
-        tallies: &mut [Tally],
+        chain_sums: &mut [ChainSums],
     ) {
-        let tariffs = &plan.tariffs[first..first + BLOCK];
+        let rules = &task.rules[first..first + BLOCK];
         let rescale = (1 << (PLACES - 23)) as f32;
         let context = Context {
             simd,
             tables,
-            tariffs,
-            prices: f32x16::from_fn(simd, |lane| tariffs[lane].estimate() / rescale),
+            rules,
+            exponents: f32x16::from_fn(simd, |lane| rules[lane].estimate() / rescale),
             origins: i32x16::from_fn(simd, |lane| (lane * (tables.beads + 2) + 1) as i32),
         };
         for step in steps {
-            let mut shared = plan.streams.chain(Purpose::Shared, first, step);
-            let mut own = plan.streams.block(simd, Purpose::Move, first, step);
+            let mut shared = task.streams.chain(Purpose::Shared, first, step);
+            let mut own = task.streams.block(simd, Purpose::Move, first, step);
             let mut accepted = i32x16::splat(simd, 0);
             for _ in 0..tables.moves_per_step() {
-                let (choice, chance) = (own.bits(), own.bits());
-                let taken = self.attempt::<S, OPTIONS>(&context, &mut shared, choice, chance);
+                let (choice, draw) = (own.bits(), own.bits());
+                let taken = self.attempt::<S, OPTIONS>(&context, &mut shared, choice, draw);
                 // A true lane is −1.
                 accepted -= taken.to_vector();
             }
-            for (tally, count) in tallies.iter_mut().zip(accepted.to_array()) {
-                tally.accepted += count as u64;
+            for (sums, count) in chain_sums.iter_mut().zip(accepted.to_array()) {
+                sums.accepted += count as u64;
             }
         }
     }
 
-    fn snapshot(&self, tables: &Tables, plan: &Plan, first: usize, tallies: &mut [Tally]) {
-        let Some(record) = plan.record else { return };
-        for (lane, tally) in tallies.iter_mut().enumerate() {
+    fn snapshot(
+        &self,
+        tables: &Tables,
+        task: &SegmentTask,
+        first: usize,
+        chain_sums: &mut [ChainSums],
+    ) {
+        let Some(record) = task.record else { return };
+        for (lane, sums) in chain_sums.iter_mut().enumerate() {
             let chain = first + lane;
-            tally.add(
-                tables.reading(self.survey(tables, lane)),
-                chain < record.traced,
-            );
-            if chain < plan.cold {
-                let global = plan.streams.first_chain as usize + chain;
-                (plan.census).count(global, self.legs(lane), self.states(lane));
+            let reading = tables.reading(self.measure(tables, lane));
+            sums.add(reading, chain < record.traced);
+            if chain < task.cold {
+                let global = task.streams.first_chain as usize + chain;
+                (task.histogram).count(global, self.legs(lane), self.states(lane));
             }
         }
     }
 
-    fn survey(&self, tables: &Tables, lane: usize) -> Survey {
-        let mut survey = Survey::new(self.potts[lane] as u64);
+    fn measure(&self, tables: &Tables, lane: usize) -> Measurement {
+        let mut measurement = Measurement::new(self.potts[lane] as u64);
         for (nth, row) in self.rows.iter().enumerate() {
             let extruder = Extruder::unpack(row.legs[lane] as u32);
-            survey.add(tables, nth, extruder, row.energy[lane] as u32);
+            measurement.add(tables, nth, extruder, row.energy[lane] as u32);
         }
         let mut depth = 0;
         for &cell in &self.cells[lane * (tables.beads + 2) + 1..][..tables.beads] {
             // +1 for a left leg, −1 for a right.
             depth += i32::from(cell & 1) - i32::from(cell & 2);
-            survey.unfolded += u32::from(depth == 0);
+            measurement.unfolded += u32::from(depth == 0);
         }
-        survey
+        measurement
     }
 }

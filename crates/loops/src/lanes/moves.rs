@@ -1,6 +1,6 @@
 //! One attempted move in each of a block's chains.
 //!
-//! Each chain keeps a map of what its beads hold, which decides exclusion in constant time:
+//! Each chain keeps an occupancy map of its beads, which decides exclusion in constant time:
 //!
 //! - A leg that slides onto a free bead keeps its place in the order of all legs, so it cannot
 //!   interleave two loops. Only the two beads that the legs land on matter.
@@ -15,12 +15,12 @@ use super::{Block, Context};
 use crate::extruder::{FREE, LEFT_LEG, RIGHT_LEG};
 use crate::jump::Jump;
 use crate::parameters::Dynamics;
-use crate::potts::Bonds;
+use crate::potts::PottsTables;
 use fearless_simd::{Simd, i32x16, mask32x16, prelude::*, u32x16};
 use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::Stream;
 
-/// About one chain of a block takes each move.
+/// The unrolling of `remap`. On average about one chain of a block accepts each move.
 const LANES_AT_ONCE: usize = 2;
 
 impl Block {
@@ -31,13 +31,13 @@ impl Block {
         context: &Context<S>,
         shared: &mut Stream<u32>,
         choice: u32x16<S>,
-        chance: u32x16<S>,
+        draw: u32x16<S>,
     ) -> mask32x16<S> {
         let Context { simd, tables, .. } = *context;
         let potts = tables.potts.as_ref().filter(|_| OPTIONS);
         if let Some(potts) = potts.filter(|potts| shared.bits() < potts.threshold) {
             let bead = shared.below(tables.beads as u32) as usize;
-            return self.restate(context, potts, bead, choice, chance);
+            return self.change_state(context, potts, bead, choice, draw);
         }
         let moving = shared.below(tables.extruders as u32) as usize;
         let old_legs = i32x16::load_array_ref(simd, &self.rows[moving].legs);
@@ -51,12 +51,12 @@ impl Block {
         };
         let energy = energy_of::<S, OPTIONS>(context, moving, legs);
         let bonded = potts.filter(|potts| potts.dynamic);
-        let bond_rise = match bonded {
+        let bond_delta = match bonded {
             Some(potts) => (self.matches(legs) - self.matches(old_legs)) * potts.bond,
             None => i32x16::splat(simd, 0),
         };
-        let rise = energy - old_energy + bond_rise;
-        let mut taken = accept(context, legs.simd_ne(old_legs), rise, chance);
+        let delta_e = energy - old_energy + bond_delta;
+        let mut taken = accept(context, legs.simd_ne(old_legs), delta_e, draw);
         if may_interleave {
             taken = self.without_interleaving(moving, legs, taken);
         }
@@ -67,7 +67,7 @@ impl Block {
         self.remap(context, taken, old_legs, legs);
         if bonded.is_some() {
             self.rebond(taken, old_legs, legs);
-            self.add_potts(taken, bond_rise);
+            self.add_potts(taken, bond_delta);
         }
         taken
     }
@@ -200,8 +200,8 @@ impl Block {
             right + origins,
         ];
         let mut lanes = taken.to_bitmask();
-        // A lane that did not move may be written too, to no effect. So the usual few lanes need
-        // no branch, which could not be predicted.
+        // Rewriting a lane that did not move is harmless. So the first few lanes are written
+        // unconditionally, which avoids an unpredictable branch.
         loop {
             for _ in 0..LANES_AT_ONCE {
                 let lane = lanes.trailing_zeros() as usize % BLOCK;
@@ -217,15 +217,15 @@ impl Block {
         }
     }
 
-    /// Changes the state of one bead.
+    /// Attempts to change the Potts state of one bead.
     #[inline(always)]
-    fn restate<S: Simd>(
+    fn change_state<S: Simd>(
         &mut self,
         context: &Context<S>,
-        potts: &Bonds,
+        potts: &PottsTables,
         bead: usize,
         choice: u32x16<S>,
-        chance: u32x16<S>,
+        draw: u32x16<S>,
     ) -> mask32x16<S> {
         let (simd, states) = (context.simd, potts.states as i32);
         let word = i32x16::load_array_ref(simd, &self.beads[bead].0);
@@ -248,14 +248,14 @@ impl Block {
             let change = theirs.simd_eq(new).to_vector() - theirs.simd_eq(old).to_vector();
             lost += change & partner.simd_ne(bead as i32).to_vector();
         }
-        let rise = lost * potts.bond + (new - old) * potts.field[bead];
-        let taken = accept(context, new.simd_ne(old), rise, chance);
+        let delta_e = lost * potts.bond + (new - old) * potts.field[bead];
+        let taken = accept(context, new.simd_ne(old), delta_e, draw);
         (taken.select(word - old + new, word)).store_array(&mut self.beads[bead].0);
-        self.add_potts(taken, rise);
+        self.add_potts(taken, delta_e);
         taken
     }
 
-    /// `bead` is a leg of a legal loop, or a bead's partner.
+    /// `bead` must be on the chain: a leg of a legal loop, or a bead's partner.
     #[inline(always)]
     fn state_of<S: Simd>(&self, bead: i32x16<S>) -> i32x16<S> {
         let lanes = i32x16::from_fn(bead.simd, |lane| lane as i32);
@@ -292,9 +292,11 @@ impl Block {
     }
 
     #[inline(always)]
-    fn add_potts<S: Simd>(&mut self, taken: mask32x16<S>, rise: i32x16<S>) {
-        for (total, rise) in (self.potts.iter_mut()).zip((rise & taken.to_vector()).to_array()) {
-            *total = total.wrapping_add(rise.into());
+    fn add_potts<S: Simd>(&mut self, taken: mask32x16<S>, delta_e: i32x16<S>) {
+        for (total, delta_e) in
+            (self.potts.iter_mut()).zip((delta_e & taken.to_vector()).to_array())
+        {
+            *total = total.wrapping_add(delta_e.into());
         }
     }
 }

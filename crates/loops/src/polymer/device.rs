@@ -1,19 +1,19 @@
-//! The host's side of `shaders/polymer.wgsl`.
+//! Leapfrog steps on the GPU, by `shaders/polymer.wgsl`.
 
 use super::field::{ATTRACTION_RANGE, Body, Field, REPULSION_RANGE};
-use super::sampler::{Flight, Integrator, Point};
+use super::integrator::{Integrator, PhaseState, Point};
 use bytemuck::{Pod, Zeroable};
 use manychain_base::Result;
 use manychain_gpu::{Buffer, Gpu, Job};
 
 const TILE: usize = 4;
-/// The most pairs of beads that one dispatch may compare, which keeps it clear of a watchdog.
+/// The most pairs of beads in one dispatch, which keeps it under the driver's watchdog timeout.
 const MAX_PAIRS: usize = 1 << 30;
 
-// The shader documents its twins of these structs.
+// These structs mirror those of the shader, which documents the fields.
 
 manychain_gpu::uniform! {
-    struct Stroke {
+    struct KickDrift {
         first: u32,
         count: u32,
         kick: f32,
@@ -36,7 +36,7 @@ struct Tile {
     energy: f32,
 }
 
-pub struct Device {
+pub struct GpuIntegrator {
     job: Job,
     beads: usize,
     bonds: Buffer<Point>,
@@ -75,20 +75,15 @@ fn constants(field: Field, beads: usize) -> String {
     ];
     let reals = reals.map(|(name, value)| format!("const {name} = {value:e}f;\n"));
     let tiles = beads.div_ceil(TILE);
-    format!(
-        "const BEADS = {beads}u;\nconst TILES = {tiles}u;\n{}",
-        reals.concat()
-    )
+    format!("const BEADS = {beads}u;\nconst TILES = {tiles}u;\n") + &reals.concat()
 }
 
-impl Device {
-    pub fn new(gpu: &Gpu, field: Field, bodies: &[Body]) -> Result<Device> {
+impl GpuIntegrator {
+    pub fn new(gpu: &Gpu, field: Field, bodies: &[Body]) -> Result<GpuIntegrator> {
         let beads = bodies[0].beads();
         let source = manychain_shaders::POLYMER.to_owned() + &constants(field, beads);
-        let facts = gpu.upload(
-            "the beads",
-            &Vec::from_iter(bodies.iter().flat_map(beads_of)),
-        )?;
+        let all_beads = Vec::from_iter(bodies.iter().flat_map(beads_of));
+        let facts = gpu.upload("the beads", &all_beads)?;
         let points = |what| gpu.zeroed::<Point>(what, facts.len());
         let (bonds, momenta) = (points("the bonds")?, points("the momenta")?);
         let (positions, forces) = (points("the positions")?, points("the forces")?);
@@ -103,11 +98,9 @@ impl Device {
             ("tiles", tiles.raw()),
             ("step_sizes", step_sizes.raw()),
         ];
-        let job = gpu
-            .compile("the polymer kernel", &source)?
-            .bind(tiles.len(), &buffers)?;
-        Ok(Device {
-            job,
+        let kernel = gpu.compile("the polymer kernel", &source)?;
+        Ok(GpuIntegrator {
+            job: kernel.bind(tiles.len(), &buffers)?,
             beads,
             bonds,
             momenta,
@@ -120,41 +113,39 @@ impl Device {
         let count = (MAX_PAIRS / self.beads.pow(2)).max(1);
         let tiles = self.beads.div_ceil(TILE);
         for &entry in entries {
-            let cost = 8 + tiles * if entry == "pull" { TILE + 2 } else { 1 };
+            let cost = 8 + tiles * if entry == "find_forces" { TILE + 2 } else { 1 };
             for first in (0..self.step_sizes.len() as u32).step_by(count) {
-                let stroke = Stroke {
+                let params = KickDrift {
                     first,
                     count: count as u32,
                     kick,
                     drift,
                 };
-                self.job.queue(entry, &stroke, cost as u32)?;
+                self.job.queue(entry, &params, cost as u32)?;
             }
         }
         Ok(())
     }
 }
 
-impl Integrator for Device {
-    fn fly(&mut self, flight: &mut Flight, steps: u32) -> Result<Vec<f64>> {
-        const STEP: [&str; 3] = ["push", "place", "pull"];
-        self.job.write(&self.bonds, &flight.bonds)?;
-        self.job.write(&self.momenta, &flight.momenta)?;
-        self.job.write(&self.step_sizes, &flight.step_sizes)?;
+impl Integrator for GpuIntegrator {
+    fn leapfrog(&mut self, state: &mut PhaseState, steps: u32) -> Result<Vec<f64>> {
+        const STEP: [&str; 3] = ["kick_drift", "find_positions", "find_forces"];
+        self.job.write(&self.bonds, &state.bonds)?;
+        self.job.write(&self.momenta, &state.momenta)?;
+        self.job.write(&self.step_sizes, &state.step_sizes)?;
         self.queue(&STEP, 0.0, 0.0)?;
         for step in 0..steps {
             self.queue(&STEP, if step == 0 { 0.5 } else { 1.0 }, 1.0)?;
         }
         if steps > 0 {
-            self.queue(&["push"], 0.5, 0.0)?;
+            self.queue(&["kick_drift"], 0.5, 0.0)?;
         }
-        flight.bonds = self.job.read(&self.bonds)?;
-        flight.momenta = self.job.read(&self.momenta)?;
+        state.bonds = self.job.read(&self.bonds)?;
+        state.momenta = self.job.read(&self.momenta)?;
         let tiles = self.job.read(&self.tiles)?;
         let energy = |tiles: &[Tile]| tiles.iter().map(|tile| f64::from(tile.energy)).sum();
-        Ok(tiles
-            .chunks(self.beads.div_ceil(TILE))
-            .map(energy)
-            .collect())
+        let structures = tiles.chunks(self.beads.div_ceil(TILE));
+        Ok(structures.map(energy).collect())
     }
 }

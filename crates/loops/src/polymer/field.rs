@@ -1,9 +1,9 @@
-//! The forces, with LoopSage's strengths as defaults.
+//! The force field, with LoopSage's strengths as defaults.
 
 use serde::Serialize;
 
 pub const BOND_IN_NANOMETRES: f64 = 0.1;
-/// For a mole, at 310 K.
+/// kT in kJ/mol, at 310 K.
 pub const KT_IN_KILOJOULES: f64 = 2.577;
 
 /// Beads farther apart do not repel.
@@ -11,8 +11,8 @@ pub(super) const REPULSION_RANGE: f32 = 4.0;
 /// Attraction ends at this many of its widths.
 pub(super) const ATTRACTION_RANGE: f32 = 4.0;
 
-/// With r the distance between two beads, and φ the angle by which the chain turns at a bead.
-/// Repulsion and attraction are shifted to be zero where they end.
+/// The force field. Below, r is the distance between two beads, and φ the bend angle at a bead.
+/// Repulsion and attraction are shifted to be zero at their cut-offs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Field {
     /// ½·bond·(r − 1)² between neighbours.
@@ -40,22 +40,14 @@ impl Field {
         }
     }
 
-    /// The distance beyond which only loops join beads.
+    /// The longest cut-off of the non-bonded forces.
     pub(super) fn reach(&self) -> f32 {
-        let repulsion = if self.repulsion > 0.0 {
-            REPULSION_RANGE
-        } else {
-            0.0
-        };
-        let attraction = if self.attraction > 0.0 {
-            ATTRACTION_RANGE * self.width
-        } else {
-            0.0
-        };
-        repulsion.max(attraction)
+        let cut_off = |strength: f32, range: f32| if strength > 0.0 { range } else { 0.0 };
+        let attraction = cut_off(self.attraction, ATTRACTION_RANGE * self.width);
+        cut_off(self.repulsion, REPULSION_RANGE).max(attraction)
     }
 
-    /// What repulsion and attraction would be where they end, at strength 1.
+    /// Repulsion and attraction at their cut-offs before the shift, at strength 1.
     pub(super) fn shifts() -> [f32; 2] {
         [
             (2.0 / (REPULSION_RANGE + 1.0)).powi(6),
@@ -64,10 +56,10 @@ impl Field {
     }
 }
 
-/// What sets one polymer apart from the others.
+/// One polymer's topology: its loops and the states of its beads.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Body {
-    /// No two share a bead.
+    /// The legs of each loop. No two share a bead.
     pub loops: Vec<[usize; 2]>,
     /// Each bead's state, with that state's affinity for itself.
     pub states: Vec<(u8, f32)>,

@@ -4,7 +4,7 @@
 //! other, so a step costs about as much for each bead however long the chain is.
 
 use super::field::{ATTRACTION_RANGE, Body, Field, REPULSION_RANGE};
-use super::sampler::{Flight, Integrator, Point};
+use super::integrator::{Integrator, PhaseState, Point};
 use fearless_simd::{Level, Simd, dispatch, f32x8, prelude::*};
 use manychain_base::Result;
 use rayon::prelude::*;
@@ -15,10 +15,9 @@ const TILE: usize = 8;
 type Rows = [Vec<f32>; 3];
 type Vector<S> = [f32x8<S>; 3];
 
-pub struct Lanes<'a> {
-    field: Field,
-    bodies: &'a [Body],
-    level: Level,
+pub struct CpuIntegrator<'a> {
+    pub field: Field,
+    pub bodies: &'a [Body],
 }
 
 /// One structure during a trajectory.
@@ -28,7 +27,7 @@ struct Polymer<'a> {
     bonds: Rows,
     momenta: Rows,
     positions: Rows,
-    /// On the beads at first, and then on the bonds.
+    /// First the forces on the beads, which a suffix sum turns into the forces on the bonds.
     forces: Rows,
     /// Unit vectors along the bonds, with a tile of zeros before and after them.
     tangents: Rows,
@@ -39,25 +38,14 @@ struct Polymer<'a> {
     states: Vec<f32>,
 }
 
-impl Lanes<'_> {
-    pub fn new(field: Field, bodies: &[Body]) -> Lanes<'_> {
-        let level = Level::new();
-        Lanes {
-            field,
-            bodies,
-            level,
-        }
-    }
-}
-
-impl Integrator for Lanes<'_> {
-    fn fly(&mut self, flight: &mut Flight, steps: u32) -> Result<Vec<f64>> {
-        let beads = self.bodies[0].beads();
-        let points = (flight.bonds.par_chunks_mut(beads)).zip(flight.momenta.par_chunks_mut(beads));
-        let each = points.zip(self.bodies).zip(&flight.step_sizes);
+impl Integrator for CpuIntegrator<'_> {
+    fn leapfrog(&mut self, state: &mut PhaseState, steps: u32) -> Result<Vec<f64>> {
+        let (beads, level) = (self.bodies[0].beads(), Level::new());
+        let points = (state.bonds.par_chunks_mut(beads)).zip(state.momenta.par_chunks_mut(beads));
+        let each = points.zip(self.bodies).zip(&state.step_sizes);
         let energies = each.map(|(((bonds, momenta), body), &size)| {
             let mut polymer = Polymer::new(self.field, body, bonds, momenta);
-            let energy = dispatch!(self.level, simd => polymer.fly(simd, size, steps));
+            let energy = dispatch!(level, simd => polymer.leapfrog(simd, size, steps));
             for (points, rows) in [(bonds, &polymer.bonds), (momenta, &polymer.momenta)] {
                 for (bead, point) in points.iter_mut().enumerate() {
                     *point = [rows[0][bead], rows[1][bead], rows[2][bead], 0.0];
@@ -101,7 +89,7 @@ fn scale_add<S: Simd>(a: Vector<S>, factor: f32x8<S>, b: Vector<S>) -> Vector<S>
     ]
 }
 
-/// From one entry of `rows` to each lane.
+/// The vector from entry `at` of `rows` to each lane.
 #[inline(always)]
 fn offset<S: Simd>(lanes: Vector<S>, rows: &Rows, at: usize) -> Vector<S> {
     [
@@ -138,11 +126,7 @@ impl<'a> Polymer<'a> {
                 |bead: usize, axis: usize| points.get(bead).map_or(0.0, |point| point[axis]);
             [0, 1, 2].map(|axis| (0..padded).map(|bead| entry(bead, axis)).collect())
         };
-        let state = |bead: usize| {
-            body.states
-                .get(bead)
-                .map_or(0.0, |&(state, _)| state.into())
-        };
+        let state = |bead: usize| body.states.get(bead).map_or(0.0, |state| state.0.into());
         let tiles = (padded / TILE).next_multiple_of(TILE);
         Polymer {
             field,
@@ -160,27 +144,24 @@ impl<'a> Polymer<'a> {
     }
 
     #[inline(always)]
-    fn fly<S: Simd>(&mut self, simd: S, size: f32, steps: u32) -> f64 {
+    fn leapfrog<S: Simd>(&mut self, simd: S, size: f32, steps: u32) -> f64 {
         for step in 0..steps {
-            self.pull::<S, false>(simd);
-            self.push(simd, if step == 0 { 0.5 * size } else { size }, size);
+            self.find_forces::<S, false>(simd);
+            self.kick_drift(simd, if step == 0 { 0.5 * size } else { size }, size);
         }
-        let energy = self.pull::<S, true>(simd);
+        let energy = self.find_forces::<S, true>(simd);
         if steps > 0 {
-            self.push(simd, 0.5 * size, 0.0);
+            self.kick_drift(simd, 0.5 * size, 0.0);
         }
         energy
     }
 
     #[inline(always)]
-    fn push<S: Simd>(&mut self, simd: S, kick: f32, drift: f32) {
+    fn kick_drift<S: Simd>(&mut self, simd: S, kick: f32, drift: f32) {
         let (kick, drift) = (f32x8::splat(simd, kick), f32x8::splat(simd, drift));
         for at in (0..self.lengths.len()).step_by(TILE) {
-            let momenta = scale_add(
-                load(simd, &self.forces, at),
-                kick,
-                load(simd, &self.momenta, at),
-            );
+            let forces = load(simd, &self.forces, at);
+            let momenta = scale_add(forces, kick, load(simd, &self.momenta, at));
             let bonds = scale_add(momenta, drift, load(simd, &self.bonds, at));
             store(&mut self.momenta, at, momenta);
             store(&mut self.bonds, at, bonds);
@@ -189,8 +170,8 @@ impl<'a> Polymer<'a> {
 
     /// Works out the force on each bond. The result is the potential energy if `ENERGY` is set.
     #[inline(always)]
-    fn pull<S: Simd, const ENERGY: bool>(&mut self, simd: S) -> f64 {
-        self.place(simd);
+    fn find_forces<S: Simd, const ENERGY: bool>(&mut self, simd: S) -> f64 {
+        self.find_positions(simd);
         let mut energy = 0.0;
         for at in (0..self.lengths.len()).step_by(TILE) {
             energy += match self.field.attraction > 0.0 {
@@ -199,15 +180,11 @@ impl<'a> Polymer<'a> {
             };
         }
         energy += self.springs();
-        // A bond carries every bead after it.
+        // Changing a bond moves every later bead, so its force is the sum of theirs.
         let (mut sums, beads) = ([0.0; 3], self.body.beads());
         let [x, y, z] = &mut self.forces;
-        for ((x, y), z) in x[..beads]
-            .iter_mut()
-            .zip(&mut y[..beads])
-            .zip(&mut z[..beads])
-            .rev()
-        {
+        let (x, y, z) = (&mut x[..beads], &mut y[..beads], &mut z[..beads]);
+        for ((x, y), z) in x.iter_mut().zip(y).zip(z).rev() {
             sums = [sums[0] + *x, sums[1] + *y, sums[2] + *z];
             [*x, *y, *z] = sums;
         }
@@ -216,7 +193,7 @@ impl<'a> Polymer<'a> {
 
     /// Finds the beads' positions, the spheres around the tiles, and the bonds' directions.
     #[inline(always)]
-    fn place<S: Simd>(&mut self, simd: S) {
+    fn find_positions<S: Simd>(&mut self, simd: S) {
         let ([x, y, z], [dx, dy, dz]) = (&mut self.positions, &self.bonds);
         let mut sums = [0.0; 3];
         for (((x, y), z), ((dx, dy), dz)) in
@@ -235,15 +212,11 @@ impl<'a> Polymer<'a> {
             self.radii[tile] = squares.fold(0.0, |a, b| if b > a { b } else { a }).sqrt();
             let bonds = load(simd, &self.bonds, at);
             let lengths = dot(bonds, bonds).sqrt();
-            let inverses = lengths
-                .simd_gt(0.0)
-                .select(f32x8::splat(simd, 1.0) / lengths, zero);
+            let exists = lengths.simd_gt(0.0);
+            let inverses = exists.select(f32x8::splat(simd, 1.0) / lengths, zero);
             lengths.store_slice(&mut self.lengths[at..at + TILE]);
-            store(
-                &mut self.tangents,
-                at + TILE,
-                scale_add(bonds, inverses, [zero; 3]),
-            );
+            let tangents = scale_add(bonds, inverses, [zero; 3]);
+            store(&mut self.tangents, at + TILE, tangents);
         }
     }
 
@@ -254,25 +227,18 @@ impl<'a> Polymer<'a> {
         simd: S,
         at: usize,
     ) -> f64 {
-        let Field {
-            repulsion,
-            attraction,
-            width,
-            ..
-        } = self.field;
+        let field = self.field;
+        let (repulsion, attraction, width) = (field.repulsion, field.attraction, field.width);
         let (zero, one) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 1.0));
-        let (own, states) = (
-            load(simd, &self.positions, at),
-            lanes(simd, &self.states, at),
-        );
+        let own = load(simd, &self.positions, at);
+        let states = lanes(simd, &self.states, at);
         let (reach, beads, shifts) = (self.field.reach(), self.body.beads(), Field::shifts());
         let (mut force, mut energy) = ([zero; 3], zero);
         for first in (0..self.radii.len()).step_by(TILE).filter(|_| reach > 0.0) {
             let gaps = offset(load(simd, &self.centres, first), &self.centres, at / TILE);
             let touching = lanes(simd, &self.radii, first) + (self.radii[at / TILE] + reach);
-            let mut near = dot(gaps, gaps)
-                .simd_lt(touching * touching.abs())
-                .to_bitmask();
+            let is_near = dot(gaps, gaps).simd_lt(touching * touching.abs());
+            let mut near = is_near.to_bitmask();
             while near != 0 {
                 let start = (first + near.trailing_zeros() as usize) * TILE;
                 near &= near - 1;
@@ -342,10 +308,8 @@ impl<'a> Polymer<'a> {
         let (zero, one) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 1.0));
         let mut energy = 0.0;
         for at in (0..self.lengths.len()).step_by(TILE) {
-            let (lengths, along) = (
-                lanes(simd, &self.lengths, at),
-                load(simd, &self.tangents, at + TILE),
-            );
+            let lengths = lanes(simd, &self.lengths, at);
+            let along = load(simd, &self.tangents, at + TILE);
             let before = load(simd, &self.tangents, at + TILE - 1);
             let beside = scale_add(load(simd, &self.tangents, at + TILE + 1), one, before);
             let (stretch, straightness) = (lengths - 1.0, dot(along, beside));
@@ -354,15 +318,8 @@ impl<'a> Polymer<'a> {
             let [x, y, z] = scale_add(along, -(stretch * bond + straightness * turning), force);
             // The first bead and the padding have no bond.
             let exists = lengths.simd_gt(0.0);
-            store(
-                &mut self.forces,
-                at,
-                [
-                    exists.select(x, zero),
-                    exists.select(y, zero),
-                    exists.select(z, zero),
-                ],
-            );
+            let (x, y) = (exists.select(x, zero), exists.select(y, zero));
+            store(&mut self.forces, at, [x, y, exists.select(z, zero)]);
             if ENERGY {
                 let twice = stretch * stretch * bond - straightness * bending;
                 energy += 0.5 * total(lengths.simd_eq(0.0).select(zero, twice));

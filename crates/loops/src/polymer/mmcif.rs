@@ -46,10 +46,9 @@ pub fn mmcif(bodies: &[Body], frame: &[[f32; 3]]) -> String {
     let mut atoms = (1..).zip(frame);
     for (model, body) in (1..).zip(bodies) {
         let mut residues = vec!["ALA"; body.beads()];
-        body.loops
-            .iter()
-            .flatten()
-            .for_each(|&leg| residues[leg] = "GLY");
+        for &leg in body.loops.as_flattened() {
+            residues[leg] = "GLY";
+        }
         let beads = (1..).zip(residues).zip(&body.states);
         for (((bead, residue), (state, _)), (id, place)) in beads.zip(&mut atoms) {
             let [x, y, z] = place.map(|x| x * ANGSTROMS_IN_A_BOND);

@@ -6,12 +6,14 @@
 
 mod device;
 mod field;
+mod integrator;
 mod lanes;
 mod mmcif;
 mod sampler;
 mod shape;
 
 pub use field::{BOND_IN_NANOMETRES, Body, Field, KT_IN_KILOJOULES};
+pub use integrator::{Integrator, PhaseState, Point};
 pub use mmcif::mmcif;
-pub use sampler::{Flight, Integrator, Point, Samples, integrator, sample};
-pub use shape::{Size, contacts};
+pub use sampler::{Samples, integrator, sample};
+pub use shape::{GyrationRadius, contacts};

@@ -1,11 +1,12 @@
 //! Anneals and samples all structures in lockstep, by Hamiltonian Monte Carlo.
 //!
-//! A device only integrates. Momenta, the Metropolis test and the step sizes are the host's, which
-//! costs little beside the many force evaluations of a trajectory.
+//! A back end only integrates. The host draws momenta, applies the Metropolis test and adapts step
+//! sizes, which costs little beside the force evaluations of a trajectory.
 
-use super::device::Device;
+use super::device::GpuIntegrator;
 use super::field::{Body, Field};
-use super::lanes::Lanes;
+use super::integrator::{Integrator, PhaseState, Point};
+use super::lanes::CpuIntegrator;
 use manychain_base::Result;
 use manychain_base::rng::{Purpose, Stream, Streams};
 use manychain_host::progress::{Phase, Progress};
@@ -13,43 +14,26 @@ use manychain_host::target::Backend;
 use rayon::prelude::*;
 
 const LEAPFROG_STEPS: u32 = 100;
-/// At this temperature the chain is limp, and passes through itself.
-const HOTTEST: f64 = 30.0;
+/// The initial temperature, at which the chain bends freely and passes through itself.
+const INITIAL_TEMPERATURE: f64 = 30.0;
 const FIRST_STEP_SIZE: f64 = 0.004;
-const AIMED_ACCEPTANCE: f64 = 0.75;
-/// Of each structure.
+const TARGET_ACCEPTANCE: f64 = 0.75;
+/// The frames that are kept of each structure.
 const FRAMES: usize = 8;
 
-/// x, y and z, and a spare that gives it the size that shaders do.
-pub type Point = [f32; 4];
-
-/// All structures in phase space. Tables are `[structure][bead]`. A bead's bond leads to it from
-/// the bead before, so the first bead's bond and momentum are zero.
-#[derive(Clone, Debug, Default)]
-pub struct Flight {
-    pub bonds: Vec<Point>,
-    pub momenta: Vec<Point>,
-    pub step_sizes: Vec<f32>,
-}
-
-pub trait Integrator {
-    /// Takes leapfrog steps, and returns each structure's potential energy after them.
-    fn fly(&mut self, flight: &mut Flight, steps: u32) -> Result<Vec<f64>>;
-}
-
-/// There is one body at least, and all have as many beads.
+/// `bodies` must not be empty, and all must have the same number of beads.
 pub fn integrator<'a>(
     backend: &Backend,
     field: Field,
     bodies: &'a [Body],
 ) -> Result<Box<dyn Integrator + 'a>> {
     Ok(match backend {
-        Backend::Cpu(_) => Box::new(Lanes::new(field, bodies)),
-        Backend::Gpu(gpu) => Box::new(Device::new(gpu, field, bodies)?),
+        Backend::Cpu(_) => Box::new(CpuIntegrator { field, bodies }),
+        Backend::Gpu(gpu) => Box::new(GpuIntegrator::new(gpu, field, bodies)?),
     })
 }
 
-/// What the trajectories after annealing and burn-in gave.
+/// The draws after annealing and burn-in.
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
     pub structures: usize,
@@ -58,11 +42,11 @@ pub struct Samples {
     pub frames: Vec<Vec<[f32; 3]>>,
     /// `[trajectory][structure]`: the radius of gyration.
     pub radii: Vec<f64>,
-    /// Each structure's mean.
+    /// Each structure's mean acceptance probability.
     pub acceptance: Vec<f64>,
 }
 
-struct Walk<'a> {
+struct HmcChains<'a> {
     integrator: Box<dyn Integrator + 'a>,
     streams: Streams,
     beads: usize,
@@ -72,33 +56,34 @@ struct Walk<'a> {
     log_step_sizes: Vec<f64>,
 }
 
-/// Cools over two fifths of the trajectories, burns in over one, and samples the rest. `go_on`
-/// hears of each, and ends the work with no result by answering false.
+/// Cools over two fifths of the trajectories, burns in over one fifth, and samples the rest. Calls
+/// `keep_going` after each trajectory, and returns `None` if that returns false.
 pub fn sample(
     backend: &Backend,
     field: Field,
     bodies: &[Body],
     trajectories: usize,
     seed: u64,
-    go_on: impl Fn(&Progress) -> bool,
+    keep_going: impl Fn(&Progress) -> bool,
 ) -> Result<Option<Samples>> {
-    let mut walk = Walk::start(integrator(backend, field, bodies)?, bodies, seed)?;
+    let mut hmc = HmcChains::start(integrator(backend, field, bodies)?, bodies, seed)?;
     let (cooled, warm) = (2 * trajectories / 5, 3 * trajectories / 5);
     let sampled = trajectories - warm;
     let mut samples = Samples {
         structures: bodies.len(),
-        beads: walk.beads,
+        beads: hmc.beads,
         acceptance: vec![0.0; bodies.len()],
         ..Samples::default()
     };
     for nth in 0..trajectories {
-        let temperature = HOTTEST.powf(cooled.saturating_sub(nth) as f64 / cooled.max(1) as f64);
-        let chances = walk.step(nth as u64 + 1, temperature)?;
+        let temperature =
+            INITIAL_TEMPERATURE.powf(cooled.saturating_sub(nth) as f64 / cooled.max(1) as f64);
+        let chances = hmc.step(nth as u64 + 1, temperature)?;
         let phase = if nth < warm {
             // The gain falls through burn-in, so that the last step sizes are an average.
             let gain = 0.5 / (1.0 + 0.25 * nth.saturating_sub(cooled) as f64);
-            for (log_size, chance) in walk.log_step_sizes.iter_mut().zip(&chances) {
-                *log_size += gain * (chance - AIMED_ACCEPTANCE);
+            for (log_size, chance) in hmc.log_step_sizes.iter_mut().zip(&chances) {
+                *log_size += gain * (chance - TARGET_ACCEPTANCE);
             }
             if nth < cooled {
                 Phase::Cooling
@@ -107,7 +92,7 @@ pub fn sample(
             }
         } else {
             let frames_due = (nth + 1 - warm) * FRAMES / sampled;
-            samples.add(&walk.bonds, frames_due > (nth - warm) * FRAMES / sampled);
+            samples.add(&hmc.bonds, frames_due > (nth - warm) * FRAMES / sampled);
             for (mean, chance) in samples.acceptance.iter_mut().zip(&chances) {
                 *mean += chance / sampled as f64;
             }
@@ -119,7 +104,7 @@ pub fn sample(
             acceptance: chances.iter().sum::<f64>() / chances.len() as f64,
             done: (nth + 1) as f64 / trajectories as f64,
         };
-        if !go_on(&progress) {
+        if !keep_going(&progress) {
             return Ok(None);
         }
     }
@@ -144,37 +129,37 @@ fn kinetic(momenta: &[Point]) -> f64 {
     0.5 * momenta.iter().map(square).sum::<f64>()
 }
 
-impl<'a> Walk<'a> {
+impl<'a> HmcChains<'a> {
     /// Each structure starts as a random walk.
     fn start(mut integrator: Box<dyn Integrator + 'a>, bodies: &[Body], seed: u64) -> Result<Self> {
         let (streams, beads) = (Streams::new(seed), bodies[0].beads());
-        let mut flight = Flight {
+        let mut state = PhaseState {
             bonds: vec![Point::default(); bodies.len() * beads],
             momenta: vec![Point::default(); bodies.len() * beads],
             step_sizes: vec![0.0; bodies.len()],
         };
-        for (structure, bonds) in flight.bonds.chunks_mut(beads).enumerate() {
+        for (structure, bonds) in state.bonds.chunks_mut(beads).enumerate() {
             let mut stream = streams.chain(Purpose::Derived, structure, 0);
             for bond in &mut bonds[1..] {
                 let point = normal_point(&mut stream, 1.0);
                 *bond = point.map(|x| x / square(&point).sqrt() as f32);
             }
         }
-        Ok(Walk {
-            potentials: integrator.fly(&mut flight, 0)?,
+        Ok(HmcChains {
+            potentials: integrator.leapfrog(&mut state, 0)?,
             integrator,
             streams,
             beads,
-            bonds: flight.bonds,
+            bonds: state.bonds,
             log_step_sizes: vec![FIRST_STEP_SIZE.ln(); bodies.len()],
         })
     }
 
-    /// One trajectory of each structure. Returns the chances with which they were accepted.
+    /// One HMC transition of each structure. Returns the acceptance probabilities.
     fn step(&mut self, step: u64, temperature: f64) -> Result<Vec<f64>> {
         let mut momenta = vec![Point::default(); self.bonds.len()];
         let (streams, beads) = (self.streams, self.beads);
-        let launch = |(structure, (momenta, log_size)): (usize, (&mut [Point], &f64))| {
+        let draw_momenta = |(structure, (momenta, log_size)): (usize, (&mut [Point], &f64))| {
             let mut stream = streams.chain(Purpose::Derived, structure, step);
             momenta[1..].fill_with(|| normal_point(&mut stream, temperature.sqrt()));
             // Jitter keeps the trajectory from resonating with the bonds.
@@ -182,30 +167,30 @@ impl<'a> Walk<'a> {
             (size as f32, (kinetic(momenta), stream.uniform()))
         };
         let each = momenta.par_chunks_mut(beads).zip(&self.log_step_sizes);
-        let (step_sizes, launches): (_, Vec<_>) = each.enumerate().map(launch).unzip();
+        let (step_sizes, starts): (_, Vec<_>) = each.enumerate().map(draw_momenta).unzip();
         let bonds = self.bonds.clone();
-        let mut flight = Flight {
+        let mut state = PhaseState {
             bonds,
             momenta,
             step_sizes,
         };
-        let potentials = self.integrator.fly(&mut flight, LEAPFROG_STEPS)?;
-        let land = |(structure, (launched, uniform)): (usize, (f64, f64))| {
+        let potentials = self.integrator.leapfrog(&mut state, LEAPFROG_STEPS)?;
+        let accept = |(structure, (first_kinetic, uniform)): (usize, (f64, f64))| {
             let own = structure * beads..(structure + 1) * beads;
-            let rise = potentials[structure] - self.potentials[structure]
-                + (kinetic(&flight.momenta[own.clone()]) - launched);
-            let chance = if rise.is_finite() {
-                (-rise / temperature).exp().min(1.0)
+            let delta_h = potentials[structure] - self.potentials[structure]
+                + (kinetic(&state.momenta[own.clone()]) - first_kinetic);
+            let chance = if delta_h.is_finite() {
+                (-delta_h / temperature).exp().min(1.0)
             } else {
                 0.0
             };
             if uniform < chance {
-                self.bonds[own.clone()].copy_from_slice(&flight.bonds[own]);
+                self.bonds[own.clone()].copy_from_slice(&state.bonds[own]);
                 self.potentials[structure] = potentials[structure];
             }
             chance
         };
-        Ok(launches.into_iter().enumerate().map(land).collect())
+        Ok(starts.into_iter().enumerate().map(accept).collect())
     }
 }
 

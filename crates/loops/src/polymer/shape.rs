@@ -5,16 +5,17 @@ use manychain_host::stats::{Estimate, Verdict};
 use rayon::prelude::*;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
+use std::iter::zip;
 
 const FALSE_ALARM_RATE: f64 = 0.002;
-/// Fewer structures cannot show a drift.
+/// With fewer structures, the test for drift has too little power.
 const MIN_STRUCTURES: usize = 8;
-/// A structure that accepts less than this has all but stopped.
+/// A structure with a lower acceptance rate counts as stuck.
 const MIN_ACCEPTANCE: f64 = 0.1;
 
 /// The radius of gyration, in bonds. A figure that does not exist is NaN.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Size {
+pub struct GyrationRadius {
     pub verdict: Verdict,
     pub mean: f64,
     pub sd: f64,
@@ -30,9 +31,9 @@ pub struct Size {
     pub stuck_structures: usize,
 }
 
-impl Size {
+impl GyrationRadius {
     /// Structures have different loops, so they need not agree, and there is no R-hat.
-    pub fn of(samples: &Samples) -> Size {
+    pub fn of(samples: &Samples) -> GyrationRadius {
         let count = samples.structures;
         let estimate = Estimate::of_trace(&samples.radii, count, count);
         let is_drift = StudentsT::new(0.0, 1.0, count as f64 - 1.0).is_ok_and(|student| {
@@ -43,7 +44,7 @@ impl Size {
         let stuck_structures = samples.acceptance.iter().filter(is_stuck).count();
         let tau = autocorrelation_time(&samples.radii, count);
         let is_long = (samples.radii.len() / count) as f64 > 5.0 * tau;
-        Size {
+        GyrationRadius {
             verdict: match is_drift {
                 true => Verdict::Drifting,
                 false if count >= MIN_STRUCTURES && stuck_structures == 0 && is_long => {
@@ -71,30 +72,22 @@ fn autocorrelation_time(trace: &[f64], structures: usize) -> f64 {
     let draws = (trace.len() / structures) as f64;
     let mean = |nth: usize| trace[nth..].iter().step_by(structures).sum::<f64>() / draws;
     let means = Vec::from_iter((0..structures).map(mean));
-    let centred = Vec::from_iter(
-        trace
-            .iter()
-            .zip(means.iter().cycle())
-            .map(|(x, mean)| x - mean),
-    );
+    let centred = Vec::from_iter(zip(trace, means.iter().cycle()).map(|(x, mean)| x - mean));
     let product = |lag: usize| -> f64 {
-        (centred.iter().zip(&centred[lag * structures..]))
-            .map(|(a, b)| a * b)
-            .sum()
+        let pairs = zip(&centred, &centred[lag * structures..]);
+        pairs.map(|(a, b)| a * b).sum()
     };
-    let products = (0..draws as usize)
-        .map(product)
-        .take_while(|&product| product > 0.0);
-    2.0 * products.sum::<f64>() / product(0) - 1.0
+    let products = (0..draws as usize).map(product);
+    2.0 * products.take_while(|&product| product > 0.0).sum::<f64>() / product(0) - 1.0
 }
 
 /// `[bead][bead]` among some `beads`: the mean of exp(−r² / 2·radius²), and its standard error.
-/// `None` once `go_on` is false.
+/// `None` once `keep_going` is false.
 pub fn contacts(
     samples: &Samples,
     beads: &[usize],
     radius: f32,
-    go_on: impl Fn() -> bool + Sync,
+    keep_going: impl Fn() -> bool + Sync,
 ) -> Option<[Vec<f32>; 2]> {
     let (size, count) = (beads.len(), samples.structures as f64);
     let row = |nth: usize| {
@@ -122,9 +115,8 @@ pub fn contacts(
         };
         Vec::from_iter(sums.into_iter().map(moments))
     };
-    let rows = (0..size)
-        .into_par_iter()
-        .map(|nth| go_on().then(|| row(nth)));
+    let rows = (0..size).into_par_iter();
+    let rows = rows.map(|nth| keep_going().then(|| row(nth)));
     let upper: Vec<Vec<[f32; 2]>> = rows.collect::<Option<_>>()?;
     Some([0, 1].map(|moment| {
         let cell = |cell: usize| {

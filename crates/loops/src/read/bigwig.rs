@@ -21,7 +21,7 @@ fn check(holds: bool, otherwise: &str) -> io::Result<()> {
     (holds.then_some(())).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, otherwise))
 }
 
-/// Bytes of the file, to be taken in order.
+/// A cursor over bytes that were read from the file, in the file's byte order.
 struct Record {
     bytes: io::Cursor<Vec<u8>>,
     is_big_endian: bool,
@@ -113,15 +113,13 @@ impl<R: Read + Seek> BigWig<R> {
                 }
             }
         }
-        check(
-            found.len() as u64 == promised,
-            "its chromosomes are miscounted",
-        )?;
+        let is_complete = found.len() as u64 == promised;
+        check(is_complete, "its chromosomes are miscounted")?;
         found.sort();
         Ok(found)
     }
 
-    /// Hands `take` each interval that overlaps `start..end` of a chromosome, with its value.
+    /// Calls `take` with each interval that overlaps `start..end` of a chromosome, and its value.
     pub fn values(
         &mut self,
         chromosome: u64,
@@ -202,7 +200,7 @@ impl<R: Read + Seek> BigWig<R> {
     }
 }
 
-/// Reads a section from after its chromosome on.
+/// Reads the rest of a section, whose chromosome has been read.
 fn read_items(section: &mut Record, mut take: impl FnMut([u64; 2], f32)) -> io::Result<()> {
     const BED_GRAPH: u8 = 1;
     const VARIABLE_STEP: u8 = 2;

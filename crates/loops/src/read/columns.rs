@@ -1,13 +1,15 @@
 //! Works out which columns hold weights and motif directions, or refuses to guess.
 //!
-//! A column with a name is what its name says. Values and places decide only among those without.
+//! A named column is classified by its name. Only unnamed ones are classified by value and
+//! position.
 
 use super::header::plain;
-use super::layout::{Format, Layout, Shape};
-use super::table::{Row, is_blank, quoted};
+use super::layout::{Format, Layout};
+use super::split::Shape;
+use super::table::{Row, abridged, is_blank, quoted};
 use std::fmt::Display;
 
-/// Header names for a weight, the most telling first.
+/// Header names for a weight, in order of priority.
 const WEIGHT_NAMES: [&str; 17] = [
     "weight",
     "petcount",
@@ -54,8 +56,8 @@ const DIRECTION_WORDS: [&str; 8] = [
 /// With fewer rows, a pattern in a column's values may be chance.
 const MIN_ROWS_FOR_PATTERN: usize = 5;
 
-/// What the rows of the whole file hold in each column after the coordinates, so that the choice
-/// does not depend on the region. Columns are the fields of an arranged row.
+/// Statistics of each column after the coordinates. They cover the whole file, so that the choice
+/// does not depend on the region. Columns are indexed as in [`Layout::fields`].
 pub struct Columns<'a> {
     layout: &'a Layout,
     shape: Shape,
@@ -86,7 +88,7 @@ struct Seen {
     directions: usize,
     /// `-`, which also stands for no value.
     dashes: usize,
-    /// `p`, in whose company `n` means negative. Among `L` and `R` it means none.
+    /// `p`. In a file that has it, `n` means negative. Among `L` and `R`, `n` means none.
     positive_strands: usize,
     /// `n`, or no value.
     undecided: usize,
@@ -153,10 +155,8 @@ impl<'a> Columns<'a> {
         let columns = self.seen.iter_mut().zip(fields);
         for (seen, field) in columns.skip(self.shape.coordinates()) {
             // A decimal comma counts, so that such a weight is refused and not taken for a name.
-            let value = (field
-                .parse()
-                .or_else(|_| field.replacen(',', ".", 1).parse()))
-            .ok();
+            let with_point = |_| field.replacen(',', ".", 1).parse();
+            let value = field.parse().or_else(with_point).ok();
             if let Some(value) = value.filter(|value: &f64| value.is_finite()) {
                 seen.numbers += 1;
                 seen.positives += usize::from(value > 0.0);
@@ -177,11 +177,7 @@ impl<'a> Columns<'a> {
 
     pub fn directions_in(&self, columns: Vec<usize>) -> Directions {
         let has_p = |&column: &usize| self.seen(column).positive_strands > 0;
-        let says = |word| {
-            columns
-                .iter()
-                .any(|&column| self.is_called(column, &[word]))
-        };
+        let says = |word| columns.iter().any(|&at| self.is_called(at, &[word]));
         Directions {
             n_is_reverse: columns.iter().any(has_p),
             numbers_are_forward: says("forward") || (self.is_narrow_peak() && !says("reverse")),
@@ -230,7 +226,7 @@ impl<'a> Columns<'a> {
         if is_dashes(&name) && !(self.shape == Shape::Paired && columns.contains(&(name + 1))) {
             columns.retain(|&column| column != name);
         }
-        // No list of loops has only reverse motifs.
+        // Two columns of only dashes are missing values: no list of loops has only reverse motifs.
         let is_telling = columns.len() != 2 || self.rows >= MIN_ROWS_FOR_PATTERN;
         if self.shape == Shape::Paired && is_telling && columns.iter().all(is_dashes) {
             columns.clear();
@@ -268,7 +264,7 @@ impl<'a> Columns<'a> {
 
     /// The column of weights, if there is one, or why the user must choose.
     pub fn weights(&self, directions: &Directions) -> Result<Option<usize>, String> {
-        // Files with nothing to say in a compulsory column of scores fill it with 0 or −1.
+        // Files fill an unused but compulsory column of scores with 0 or −1.
         let is_filled = |column: &usize| self.seen(*column).positives > 0;
         let free = || (0..self.width()).filter(|column| !directions.columns.contains(column));
         let named = |name: &&str| free().find(|at| self.title(*at) == *name && is_filled(at));
@@ -325,7 +321,7 @@ impl<'a> Columns<'a> {
         self.described(&Vec::from_iter((0..self.width()).filter(is_unused)))
     }
 
-    /// As the file counts them, from 1.
+    /// The columns' numbers in the file, counted from 1.
     pub fn in_file(&self, columns: &[usize]) -> Vec<usize> {
         (columns.iter().map(|&column| self.layout.column_of(column))).collect()
     }
@@ -372,7 +368,7 @@ impl<'a> Columns<'a> {
                 && !self.is_called(column, &["score", "val"]))
     }
 
-    /// Whether the column holds numbers, other than those of the rows.
+    /// Whether the column holds numbers that are not just row numbers.
     fn has_numbers(&self, column: usize) -> bool {
         let seen = self.seen(column);
         seen.numbers > 0 && !(self.rows >= MIN_ROWS_FOR_PATTERN && seen.serials == self.rows)
@@ -381,9 +377,6 @@ impl<'a> Columns<'a> {
 
 /// "column 7" or "columns 7, 8".
 pub fn listed(columns: &[impl Display]) -> String {
-    const SHOWN: usize = 30;
-    let mut items = Vec::from_iter(columns.iter().take(SHOWN).map(ToString::to_string));
-    items.extend((columns.len() > SHOWN).then(|| format!("and {} more", columns.len() - SHOWN)));
     let plural = if columns.len() == 1 { "" } else { "s" };
-    format!("column{plural} {}", items.join(", "))
+    format!("column{plural} {}", abridged(columns.iter()))
 }

@@ -1,8 +1,8 @@
 //! Reads a measured contact map, as `cooler dump --join` writes it.
 
 use super::header::plain;
-use super::layout::Shape;
-use super::table::{Holdings, Table, is_blank};
+use super::split::Shape;
+use super::table::{ChromosomeSpans, Table, is_blank};
 use crate::region::{Region, same_chromosome};
 use manychain_base::Result;
 use std::collections::BTreeSet;
@@ -18,18 +18,18 @@ pub struct MeasuredMap {
     /// `[bin][bin]`. A pixel that the file omits is 0. A bin without any contact could not be
     /// mapped, so its pixels are NaN.
     pub values: Vec<f32>,
-    /// Counted from 1.
+    /// The file's column of counts, counted from 1.
     pub column: usize,
 }
 
 pub fn read_contacts(table: &Table, region: &Region) -> Result<MeasuredMap> {
     if table.layout.shape != Shape::Paired {
-        return Err(table.fault(
+        return Err(table.error(
             "a map needs both bins' chromosome, start and end in each row, and then the count. \
              Write it with `cooler dump --join`",
         ));
     }
-    let (mut holdings, mut pixels, mut width) = (Holdings::default(), Vec::new(), 0);
+    let (mut spans, mut pixels, mut width) = (ChromosomeSpans::default(), Vec::new(), 0);
     let mut named = None;
     let header = table.scan(|row, names| {
         let Some(bins) = row.intervals(region)? else {
@@ -41,7 +41,7 @@ pub fn read_contacts(table: &Table, region: &Region) -> Result<MeasuredMap> {
         });
         width = width.max(row.fields.len());
         if same_chromosome(row.fields[0], row.fields[3]) {
-            holdings.add(row.fields[0], [bins[0][0], bins[1][1]]);
+            spans.add(row.fields[0], [bins[0][0], bins[1][1]]);
             let is_inside = |[start, end]: [u64; 2]| {
                 start < end && region.holds(row.fields[0], [start, end - 1])
             };
@@ -57,17 +57,17 @@ pub fn read_contacts(table: &Table, region: &Region) -> Result<MeasuredMap> {
         Ok(())
     })?;
     if pixels.is_empty() {
-        return Err(table.fault(holdings.why_empty("pixel", region)));
+        return Err(table.error(spans.why_empty("pixel", region)));
     }
     let is_balanced = width == 8 && header.get(7).is_none_or(|name| plain(name) == "balanced");
     let named = named.flatten();
     if named.is_none() && width != 7 && !is_balanced {
-        return Err(table.fault(format!(
+        return Err(table.error(format!(
             "a map has seven columns, or an eighth of balanced counts, and this has {width}"
         )));
     }
     let seen = pixels.iter().flat_map(|(bins, _)| *bins).collect();
-    let bins = all_bins(&seen).map_err(|cause| table.fault(cause))?;
+    let bins = all_bins(&seen).map_err(|cause| table.error(cause))?;
     let size = bins.len();
     let (mut values, mut is_mapped) = (vec![0.0; size * size], vec![false; size]);
     for (pixel, counts) in pixels {
@@ -79,7 +79,7 @@ pub fn read_contacts(table: &Table, region: &Region) -> Result<MeasuredMap> {
         }
     }
     if !is_mapped.contains(&true) {
-        return Err(table.fault(format!("every count in {region} is 0 or missing")));
+        return Err(table.error(format!("every count in {region} is 0 or missing")));
     }
     for (cell, value) in values.iter_mut().enumerate() {
         if !(is_mapped[cell / size] && is_mapped[cell % size]) {
@@ -94,16 +94,12 @@ pub fn read_contacts(table: &Table, region: &Region) -> Result<MeasuredMap> {
 }
 
 fn count(field: &str) -> Option<f32> {
-    match is_blank(field) {
-        true => Some(0.0),
-        false => field
-            .parse()
-            .ok()
-            .filter(|count| (0.0..1e30).contains(count)),
-    }
+    let number = field.parse().ok().filter(|n| (0.0..1e30).contains(n));
+    if is_blank(field) { Some(0.0) } else { number }
 }
 
-/// The even bins from the first that was `seen` to the last, which ends a chromosome if it is short.
+/// All bins from the first in `seen` to the last. They are equally long, except that the last bin
+/// of a chromosome may be shorter.
 fn all_bins(seen: &BTreeSet<[u64; 2]>) -> std::result::Result<Vec<[u64; 2]>, String> {
     let [first, last] = [seen.first(), seen.last()].map(|bin| *bin.expect("there is a pixel"));
     let size = first[1] - first[0];
@@ -123,7 +119,6 @@ fn all_bins(seen: &BTreeSet<[u64; 2]>) -> std::result::Result<Vec<[u64; 2]>, Str
         ));
     }
     let starts = (first[0]..=last[0]).step_by(size as usize);
-    Ok(starts
-        .map(|start| [start, (start + size).min(last[1])])
-        .collect())
+    let bin = |start: u64| [start, (start + size).min(last[1])];
+    Ok(starts.map(bin).collect())
 }

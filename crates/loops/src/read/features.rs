@@ -1,8 +1,9 @@
 //! Reads the loops or the peaks of one region.
 
 use super::columns::{Columns, Directions, listed};
-use super::layout::{Format, Layout, Shape};
-use super::table::{Holdings, Row, Table};
+use super::layout::{Format, Layout};
+use super::split::Shape;
+use super::table::{ChromosomeSpans, Row, Table};
 use crate::region::{Region, same_chromosome};
 use manychain_base::Result;
 use std::collections::HashSet;
@@ -20,13 +21,14 @@ pub struct Loop {
 /// A row of a BED or narrowPeak file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Peak {
-    /// The first and last base pair that it weighs on: in a BED file, its midpoint alone.
+    /// The first and last base pair over which its weight is spread. For BED, both are the
+    /// midpoint.
     pub span: [u64; 2],
     pub weight: f64,
     pub reverse: Option<f64>,
 }
 
-/// What the user says of a file. Columns count from 1, and 0 asks for none.
+/// The user's choice of columns and rows. Columns count from 1, and 0 asks for none.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub weight_column: Option<usize>,
@@ -40,16 +42,16 @@ pub struct Selection {
 pub struct Features {
     pub loops: Vec<Loop>,
     pub peaks: Vec<Peak>,
-    /// As the file spells it.
+    /// The chromosome, as the file spells it.
     pub chromosome: String,
-    /// In the whole file.
+    /// The number of rows in the whole file.
     pub rows: usize,
     /// Counted from 1. Without one, every weight is 1.
     pub weight_column: Option<usize>,
     pub direction_columns: Vec<usize>,
     /// The columns of numbers or directions that were not used, each with its name if it has one.
     pub unused_columns: Vec<String>,
-    /// The lines of rows outside the region whose coordinates are missing or unsound.
+    /// The lines of rows outside the region whose coordinates are missing or invalid.
     pub unplaced_lines: Vec<usize>,
 }
 
@@ -59,11 +61,8 @@ impl Features {
     }
 
     pub fn kind(&self) -> &'static str {
-        if self.loops.is_empty() {
-            "peaks"
-        } else {
-            "loops"
-        }
+        let has_loops = !self.loops.is_empty();
+        if has_loops { "loops" } else { "peaks" }
     }
 
     /// Says in one line how the file was read.
@@ -124,7 +123,7 @@ impl Features {
 
 pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> Result<Features> {
     let (layout, shape) = (&table.layout, table.layout.shape);
-    let (mut columns, mut holdings) = (Columns::new(layout), Holdings::default());
+    let (mut columns, mut spans) = (Columns::new(layout), ChromosomeSpans::default());
     let (mut inside, mut unplaced_lines) = (Vec::new(), Vec::new());
     let names = table.scan(|row, _| {
         let Some(intervals @ [first, last]) = row.intervals(region)? else {
@@ -135,7 +134,7 @@ pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> R
         let span = [first[0].min(last[0]), first[1].max(last[1])];
         columns.observe(&row.fields, span);
         if same_chromosome(row.fields[0], row.fields[shape.coordinates() - 3]) {
-            holdings.add(row.fields[0], span);
+            spans.add(row.fields[0], span);
             if region.holds(row.fields[0], span) {
                 inside.push((row, intervals));
             }
@@ -152,15 +151,14 @@ pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> R
         });
     }
     if inside.is_empty() {
-        let thing = if shape == Shape::Paired {
-            "loop"
-        } else {
-            "peak"
+        let thing = match shape {
+            Shape::Paired => "loop",
+            Shape::Single => "peak",
         };
-        return Err(table.fault(holdings.why_empty(thing, region)));
+        return Err(table.error(spans.why_empty(thing, region)));
     }
     let (weights, directions) =
-        (selection.choose(layout, &columns)).map_err(|cause| table.fault(cause))?;
+        (selection.choose(layout, &columns)).map_err(|cause| table.error(cause))?;
     let mut features = Features {
         chromosome: inside[0].0.fields[0].to_owned(),
         rows: columns.rows,
@@ -171,7 +169,7 @@ pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> R
         ..Features::default()
     };
     for entry @ (row, _) in &inside {
-        let at_line = |cause| table.fault_at(row.line, cause);
+        let at_line = |cause| table.error_at(row.line, cause);
         let weight = (weights.map_or(Ok(1.0), |column| weight(row, column))).map_err(at_line)?;
         if weight >= selection.min_weight {
             (features.add(entry, shape, weight, &directions, columns.is_narrow_peak()))
@@ -179,7 +177,7 @@ pub fn read_features(table: &Table, region: &Region, selection: &Selection) -> R
         }
     }
     if features.count() == 0 {
-        return Err(table.fault(format!(
+        return Err(table.error(format!(
             "all {} rows in {region} weigh less than --min-weight {}",
             inside.len(),
             selection.min_weight
@@ -192,10 +190,7 @@ fn weight(row: &Row, column: usize) -> std::result::Result<f64, String> {
     let expected =
         "a weight: a number like 12 or 0.5, not negative (--weight-column picks another column)";
     row.read(column, expected, |field| {
-        field
-            .parse()
-            .ok()
-            .filter(|weight| (0.0..1e100).contains(weight))
+        field.parse().ok().filter(|w| (0.0..1e100).contains(w))
     })
 }
 
@@ -233,7 +228,7 @@ impl Selection {
         let weights = match self.weight_column {
             Some(0) => None,
             Some(column) => Some(field(&column)?),
-            // Directions that the user turned off are still no weights.
+            // Direction columns that the user turned off must not be taken for weights.
             None if directions.columns.is_empty() => columns.weights(&found.unwrap_or_default())?,
             None => columns.weights(&directions)?,
         };

@@ -1,6 +1,6 @@
 //! Recognises a table's header, and finds the coordinates that it names.
 
-use super::layout::{SEPARATORS, Shape, split_at};
+use super::split::{SEPARATORS, Shape, split_at};
 use crate::region::position;
 
 const CHROMOSOME_WORDS: [&str; 6] = [
@@ -79,28 +79,21 @@ fn role(name: &str) -> Option<(Role, String)> {
         let word = words.iter().find(|word| name.contains(**word))?;
         let fillers = CHROMOSOME_WORDS.iter().chain(&["fragment"]);
         let rest = name.replacen(word, "", 1);
-        Some((
-            role,
-            fillers.fold(rest, |rest, word| rest.replace(word, "")),
-        ))
+        let tag = fillers.fold(rest, |rest, word| rest.replace(word, ""));
+        Some((role, tag))
     })
 }
 
 fn coordinates(names: &[String]) -> Option<Vec<usize>> {
     let roles = Vec::from_iter(names.iter().map(|name| role(name)));
     let find = |role: Role, tag: &str| {
-        (roles.iter()).position(|own| {
-            own.as_ref()
-                .is_some_and(|own| own.0 == role && own.1 == tag)
-        })
+        let is_wanted = |own: &Option<_>| matches!(own, Some((r, t)) if *r == role && t == tag);
+        roles.iter().position(is_wanted)
     };
     let interval = |tag: &str| {
         // As in `chr start1 end1 start2 end2`.
-        let any = || {
-            ["", "1", "2"]
-                .into_iter()
-                .find_map(|tag| find(Role::Chromosome, tag))
-        };
+        let chromosome = |tag: &&str| find(Role::Chromosome, tag);
+        let any = || ["", "1", "2"].iter().find_map(chromosome);
         let shared = || any().filter(|_| ["1", "2"].contains(&tag));
         let ends = find(Role::Start, tag).zip(find(Role::End, tag));
         let middle = || find(Role::Middle, tag).map(|column| (column, column));
@@ -113,7 +106,7 @@ fn coordinates(names: &[String]) -> Option<Vec<usize>> {
     if let Some((first, second)) = first.zip(tagged.find(|other| Some(*other) != first)) {
         return Some([first, second].concat());
     }
-    // Other names count where they stand in the order of BED or BEDPE.
+    // Otherwise, accept names that stand in the column order of BED or BEDPE.
     let is =
         |column: usize, role: Role| matches!(roles.get(column), Some(Some(own)) if own.0 == role);
     let is_pair_from = |lead: usize| {

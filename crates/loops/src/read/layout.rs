@@ -1,31 +1,11 @@
 //! Finds where a table keeps its coordinates, and puts its rows into the order of BED or BEDPE.
 
 use super::header::{Header, is_placeholder};
+use super::split::{MAX_COLUMNS, SEPARATORS, Shape, split_at};
 use crate::region::{position, same_chromosome};
 
-const MAX_COLUMNS: usize = 1000;
-/// The layout is judged on so many rows.
+/// The number of rows from which the layout is inferred.
 const SAMPLE_ROWS: usize = 200;
-
-/// In the order in which they are tried.
-pub const SEPARATORS: [&[char]; 4] = [&['\t'], &[';'], &[','], &[' ', '\t']];
-
-/// How many intervals a row has.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shape {
-    Single,
-    Paired,
-}
-
-impl Shape {
-    /// The columns that hold chromosomes and positions.
-    pub fn coordinates(self) -> usize {
-        match self {
-            Shape::Single => 3,
-            Shape::Paired => 6,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -46,22 +26,6 @@ pub struct Layout {
     unnamed: usize,
     /// The most columns in any of the first rows.
     pub width: usize,
-}
-
-pub fn split_at<'a>(line: &'a str, separators: &[char]) -> Vec<&'a str> {
-    let mut quoted = false;
-    let pieces = line.split(|c: char| {
-        quoted ^= c == '"';
-        !quoted && separators.contains(&c)
-    });
-    let runs_count_once = separators.contains(&' ');
-    let mut fields: Vec<&str> = pieces
-        .filter(|piece| !(runs_count_once && piece.is_empty()))
-        .map(|piece| piece.trim().trim_matches('"'))
-        .take(MAX_COLUMNS)
-        .collect();
-    while fields.pop_if(|field| field.is_empty()).is_some() {}
-    fields
 }
 
 fn is_numeral(text: &str) -> bool {
@@ -86,7 +50,7 @@ fn unpack(field: &str) -> Option<[&str; 3]> {
 }
 
 impl Layout {
-    /// A header decides if there is one above the rows, and otherwise most of the first rows do.
+    /// Infers the layout from a header above the rows, or else from a majority of the first rows.
     pub fn of<'a>(lines: impl Iterator<Item = &'a str>) -> Layout {
         let (mut header, mut sample) = (None, Vec::new());
         for line in lines {
@@ -137,7 +101,7 @@ impl Layout {
         }
     }
 
-    /// `is_kept` picks the other columns.
+    /// `is_kept` selects the columns that follow the coordinates.
     fn new(coordinates: Vec<usize>, is_kept: impl Fn(usize) -> bool) -> Layout {
         let others = (0..MAX_COLUMNS).filter(|&at| is_kept(at) && !coordinates.contains(&at));
         Layout {
@@ -180,7 +144,7 @@ impl Layout {
         }
     }
 
-    /// BED or BEDPE after `lead` columns, as most rows look.
+    /// BED or BEDPE after `lead` leading columns, by a majority vote of the rows.
     fn by_vote(sample: &[&str], lead: usize) -> Layout {
         let with = |shape: Shape| {
             let coordinates = Vec::from_iter(lead..lead + shape.coordinates());
@@ -201,18 +165,17 @@ impl Layout {
         }
     }
 
-    /// The lines in which every position is one.
+    /// The number of lines whose starts and ends are all numerals.
     fn readable(&self, lines: &[&str]) -> usize {
         let is_readable = |line: &&&str| self.has_positions(&self.fields(line));
         lines.iter().filter(is_readable).count()
     }
 
-    /// Whether a line is a sound row on one chromosome.
+    /// Whether a line is a valid row on one chromosome.
     fn fits(&self, line: &str) -> bool {
         let fields = self.fields(line);
-        let (last, place) = (self.shape.coordinates() - 3, |at: usize| {
-            position(fields[at])
-        });
+        let last = self.shape.coordinates() - 3;
+        let place = |at: usize| position(fields[at]);
         self.has_positions(&fields)
             && [0, last].iter().all(|at| place(at + 1) <= place(at + 2))
             && same_chromosome(fields[0], fields[last])
@@ -222,8 +185,8 @@ impl Layout {
         3 * self.positions_in(fields) == 2 * self.shape.coordinates()
     }
 
-    /// How many of an arranged row's starts and ends are meant as positions. Those like
-    /// `1.060.000` count, so that they are refused, and not cut up or taken for a title.
+    /// How many of an arranged row's starts and ends are numerals. Malformed ones like `1.060.000`
+    /// count, so that the row is reported as an error and not split again or skipped as a title.
     pub fn positions_in(&self, fields: &[&str]) -> usize {
         let columns = fields.iter().take(self.shape.coordinates()).enumerate();
         (columns.filter(|(column, text)| column % 3 > 0 && is_numeral(text))).count()
@@ -234,7 +197,7 @@ impl Layout {
         split_at(line, self.best_split(line).0)
     }
 
-    /// A line's fields, arranged.
+    /// A line's fields, arranged in the column order of BED or BEDPE.
     pub fn fields<'a>(&self, line: &'a str) -> Vec<&'a str> {
         self.best_split(line).1
     }
@@ -306,12 +269,8 @@ impl Layout {
         }
         let name = |at: &usize| header.names.get(at.checked_sub(self.unnamed)?).copied();
         let names = self.order.iter().map_while(name);
-        Some(Vec::from_iter(names.map(|name| {
-            match is_placeholder(name) {
-                true => "",
-                false => name,
-            }
-        })))
+        let or_empty = |name: &'a str| if is_placeholder(name) { "" } else { name };
+        Some(names.map(or_empty).collect())
     }
 }
 

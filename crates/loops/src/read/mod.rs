@@ -1,4 +1,4 @@
-//! Reads what biologists download: loops, peaks, signal tracks and contact maps.
+//! Readers of genomic files: loops, peaks, signal tracks and contact maps.
 
 mod bigwig;
 mod columns;
@@ -7,6 +7,7 @@ mod features;
 mod header;
 mod layout;
 mod signal;
+mod split;
 mod table;
 
 pub use bigwig::is_bigwig;

@@ -2,8 +2,8 @@
 
 use super::bigwig::BigWig;
 use super::header::plain;
-use super::layout::Shape;
-use super::table::{Holdings, Row, Table, is_blank, lacking_chromosome};
+use super::split::Shape;
+use super::table::{ChromosomeSpans, Row, Table, is_blank, lacking_chromosome};
 use crate::region::{Grid, same_chromosome};
 use manychain_base::{Error, Result};
 use std::io::{Read, Seek};
@@ -14,14 +14,14 @@ const SIGNAL_NAMES: [&str; 4] = ["e1", "pc1", "value", "signal"];
 
 /// Reads only the region's part of the file, which `path` names in messages.
 pub fn read_bigwig(path: &Path, file: impl Read + Seek, grid: &Grid) -> Result<Vec<f64>> {
-    let fault = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
-    let damaged = |error: std::io::Error| fault(format!("the bigWig is damaged: {error}"));
+    let invalid = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let damaged = |error: std::io::Error| invalid(format!("the bigWig is damaged: {error}"));
     let mut file = BigWig::open(file).map_err(damaged)?;
     let (region, chromosomes) = (&grid.region, file.chromosomes().map_err(damaged)?);
     let same = (chromosomes.iter()).filter(|(name, _)| same_chromosome(name, &region.chromosome));
     let Some(&(_, chromosome)) = same.min_by_key(|(name, _)| *name != region.chromosome) else {
         let names = chromosomes.iter().map(|(name, _)| name.as_str());
-        return Err(fault(lacking_chromosome("value", region, names)));
+        return Err(invalid(lacking_chromosome("value", region, names)));
     };
     let (mut means, mut is_empty) = (vec![0.0; grid.beads], true);
     let take = |interval, value: f32| {
@@ -32,7 +32,7 @@ pub fn read_bigwig(path: &Path, file: impl Read + Seek, grid: &Grid) -> Result<V
     };
     (file.values(chromosome, [region.start, region.end], take)).map_err(damaged)?;
     match is_empty {
-        true => Err(fault(format!("the bigWig has no value in {region}"))),
+        true => Err(invalid(format!("the bigWig has no value in {region}"))),
         false => Ok(means),
     }
 }
@@ -46,14 +46,14 @@ fn add(means: &mut [f64], grid: &Grid, interval: [u64; 2], value: f64) {
 /// Reads a bedGraph, a table whose header names the signal, or a BED file of A and B compartments.
 pub fn read_bedgraph(table: &Table, grid: &Grid) -> Result<Vec<f64>> {
     if table.layout.shape == Shape::Paired {
-        return Err(table.fault("a track is a bigWig or a bedGraph: chromosome, start, end, value"));
+        return Err(table.error("a track is a bigWig or a bedGraph: chromosome, start, end, value"));
     }
-    let (region, mut holdings, mut inside) = (&grid.region, Holdings::default(), Vec::new());
+    let (region, mut spans, mut inside) = (&grid.region, ChromosomeSpans::default(), Vec::new());
     let header = table.scan(|row, _| {
         let Some([interval, _]) = row.intervals(region)? else {
             return Ok(());
         };
-        holdings.add(row.fields[0], interval);
+        spans.add(row.fields[0], interval);
         let is_near = interval[0] < region.end && interval[1] > region.start;
         if is_near && same_chromosome(row.fields[0], &region.chromosome) {
             inside.push((row, interval));
@@ -61,7 +61,7 @@ pub fn read_bedgraph(table: &Table, grid: &Grid) -> Result<Vec<f64>> {
         Ok(())
     })?;
     if inside.is_empty() {
-        return Err(table.fault(holdings.why_empty("value", region)));
+        return Err(table.error(spans.why_empty("value", region)));
     }
     let rows = || inside.iter().map(|(row, _)| row);
     let has_labels = rows().any(|row| row.fields.get(3).and_then(|text| label(text)).is_some());
@@ -82,11 +82,11 @@ pub fn read_bedgraph(table: &Table, grid: &Grid) -> Result<Vec<f64>> {
     };
     let mut means = vec![0.0; grid.beads];
     for (row, interval) in &inside {
-        let value = read(row).map_err(|cause| table.fault_at(row.line, cause))?;
+        let value = read(row).map_err(|cause| table.error_at(row.line, cause))?;
         add(&mut means, grid, *interval, value);
     }
     match means.iter().all(|&mean| mean == 0.0) {
-        true => Err(table.fault(format!("every value in {region} is 0 or missing"))),
+        true => Err(table.error(format!("every value in {region} is 0 or missing"))),
         false => Ok(means),
     }
 }
@@ -103,10 +103,7 @@ fn value(row: &Row, column: usize) -> std::result::Result<f64, String> {
 /// A score from 0 to 1 in column 5, as −1 to 1.
 fn rank(row: &Row) -> std::result::Result<f64, String> {
     row.read(4, "a rank from 0 to 1", |field| {
-        let score = field
-            .parse()
-            .ok()
-            .filter(|score| (0.0..=1.0).contains(score));
+        let score = field.parse().ok().filter(|s| (0.0..=1.0).contains(s));
         (score.map(|score: f64| 2.0 * score - 1.0)).or(is_blank(field).then_some(0.0))
     })
 }

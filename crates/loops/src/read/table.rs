@@ -1,7 +1,8 @@
 //! A text file whose rows hold one interval of a chromosome, or two.
 
 use super::header::{Header, plain};
-use super::layout::{Layout, Shape};
+use super::layout::Layout;
+use super::split::Shape;
 use crate::region::{Region, position, same_chromosome};
 use manychain_base::{Error, Result, input};
 use std::collections::BTreeMap;
@@ -43,16 +44,16 @@ impl Table {
         })
     }
 
-    pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Error {
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::Input(format!("{}: {cause}", self.path.display()))
     }
 
-    pub(super) fn fault_at(&self, line: usize, cause: String) -> Error {
+    pub(super) fn error_at(&self, line: usize, cause: String) -> Error {
         Error::Input(format!("{}, line {line}: {cause}", self.path.display()))
     }
 
-    /// Hands each row to `take` with the header's names so far, passing over titles, comments and
-    /// track lines. Returns the names, of which there are none without a header.
+    /// Calls `take` with each row and the header's names so far, skipping titles, comments and
+    /// track lines. Returns the names, which are empty without a header.
     ///
     /// Joining or sorting files leaves headers among the rows. They must agree.
     pub(super) fn scan<'a>(
@@ -63,7 +64,7 @@ impl Table {
         for (line, content) in (1..).zip(lines(&self.text)) {
             if let Some(error) = input::spreadsheet_error(content) {
                 let cause = format!("the row starts with a spreadsheet's error, {error}");
-                return Err(self.fault_at(line, cause));
+                return Err(self.error_at(line, cause));
             }
             let comment = content.trim_start().strip_prefix('#');
             let content = comment.map_or(content, str::trim_start);
@@ -77,10 +78,8 @@ impl Table {
                 let fits = |header: &Header| {
                     comment.is_none() || !header.is_spaced || header.names.len() <= layout.width
                 };
-                match Header::parse(content)
-                    .filter(fits)
-                    .map(|header| layout.names(&header))
-                {
+                let header = Header::parse(content).filter(fits);
+                match header.map(|header| layout.names(&header)) {
                     Some(Some(own)) if !has_rows || (names.is_empty() && comment.is_none()) => {
                         names = own;
                         continue;
@@ -89,7 +88,7 @@ impl Table {
                     Some(own) if has_rows && (own.is_some() || comment.is_none()) => {
                         let cause = "this header names other columns than the rows above have. \
                                      Join only files that have the same columns";
-                        return Err(self.fault_at(line, cause.to_owned()));
+                        return Err(self.error_at(line, cause.to_owned()));
                     }
                     _ if comment.is_some() || !has_rows => continue,
                     _ => {}
@@ -105,12 +104,13 @@ impl Table {
                 layout,
             };
             (row.check_width().and_then(|()| take(row, &names)))
-                .map_err(|cause| self.fault_at(line, cause))?;
+                .map_err(|cause| self.error_at(line, cause))?;
         }
         Ok(names)
     }
 
-    /// A title may hold one number. A row with mistyped positions is no title.
+    /// Whether a line is a title, which may hold one number, and not a row with a mistyped
+    /// position.
     fn is_prose(&self, fields: &[&str]) -> bool {
         let is_chromosome = || {
             let first = fields[0].to_lowercase();
@@ -132,7 +132,7 @@ impl Table {
     }
 }
 
-/// pandas heads columns that have no names 0, 1, 2 and so on.
+/// Whether this is the header 0, 1, 2, … that pandas writes for unnamed columns.
 fn numbers_the_columns(fields: &[&str]) -> bool {
     (fields.iter().enumerate()).all(|(column, field)| field.parse() == Ok(column))
 }
@@ -141,6 +141,15 @@ fn numbers_the_columns(fields: &[&str]) -> bool {
 pub fn quoted(field: &str) -> String {
     let shown: String = field.chars().take(40).collect();
     format!("`{}`", shown.escape_debug())
+}
+
+/// A list for an error message, which shows the first few items and counts the rest.
+pub fn abridged(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 30;
+    let more = items.len().saturating_sub(SHOWN);
+    let mut shown = Vec::from_iter(items.take(SHOWN).map(|item| item.to_string()));
+    shown.extend((more > 0).then(|| format!("and {more} more")));
+    shown.join(", ")
 }
 
 impl Row<'_> {
@@ -154,8 +163,8 @@ impl Row<'_> {
         Err(format!("a row needs {needs}, and this has {width}"))
     }
 
-    /// The row's two intervals, or its one interval twice. There are none if an end could not be
-    /// placed, which BEDPE marks with a dot, or if they are unsound but far from `region`.
+    /// The row's two intervals, or its one interval twice. It is `None` if an end is unmapped,
+    /// which BEDPE marks with a dot, or if the coordinates are invalid but far from `region`.
     pub fn intervals(&self, region: &Region) -> std::result::Result<Option<[[u64; 2]; 2]>, String> {
         let last = self.layout.shape.coordinates() - 3;
         if self.fields[0] == "." || self.fields[last] == "." {
@@ -224,9 +233,9 @@ pub fn is_blank(field: &str) -> bool {
 
 /// For each chromosome, its number of rows and the span that they cover.
 #[derive(Default)]
-pub struct Holdings<'a>(BTreeMap<&'a str, (usize, u64, u64)>);
+pub struct ChromosomeSpans<'a>(BTreeMap<&'a str, (usize, u64, u64)>);
 
-impl<'a> Holdings<'a> {
+impl<'a> ChromosomeSpans<'a> {
     pub fn add(&mut self, chromosome: &'a str, [low, high]: [u64; 2]) {
         let held = self.0.entry(chromosome).or_insert((0, low, high));
         *held = (held.0 + 1, held.1.min(low), held.2.max(high));
@@ -256,13 +265,9 @@ pub fn lacking_chromosome<'a>(
     region: &Region,
     present: impl ExactSizeIterator<Item = &'a str>,
 ) -> String {
-    const SHOWN: usize = 30;
-    let more = present.len().saturating_sub(SHOWN);
-    let mut names: Vec<String> = present.take(SHOWN).map(quoted).collect();
-    names.extend((more > 0).then(|| format!("and {more} more")));
     format!(
         "no {thing} is on chromosome `{}`. The file has {thing}s on {}",
         region.chromosome,
-        names.join(", ")
+        abridged(present.map(quoted))
     )
 }

@@ -1,14 +1,15 @@
 //! How well a map agrees with the input, and with a measured map.
 //!
-//! Two things flatter such a comparison, and neither enters here: the decay with distance that
-//! all maps share, and the places where both sides are empty.
+//! Two things would inflate a correlation, and both are left out: the decay with distance that all
+//! maps share, and the places where both sides are empty.
 
 use super::jackknife::Measures;
 use super::map::ContactMap;
 use crate::anchors::Anchors;
 use crate::read::MeasuredMap;
+use std::iter::zip;
 
-/// A spread below this share of the mean is rounding.
+/// A spread below this share of the mean counts as rounding error.
 const FLAT: f64 = 1e-5;
 
 /// Sums for Pearson's correlation.
@@ -46,8 +47,8 @@ impl Scatter {
         self.products - self.sums[0] * self.sums[1] / self.count
     }
 
-    /// Side 0 is the evidence, without whose variation there is no figure. A model that is flat
-    /// where the evidence varies has explained none of it.
+    /// Side 0 is the data, and side 1 the model. The result is NaN if the data are constant, and 0
+    /// if only the model is.
     fn correlation(&self) -> f32 {
         match (self.spread(0), self.spread(1)) {
             (Some(a), Some(b)) => (self.covariation() / (a * b).sqrt()) as f32,
@@ -65,31 +66,27 @@ fn ranks(values: &[f64]) -> Vec<f64> {
         sorted.partition_point(|other| other < value)
             + sorted.partition_point(|other| other <= value)
     };
-    values
-        .iter()
-        .map(|value| 0.5 * rank(value) as f64)
-        .collect()
+    Vec::from_iter(values.iter().map(|value| 0.5 * rank(value) as f64))
 }
 
 fn paired(first: &[f64], second: &[f64]) -> Scatter {
     Scatter::of(first.iter().zip(second).map(|(&a, &b)| [a, b]))
 }
 
-/// The weights of the anchors against the legs on them, over the beads that hold an anchor.
-pub fn with_anchors(anchors: &Anchors, legs: &[f32]) -> Measures {
-    let pairs = anchors
-        .weights()
-        .into_iter()
-        .zip(legs)
-        .filter(|(weight, _)| *weight > 0.0);
-    let (weights, legs): (Vec<f64>, Vec<f64>) =
-        pairs.map(|(w, &legs)| (w, f64::from(legs))).unzip();
-    let rank = paired(&ranks(&weights), &ranks(&legs)).correlation();
-    Measures::from([("anchors_spearman", vec![rank])])
+fn spearman(first: &[f64], second: &[f64]) -> f32 {
+    paired(&ranks(first), &ranks(second)).correlation()
 }
 
-/// The map's observed/expected at each input loop, and its agreement with the loops' own: their
-/// weights over a power law fitted to their lengths.
+/// The weights of the anchors against the legs on them, over the beads that hold an anchor.
+pub fn with_anchors(anchors: &Anchors, legs: &[f32]) -> Measures {
+    let pairs = zip(anchors.weights(), legs).filter(|(weight, _)| *weight > 0.0);
+    let (weights, legs): (Vec<f64>, Vec<f64>) =
+        pairs.map(|(w, &legs)| (w, f64::from(legs))).unzip();
+    Measures::from([("anchors_spearman", vec![spearman(&weights, &legs)])])
+}
+
+/// The map's observed/expected at each input loop, and its correlation with the input's: the loops'
+/// weights divided by a power law fitted to their lengths.
 pub fn with_loops(anchors: &Anchors, map: &ContactMap, decay: &[f32]) -> Measures {
     let enrichment = |(pair, _): ([usize; 2], f64)| map.at(pair) / decay[pair[1] - pair[0]];
     let enrichments = Vec::from_iter(anchors.loops().map(enrichment));
@@ -109,10 +106,7 @@ pub fn with_loops(anchors: &Anchors, map: &ContactMap, decay: &[f32]) -> Measure
     let typical = libm::exp(ours.iter().sum::<f64>() / ours.len() as f64);
     Measures::from([
         ("loops_pearson", vec![paired(&theirs, &ours).correlation()]),
-        (
-            "loops_spearman",
-            vec![paired(&ranks(&theirs), &ranks(&ours)).correlation()],
-        ),
+        ("loops_spearman", vec![spearman(&theirs, &ours)]),
         ("loops_enrichment", vec![typical as f32]),
         ("enrichment", enrichments),
     ])
@@ -131,11 +125,8 @@ pub fn with_map(measured: &MeasuredMap, ours: &[f32]) -> Measures {
     (0..size)
         .flat_map(pixels)
         .for_each(|(nth, pair)| diagonals[nth].add(pair));
-    let expected = Vec::from_iter(
-        diagonals
-            .iter()
-            .map(|each| each.sums.map(|sum| sum / each.count)),
-    );
+    let means = |each: &Scatter| each.sums.map(|sum| sum / each.count);
+    let expected = Vec::from_iter(diagonals.iter().map(means));
     let relative = |(nth, pair): (usize, [f64; 2])| {
         (expected[nth][0] > 0.0).then(|| [0, 1].map(|side| pair[side] / expected[nth][side]))
     };
@@ -144,15 +135,9 @@ pub fn with_map(measured: &MeasuredMap, ours: &[f32]) -> Measures {
     let decays = Scatter::of(decays.map(|means| means.map(libm::log)));
     let by_diagonal = Vec::from_iter(diagonals.iter().map(Scatter::correlation));
     let (mut sum, mut weight) = (0.0, 0.0);
-    for (each, &correlation) in diagonals
-        .iter()
-        .zip(&by_diagonal)
-        .filter(|(_, r)| r.is_finite())
-    {
-        (sum, weight) = (
-            sum + each.count * f64::from(correlation),
-            weight + each.count,
-        );
+    for (each, &correlation) in zip(&diagonals, &by_diagonal).filter(|(_, r)| r.is_finite()) {
+        sum += each.count * f64::from(correlation);
+        weight += each.count;
     }
     Measures::from([
         ("map_by_diagonal", vec![(sum / weight) as f32]),

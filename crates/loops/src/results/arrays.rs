@@ -1,6 +1,6 @@
-//! The results as arrays of the Zarr store. `docs/loops.md` lists them.
+//! The results as arrays of the Zarr store. `docs/loops-results.md` lists them.
 
-use super::Findings;
+use super::RegionResults;
 use manychain_host::store::{Array, Numbers};
 
 /// Each result's name, group and dimensions.
@@ -23,61 +23,38 @@ const PLACES: [(&str, &str, &[&str]); 15] = [
 ];
 
 pub fn array(group: &str, name: &str, dimensions: &[(&str, usize)], numbers: Numbers) -> Array {
+    let owned = |&(name, extent): &(&str, usize)| (name.to_owned(), extent);
     Array {
         group: group.to_owned(),
         name: name.to_owned(),
-        dimensions: dimensions
-            .iter()
-            .map(|&(name, extent)| (name.to_owned(), extent))
-            .collect(),
+        dimensions: dimensions.iter().map(owned).collect(),
         numbers,
     }
 }
 
 fn integers(group: &str, name: &str, dimension: &str, values: impl Iterator<Item = u64>) -> Array {
     let values = Vec::from_iter(values.map(u64::cast_signed));
-    array(
-        group,
-        name,
-        &[(dimension, values.len())],
-        Numbers::I64(values),
-    )
+    let shape = [(dimension, values.len())];
+    array(group, name, &shape, Numbers::I64(values))
 }
 
-fn reals(group: &str, name: &str, dimension: &str, values: impl Iterator<Item = f64>) -> Array {
-    let values = Vec::from_iter(values);
-    array(
-        group,
-        name,
-        &[(dimension, values.len())],
-        Numbers::F64(values),
-    )
+fn reals(group: &str, name: &str, dimension: &str, values: Vec<f64>) -> Array {
+    let shape = [(dimension, values.len())];
+    array(group, name, &shape, Numbers::F64(values))
 }
 
 /// The `start` and `end` of each of a dimension's intervals.
 pub fn intervals(group: &str, dimension: &str, intervals: &[[u64; 2]]) -> [Array; 2] {
-    [("start", 0), ("end", 1)].map(|(name, side)| {
-        integers(
-            group,
-            name,
-            dimension,
-            intervals.iter().map(|each| each[side]),
-        )
-    })
+    let side = |side: usize| intervals.iter().map(move |each| each[side]);
+    [("start", 0), ("end", 1)].map(|(name, nth)| integers(group, name, dimension, side(nth)))
 }
 
 fn legs(group: &str, loops: &[[usize; 2]]) -> [Array; 2] {
-    [("left", 0), ("right", 1)].map(|(name, side)| {
-        integers(
-            group,
-            name,
-            "loop",
-            loops.iter().map(|each| each[side] as u64),
-        )
-    })
+    let side = |side: usize| loops.iter().map(move |each| each[side] as u64);
+    [("left", 0), ("right", 1)].map(|(name, nth)| integers(group, name, "loop", side(nth)))
 }
 
-impl Findings<'_> {
+impl RegionResults<'_> {
     pub(super) fn into_arrays(mut self) -> Vec<Array> {
         let mut arrays = self.coordinates();
         for (name, group, dimensions) in PLACES {
@@ -90,61 +67,47 @@ impl Findings<'_> {
                     continue;
                 };
                 let rows = match dimensions {
-                    ["bead", _] => self.study.grid.beads,
+                    ["bead", _] => self.target.grid.beads,
                     [_, _] => values.len().isqrt(),
                     _ => values.len(),
                 };
-                let shape = dimensions
-                    .iter()
-                    .copied()
-                    .zip([rows, values.len() / rows.max(1)]);
+                let extents = [rows, values.len() / rows.max(1)];
+                let shape = Vec::from_iter(dimensions.iter().copied().zip(extents));
                 let name = format!("{name}{suffix}");
-                arrays.push(array(
-                    group,
-                    &name,
-                    &Vec::from_iter(shape),
-                    Numbers::F32(values),
-                ));
+                arrays.push(array(group, &name, &shape, Numbers::F32(values)));
             }
         }
         arrays
     }
 
-    /// What places the results on the genome, and the inputs that they answer to.
+    /// The genomic coordinates of the results, and the inputs that they are compared with.
     fn coordinates(&self) -> Vec<Array> {
-        let (study, grid) = (self.study, &self.study.grid);
+        let (target, grid) = (self.target, &self.target.grid);
         let beads = Vec::from_iter((0..grid.beads).map(|bead| grid.interval_of(bead)));
-        let distances = (0..grid.beads).map(|apart| apart as f64 * grid.bead_size());
+        let distances = Vec::from_iter((0..grid.beads).map(|s| s as f64 * grid.bead_size()));
         let loops = Vec::from_iter(self.pool.loops.iter().map(|each| [each.left, each.right]));
         let mut arrays = vec![
-            reals(
-                "tracks",
-                "anchor_weight",
-                "bead",
-                study.anchors.weights().into_iter(),
-            ),
+            reals("tracks", "anchor_weight", "bead", target.anchors.weights()),
             reals("separations", "base_pairs", "separation", distances),
         ];
         arrays.extend(intervals("tracks", "bead", &beads));
         arrays.extend(legs("loops", &loops));
-        let (pairs, weights): (Vec<_>, Vec<_>) = study.anchors.loops().unzip();
+        let (pairs, weights): (Vec<_>, Vec<_>) = target.anchors.loops().unzip();
         if !pairs.is_empty() {
             arrays.extend(legs("input_loops", &pairs));
-            arrays.push(reals("input_loops", "weight", "loop", weights.into_iter()));
+            arrays.push(reals("input_loops", "weight", "loop", weights));
         }
-        let Some(maps) = study.maps.as_ref().filter(|_| self.get("map").is_some()) else {
+        let Some(maps) = target.maps.as_ref().filter(|_| self.get("map").is_some()) else {
             return arrays;
         };
-        arrays.extend(intervals("contacts", "bin", &study.bins()));
+        arrays.extend(intervals("contacts", "bin", &target.bins()));
         let boundaries = self.boundaries.iter().map(|&bead| bead as u64);
         arrays.push(integers("boundaries", "bead", "boundary", boundaries));
         if let Some(measured) = &maps.measured {
             let (size, [start, end]) = (measured.bins.len(), measured.bins[0]);
             let distances = (1..=size as u64 / 2).map(|apart| apart * (end - start));
-            let (shape, values) = (
-                [("bin", size), ("other_bin", size)],
-                measured.values.clone(),
-            );
+            let shape = [("bin", size), ("other_bin", size)];
+            let values = measured.values.clone();
             arrays.push(array("measured", "map", &shape, Numbers::F32(values)));
             arrays.push(integers("measured", "base_pairs", "diagonal", distances));
             arrays.extend(intervals("measured", "bin", &measured.bins));

@@ -1,6 +1,6 @@
 //! The results as the text files of genomics, in genome coordinates.
 
-use super::Findings;
+use super::RegionResults;
 use super::map::{Bins, ContactMap};
 use crate::region::Grid;
 use flate2::{Compression, write::GzEncoder};
@@ -30,14 +30,11 @@ fn interval(grid: &Grid, [start, end]: [u64; 2]) -> String {
     format!("{}\t{start}\t{end}", grid.region.chromosome)
 }
 
-/// Text for a cell of a table. A spreadsheet would run it as a formula if it began with one of
-/// `=+-@`, also after a comma or semicolon at which it cuts the cell.
+/// Escapes a cell against formula injection. A spreadsheet evaluates text that begins with one of
+/// `=+-@`, even after a comma or semicolon at which it splits the cell.
 fn text_cell(text: &str) -> String {
-    let mark = if text.starts_with(['=', '+', '-', '@']) {
-        "'"
-    } else {
-        ""
-    };
+    let is_formula = text.starts_with(['=', '+', '-', '@']);
+    let mark = if is_formula { "'" } else { "" };
     match text.contains([',', ';', '"']) {
         true => format!("\"{mark}{}\"", text.replace('"', "\"\"")),
         false => format!("{mark}{text}"),
@@ -49,7 +46,7 @@ pub fn for_cooler(
     grid: &Grid,
     map: &ContactMap,
     resolution: u64,
-    go_on: super::GoOn,
+    keep_going: super::KeepGoing,
 ) -> Option<[File; 2]> {
     let region = &grid.region;
     let numbers = region.start / resolution..region.end.div_ceil(resolution);
@@ -66,52 +63,40 @@ pub fn for_cooler(
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&text).and_then(|()| encoder.finish())
     };
-    let members = cells
-        .par_chunks(bins.len())
-        .enumerate()
-        .map(|row| go_on().then(|| member(row)));
-    let members = members
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .collect::<std::io::Result<Vec<_>>>()
-        .expect("memory takes any bytes");
+    let rows = cells.par_chunks(bins.len()).enumerate();
+    let members =
+        rows.map(|row| keep_going().then(|| member(row).expect("memory takes any bytes")));
+    let members: Vec<_> = members.collect::<Option<_>>()?;
     Some([
         ("contacts.bg2.gz".to_owned(), members.concat()),
         ("contacts.chrom.sizes".to_owned(), sizes.into_bytes()),
     ])
 }
 
-impl Findings<'_> {
+impl RegionResults<'_> {
     pub(super) fn files(&self) -> Vec<File> {
         let mut files = self.track_files();
         files.push(self.loop_file());
         files.extend(self.boundary_file());
         files.extend(self.get("decay").map(|[values, errors]| {
-            let size = self.study.grid.bead_size();
+            let size = self.target.grid.bead_size();
             let row = |apart: usize| {
-                format!(
-                    "{:.0}\t{}\t{}",
-                    apart as f64 * size,
-                    values[apart],
-                    errors[apart]
-                )
+                let distance = apart as f64 * size;
+                format!("{distance:.0}\t{}\t{}", values[apart], errors[apart])
             };
-            file(
-                "decay.tsv",
-                "base_pairs\tcontact\tcontact_se".into(),
-                (0..values.len()).map(row),
-            )
+            let header = "base_pairs\tcontact\tcontact_se".into();
+            file("decay.tsv", header, (0..values.len()).map(row))
         }));
         files
     }
 
     fn bead(&self, bead: usize) -> String {
-        interval(&self.study.grid, self.study.grid.interval_of(bead))
+        interval(&self.target.grid, self.target.grid.interval_of(bead))
     }
 
     /// A bedGraph for each track, and one table of them all with their errors.
     fn track_files(&self) -> Vec<File> {
-        let beads = self.study.grid.beads;
+        let beads = self.target.grid.beads;
         let plain = |name: &str| Some((name.to_owned(), self.get(name)?.map(<[f32]>::to_vec)));
         let mut tracks = Vec::from_iter(TRACKS.into_iter().filter_map(plain));
         if let Some(both) = self.get("states") {
@@ -124,31 +109,19 @@ impl Findings<'_> {
         let bedgraph = |(name, [values, _]): &(String, [Vec<f32>; 2])| {
             let known = (0..beads).filter(|&bead| values[bead].is_finite());
             let rows = known.map(|bead| format!("{}\t{}", self.bead(bead), values[bead]));
-            file(
-                &format!("{name}.bedGraph"),
-                format!("track type=bedGraph name={name}"),
-                rows,
-            )
+            let header = format!("track type=bedGraph name={name}");
+            file(&format!("{name}.bedGraph"), header, rows)
         };
-        let names = String::from_iter(
-            tracks
-                .iter()
-                .map(|(name, _)| format!("\t{name}\t{name}_se")),
-        );
-        let chromosome = text_cell(&self.study.grid.region.chromosome);
+        let names = |(name, _): &(String, _)| format!("\t{name}\t{name}_se");
+        let header = "chrom\tstart\tend".to_owned() + &String::from_iter(tracks.iter().map(names));
+        let chromosome = text_cell(&self.target.grid.region.chromosome);
         let row = |bead: usize| {
-            let [start, end] = self.study.grid.interval_of(bead);
-            let cells = tracks
-                .iter()
-                .flat_map(|(_, both)| both)
-                .map(|all| format!("\t{}", all[bead]));
+            let [start, end] = self.target.grid.interval_of(bead);
+            let columns = tracks.iter().flat_map(|(_, both)| both);
+            let cells = columns.map(|all| format!("\t{}", all[bead]));
             format!("{chromosome}\t{start}\t{end}") + &String::from_iter(cells)
         };
-        let table = file(
-            "tracks.tsv",
-            format!("chrom\tstart\tend{names}"),
-            (0..beads).map(row),
-        );
+        let table = file("tracks.tsv", header, (0..beads).map(row));
         tracks.iter().map(bedgraph).chain([table]).collect()
     }
 
@@ -162,27 +135,19 @@ impl Findings<'_> {
             format!("{left}\t{right}\t.\t{}\t.\t.\t{}", counts[nth], errors[nth])
         };
         let header = "#chrom1 start1 end1 chrom2 start2 end2 name score strand1 strand2 score_se";
-        file(
-            "loops.bedpe",
-            header.replace(' ', "\t"),
-            order.iter().take(MAX_LOOPS).map(row),
-        )
+        let rows = order.iter().take(MAX_LOOPS).map(row);
+        file("loops.bedpe", header.replace(' ', "\t"), rows)
     }
 
     fn boundary_file(&self) -> Option<File> {
         let [prominences, errors] = self.get("prominence")?;
         let row = |(nth, &bead): (usize, &usize)| {
             let (place, number) = (self.bead(bead), nth + 1);
-            format!(
-                "{place}\tboundary_{number}\t{}\t.\t{}",
-                prominences[nth], errors[nth]
-            )
+            let (prominence, error) = (prominences[nth], errors[nth]);
+            format!("{place}\tboundary_{number}\t{prominence}\t.\t{error}")
         };
         let header = "#chrom start end name score strand score_se".replace(' ', "\t");
-        Some(file(
-            "boundaries.bed",
-            header,
-            self.boundaries.iter().enumerate().map(row),
-        ))
+        let rows = self.boundaries.iter().enumerate().map(row);
+        Some(file("boundaries.bed", header, rows))
     }
 }

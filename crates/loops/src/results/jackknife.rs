@@ -1,30 +1,30 @@
-//! Mean counts over the groups of chains, and the error of anything that follows from them.
+//! Mean counts, and delete-one-group jackknife errors for any function of them.
 
-use crate::census::{Census, GROUPS};
 use crate::extruder::Extruder;
+use crate::histogram::{GROUPS, Histogram};
 use std::collections::BTreeMap;
 
 /// Arrays of results, by name.
 pub type Measures = BTreeMap<&'static str, Vec<f32>>;
 
-/// A census, in a form from which any one group is quickly left out.
-pub struct Pool {
+/// A histogram's totals, with each group's part of them, so that one group is cheap to leave out.
+pub struct PooledCounts {
     /// Every loop that was seen, in order.
     pub loops: Vec<Extruder>,
     groups: Vec<Group>,
-    /// Those of `loops`, and then those of each `[bead][state]`.
+    /// The counts of `loops`, and then those of each `[bead][state]`.
     totals: Vec<u64>,
 }
 
 struct Group {
     snapshots: u64,
-    /// A place in the totals, and this group's part of it.
+    /// An index into the totals, and this group's count there.
     counts: Vec<(u32, u64)>,
 }
 
 /// What one chain holds on average.
 pub struct Means {
-    /// For each of [`Pool::loops`].
+    /// For each of [`PooledCounts::loops`].
     pub loops: Vec<f32>,
     /// `[bead][state]`. It is empty without a Potts term.
     pub states: Vec<f32>,
@@ -36,10 +36,10 @@ pub struct Estimates {
     pub errors: Measures,
 }
 
-impl Pool {
-    pub fn new(census: Census) -> Pool {
+impl PooledCounts {
+    pub fn new(histogram: Histogram) -> PooledCounts {
         let counts =
-            Vec::from_iter((0..GROUPS).map(|nth| std::mem::take(&mut *census.group_of(nth))));
+            Vec::from_iter((0..GROUPS).map(|nth| std::mem::take(&mut *histogram.group_of(nth))));
         // With the left leg in the high half, keys sort as loops do.
         let all = counts.iter().flat_map(|group| group.loops.keys());
         let mut keys = Vec::from_iter(all.map(|legs| legs.rotate_left(16)));
@@ -49,31 +49,24 @@ impl Pool {
         let mut groups = Vec::new();
         for group in counts.into_iter().filter(|group| group.snapshots > 0) {
             let place = |legs: u32| keys.partition_point(|&key| key < legs.rotate_left(16)) as u32;
-            let loops = group
-                .loops
-                .into_iter()
-                .map(|(legs, times)| (place(legs), times));
+            let loops = group.loops.into_iter();
+            let loops = loops.map(|(legs, times)| (place(legs), times));
             let counts = Vec::from_iter(loops.chain((keys.len() as u32..).zip(group.states)));
-            counts
-                .iter()
-                .for_each(|&(place, times)| totals[place as usize] += times);
-            groups.push(Group {
-                snapshots: group.snapshots,
-                counts,
-            });
+            for &(place, times) in &counts {
+                totals[place as usize] += times;
+            }
+            let snapshots = group.snapshots;
+            groups.push(Group { snapshots, counts });
         }
-        let loops = keys
-            .iter()
-            .map(|key| Extruder::unpack(key.rotate_left(16)))
-            .collect();
-        Pool {
-            loops,
+        let unpack = |key: &u32| Extruder::unpack(key.rotate_left(16));
+        PooledCounts {
+            loops: keys.iter().map(unpack).collect(),
             groups,
             totals,
         }
     }
 
-    /// Over all chains.
+    /// The number of snapshots, summed over all chains.
     pub fn snapshots(&self) -> u64 {
         self.groups.iter().map(|group| group.snapshots).sum()
     }
@@ -83,17 +76,14 @@ impl Pool {
     }
 
     fn means_of(&self, totals: &[u64], snapshots: u64) -> Means {
-        let mut loops = Vec::from_iter(
-            totals
-                .iter()
-                .map(|&sum| (sum as f64 / snapshots as f64) as f32),
-        );
+        let mean = |&sum: &u64| (sum as f64 / snapshots as f64) as f32;
+        let mut loops = Vec::from_iter(totals.iter().map(mean));
         let states = loops.split_off(self.loops.len());
         Means { loops, states }
     }
 
-    /// `values` is what `measure` makes of all chains. Its errors come from leaving out each group
-    /// in turn, weighted for unequal groups (Busing, Meijer and van der Leeden, 1999).
+    /// `values` is `measure` of all chains. Its errors come from leaving out each group in turn,
+    /// weighted for unequal groups (Busing, Meijer and van der Leeden, 1999).
     pub fn jackknife(
         &self,
         values: Measures,
@@ -101,9 +91,7 @@ impl Pool {
     ) -> Option<Estimates> {
         let (mut errors, all) = (values.clone(), self.snapshots());
         let start = if self.groups.len() > 1 { 0.0 } else { f32::NAN };
-        errors
-            .values_mut()
-            .for_each(|variances| variances.fill(start));
+        errors.values_mut().for_each(|array| array.fill(start));
         for group in self.groups.iter().filter(|group| group.snapshots < all) {
             let mut totals = self.totals.clone();
             (group.counts.iter()).for_each(|&(place, times)| totals[place as usize] -= times);
@@ -117,10 +105,9 @@ impl Pool {
                 }
             }
         }
-        errors
-            .values_mut()
-            .flatten()
-            .for_each(|variance| *variance = variance.sqrt());
+        for variance in errors.values_mut().flatten() {
+            *variance = variance.sqrt();
+        }
         Some(Estimates { values, errors })
     }
 }

@@ -1,29 +1,30 @@
-//! The contact map that mean loop counts imply, as `docs/loops.md` defines it.
+//! The contact map that mean loop counts imply, as `docs/loops-results.md` defines it.
 //!
 //! Loops touch only a band about the diagonal, three of the longest loop wide, so only that band
 //! is kept. Beyond it the map is the background.
 
-use super::GoOn;
+use super::KeepGoing;
 use super::jackknife::Means;
 use crate::extruder::Extruder;
-use crate::profiles::bell;
+use crate::profiles::gaussian;
 use crate::region::Grid;
 use rayon::prelude::*;
+use std::iter::zip;
 use std::ops::Range;
 
 const BACKGROUND: f32 = 0.3;
-/// What each further loop of a chain of loops keeps of a contact.
+/// The factor by which each further loop in a row of loops weakens a contact.
 const RELAY: f32 = 0.4;
 const DOMAIN: f32 = 0.1;
 const BLUR: f64 = 0.8;
 const BLUR_REACH: usize = 3;
 const COMPARTMENTS: f32 = 0.5;
 
-/// The band takes 1 GB at this size, and the work some minutes.
+/// At these limits the band takes 1 GB, and the products take some minutes.
 const MAX_CELLS: usize = 1 << 28;
 const MAX_PRODUCTS: f64 = 3e10;
 
-/// Where the loops are in the symmetric matrix of counts. It serves every set of means.
+/// The sparsity pattern of the symmetric matrix of counts, shared by all jackknife replicates.
 pub struct Pattern {
     beads: usize,
     longest: usize,
@@ -39,21 +40,19 @@ pub struct ContactMap {
     /// By separation.
     background: Vec<f32>,
     /// Each bead's mean state, from −1 to 1. It is empty without a Potts term.
-    leanings: Vec<f32>,
+    compartment_scores: Vec<f32>,
 }
 
 /// The beads of each bin of a coarser or shifted map, with weights that sum to 1.
 pub struct Bins(Vec<Vec<(usize, f32)>>);
 
 impl Bins {
-    /// Each interval overlaps the grid's region.
+    /// Each interval must overlap the grid's region.
     pub fn new(grid: &Grid, intervals: &[[u64; 2]]) -> Bins {
         let bin = |&interval: &[u64; 2]| {
             let total: f64 = grid.overlaps(interval).map(|(_, share)| share).sum();
-            (grid
-                .overlaps(interval)
-                .map(|(bead, share)| (bead, (share / total) as f32)))
-            .collect()
+            let weight = |(bead, share): (usize, f64)| (bead, (share / total) as f32);
+            grid.overlaps(interval).map(weight).collect()
         };
         Bins(intervals.iter().map(bin).collect())
     }
@@ -64,13 +63,11 @@ fn around(bead: usize, reach: usize, beads: usize) -> Range<usize> {
 }
 
 fn add_scaled(sums: &mut [f32], terms: &[f32], factor: f32) {
-    sums.iter_mut()
-        .zip(terms)
-        .for_each(|(sum, term)| *sum += factor * term);
+    zip(sums, terms).for_each(|(sum, term)| *sum += factor * term);
 }
 
 impl Pattern {
-    /// `loops` are in order. There is none if they are too many and too long to make a map of.
+    /// `loops` must be sorted. Returns `None` if they are too many and too long for a map.
     pub fn new(loops: &[Extruder], beads: usize) -> Option<Pattern> {
         let longest = loops.iter().map(|each| each.length()).max().unwrap_or(0);
         let mut partners = vec![Vec::new(); beads];
@@ -88,34 +85,30 @@ impl Pattern {
         (beads * width <= MAX_CELLS && products <= MAX_PRODUCTS).then_some(pattern)
     }
 
-    /// Three loops with a step between each two, and the blur in both directions.
+    /// The band's half-width: three loops with a one-bead step between them, and the blur both
+    /// ways.
     fn reach(&self) -> usize {
         3 * self.longest + 2 + 2 * BLUR_REACH
     }
 
-    pub fn map(&self, means: &Means, go_on: GoOn) -> Option<ContactMap> {
+    pub fn map(&self, means: &Means, keep_going: KeepGoing) -> Option<ContactMap> {
         let with_count = |&(other, number): &(u32, u32)| (other, means.loops[number as usize]);
-        let counts = Vec::from_iter(
-            self.partners
-                .iter()
-                .map(|row| Vec::from_iter(row.iter().map(with_count))),
-        );
+        let of_row = |row: &Vec<_>| Vec::from_iter(row.iter().map(with_count));
+        let counts = Vec::from_iter(self.partners.iter().map(of_row));
         let rows = (0..self.beads).into_par_iter();
+        let rows = rows.map(|bead| keep_going().then(|| self.relayed(&counts, bead)));
+        let background = (0..self.beads).map(|apart| BACKGROUND / (1 + apart) as f32);
         let mut map = ContactMap {
             beads: self.beads,
             reach: self.reach(),
-            band: rows
-                .map(|bead| go_on().then(|| self.relayed(&counts, bead)))
-                .collect::<Option<_>>()?,
-            background: (0..self.beads)
-                .map(|apart| BACKGROUND / (1 + apart) as f32)
-                .collect(),
-            leanings: leanings(&means.states, self.beads),
+            band: rows.collect::<Option<_>>()?,
+            background: background.collect(),
+            compartment_scores: compartment_scores(&means.states, self.beads),
         };
         map.add_domains(&counts, self.longest);
         map.symmetrise();
         map.blur();
-        go_on().then_some(map)
+        keep_going().then_some(map)
     }
 
     /// One row of X₁ + X₂ + X₃, where X₁ = C and Xₖ₊₁ = 0.4·XₖUC without its diagonal.
@@ -144,19 +137,15 @@ impl Pattern {
     }
 }
 
-/// The mean state of each bead about that of all, where the extreme states are 2 apart.
-fn leanings(shares: &[f32], beads: usize) -> Vec<f32> {
+/// Each bead's mean state minus the overall mean, scaled so that the extreme states are 2 apart.
+fn compartment_scores(shares: &[f32], beads: usize) -> Vec<f32> {
     let states = shares.len() / beads;
-    let mean = |shares: &[f32]| {
-        (0..)
-            .zip(shares)
-            .map(|(k, share)| k as f32 * share)
-            .sum::<f32>()
-    };
+    let term = |(k, share): (usize, &f32)| k as f32 * share;
+    let mean = |shares: &[f32]| shares.iter().enumerate().map(term).sum::<f32>();
     let means = Vec::from_iter(shares.chunks(states.max(1)).map(mean));
     let centre = means.iter().sum::<f32>() / beads as f32;
-    let leaning = |mean: &f32| (2.0 * (mean - centre) / (states - 1) as f32).clamp(-1.0, 1.0);
-    means.iter().map(leaning).collect()
+    let score = |mean: &f32| (2.0 * (mean - centre) / (states - 1) as f32).clamp(-1.0, 1.0);
+    means.iter().map(score).collect()
 }
 
 impl ContactMap {
@@ -168,13 +157,14 @@ impl ContactMap {
         around(bead, self.reach, self.beads)
     }
 
-    /// Adds the loops that enclose each pair, twice above the diagonal and not at all below it.
+    /// Adds twice the domain term above the diagonal. `symmetrise` then spreads it over both
+    /// halves.
     fn add_domains(&mut self, counts: &[Vec<(u32, f32)>], longest: usize) {
         let mut ending_at = vec![0.0; self.beads];
         for (bead, counts) in counts.iter().enumerate() {
-            counts
-                .iter()
-                .for_each(|&(other, count)| ending_at[other as usize] += count);
+            for &(other, count) in counts {
+                ending_at[other as usize] += count;
+            }
             let (first, mut enclosing) = (self.columns(bead).start, 0.0);
             for other in (bead + 1..self.beads.min(bead + longest + 1)).rev() {
                 enclosing += ending_at[other];
@@ -194,13 +184,10 @@ impl ContactMap {
         }
     }
 
-    /// The end beads repeat. The band's own edges are zero, so they may too.
+    /// A separable Gaussian blur that repeats the end beads. The band's edges are zero, so
+    /// repeating them is harmless.
     fn blur(&mut self) {
-        let heights = Vec::from_iter(
-            bell(BLUR, BLUR_REACH)
-                .iter()
-                .map(|&(_, height)| height as f32),
-        );
+        let heights = Vec::from_iter(gaussian(BLUR, BLUR_REACH).iter().map(|tap| tap.1 as f32));
         let blurred = |bead: usize| {
             let own = self.columns(bead);
             let mut padded = vec![0.0; own.len() + 2 * BLUR_REACH];
@@ -227,20 +214,16 @@ impl ContactMap {
     pub fn row(&self, bead: usize, others: Range<usize>) -> Vec<f32> {
         let mut row = Vec::with_capacity(others.len());
         row.extend((others.start..others.end.min(bead)).map(|other| self.background[bead - other]));
-        row.extend(
-            &self.background[others.start.saturating_sub(bead)..others.end.saturating_sub(bead)],
-        );
+        let after = others.start.saturating_sub(bead)..others.end.saturating_sub(bead);
+        row.extend(&self.background[after]);
         let columns = self.columns(bead);
         let from = others.start.max(columns.start);
         if from < others.end.min(columns.end) {
-            add_scaled(
-                &mut row[from - others.start..],
-                &self.band[bead][from - columns.start..],
-                1.0,
-            );
+            let band = &self.band[bead][from - columns.start..];
+            add_scaled(&mut row[from - others.start..], band, 1.0);
         }
-        if let Some(own) = self.leanings.get(bead) {
-            for (contact, theirs) in row.iter_mut().zip(&self.leanings[others]) {
+        if let Some(own) = self.compartment_scores.get(bead) {
+            for (contact, theirs) in row.iter_mut().zip(&self.compartment_scores[others]) {
                 *contact *= small_exp(COMPARTMENTS * own * theirs);
             }
         }
@@ -256,9 +239,7 @@ impl ContactMap {
         let mut sums = vec![0.0; self.beads];
         for bead in 0..self.beads {
             let row = self.row(bead, bead..self.beads);
-            sums.iter_mut()
-                .zip(row)
-                .for_each(|(sum, contact)| *sum += f64::from(contact));
+            zip(&mut sums, row).for_each(|(sum, contact)| *sum += f64::from(contact));
         }
         let mean = |(apart, sum): (usize, &f64)| (sum / (self.beads - apart) as f64) as f32;
         sums.iter().enumerate().map(mean).collect()
@@ -275,10 +256,8 @@ impl ContactMap {
                 add_scaled(&mut row, &self.row(bead, first..self.beads), weight);
             }
             for (cell, bin) in cells.iter_mut().zip(bins).skip(nth) {
-                *cell = bin
-                    .iter()
-                    .map(|&(bead, weight)| weight * row[bead - first])
-                    .sum();
+                let terms = bin.iter().map(|&(bead, weight)| weight * row[bead - first]);
+                *cell = terms.sum();
             }
         });
         for i in 0..size {
@@ -290,7 +269,6 @@ impl ContactMap {
 
 /// eˣ for |x| ≤ ½, as a series that compiles to vector instructions.
 fn small_exp(x: f32) -> f32 {
-    (1..=7)
-        .rev()
-        .fold(1.0, |sum, k| 1.0 + sum * x * (1.0 / k as f32))
+    let horner = |sum: f32, k: i32| 1.0 + sum * x * (1.0 / k as f32);
+    (1..=7).rev().fold(1.0, horner)
 }

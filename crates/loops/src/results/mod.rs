@@ -1,4 +1,4 @@
-//! What a run says about a region: maps, tracks and structures, each with its Monte Carlo error.
+//! A run's results on a region: maps, tracks and structures, each with its Monte Carlo error.
 
 mod agreement;
 mod arrays;
@@ -8,15 +8,15 @@ mod map;
 mod structures;
 mod tracks;
 
-pub use structures::Structures;
+pub use structures::StructureSettings;
 
 use super::anchors::Anchors;
-use super::census::Census;
-use super::extruder::Arrangement;
+use super::arrangement::Arrangement;
+use super::histogram::Histogram;
 use super::model::Model;
 use super::read::MeasuredMap;
 use super::region::Grid;
-use jackknife::{Estimates, Means, Measures, Pool};
+use jackknife::{Estimates, Means, Measures, PooledCounts};
 use manychain_base::ensemble::{Ensemble, ProblemKind};
 use manychain_base::rng::Streams;
 use manychain_base::variable::Layout;
@@ -32,11 +32,11 @@ const DEFAULT_BINS: usize = 2500;
 const MAX_BINS: u64 = 10_000;
 const DEFAULT_WINDOW: u64 = 100_000;
 
-/// A signal does not cut short maps that take less than this.
+/// An interrupt does not cancel maps that take less time than this.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// Says whether long work is still wanted.
-type GoOn<'a> = &'a (dyn Fn() -> bool + Sync);
+/// Returns false to cancel long work.
+type KeepGoing<'a> = &'a (dyn Fn() -> bool + Sync);
 
 /// The figures of agreement, as `summary.json` names them.
 const AGREEMENT: [&str; 7] = [
@@ -49,30 +49,30 @@ const AGREEMENT: [&str; 7] = [
     "map_decay",
 ];
 
-/// A model on a stretch of a genome, and what is wanted of it.
-pub struct Study {
+/// A model on a genomic region, with the maps and structures to derive from it.
+pub struct RegionModel {
     pub model: Model,
     pub grid: Grid,
     pub anchors: Anchors,
-    pub maps: Option<Maps>,
-    pub structures: Option<Structures>,
+    pub maps: Option<MapSettings>,
+    pub structures: Option<StructureSettings>,
 }
 
 /// How contact maps are binned, read and compared.
-pub struct Maps {
+pub struct MapSettings {
     /// The bins of the exported map, in base pairs.
     pub resolution: u64,
-    /// Of the insulation score, in beads.
+    /// The window of the insulation score, in beads.
     pub window: usize,
     pub measured: Option<MeasuredMap>,
 }
 
-impl Maps {
+impl MapSettings {
     /// The resolution and the window are in base pairs.
-    pub fn new(grid: &Grid, resolution: Option<u64>, window: Option<u64>) -> Result<Maps> {
+    pub fn new(grid: &Grid, resolution: Option<u64>, window: Option<u64>) -> Result<MapSettings> {
         let length = grid.region.length();
-        let usual = (grid.bead_size() * grid.beads.div_ceil(DEFAULT_BINS) as f64).ceil() as u64;
-        let resolution = resolution.unwrap_or(usual);
+        let default = (grid.bead_size() * grid.beads.div_ceil(DEFAULT_BINS) as f64).ceil() as u64;
+        let resolution = resolution.unwrap_or(default);
         if !(length.div_ceil(MAX_BINS)..=length).contains(&resolution) {
             return Err(Error::Input(format!(
                 "--resolution {resolution} does not cut the region into 1 to {MAX_BINS} bins"
@@ -89,7 +89,7 @@ impl Maps {
                 )));
             }
         };
-        Ok(Maps {
+        Ok(MapSettings {
             resolution,
             window,
             measured: None,
@@ -97,7 +97,7 @@ impl Maps {
     }
 }
 
-impl Target for Study {
+impl Target for RegionModel {
     fn layout(&self) -> &Layout {
         self.model.layout()
     }
@@ -121,43 +121,33 @@ impl Target for Study {
 
     fn products(&self, ending: &Ending) -> Result<Products> {
         let (summary, started) = (ending.summary, Instant::now());
-        let drifts = summary
-            .problems
-            .iter()
-            .any(|problem| problem.kind == ProblemKind::Drift);
+        let drifts = (summary.problems.iter()).any(|problem| problem.kind == ProblemKind::Drift);
         let is_final = drifts
             || summary.snapshots == 0
             || (summary.ages && summary.verdict != Verdict::Converged);
-        let pool = Pool::new(self.census(ending, is_final)?);
+        let pool = PooledCounts::new(self.histogram(ending, is_final)?);
         let mut products = Products::default();
-        let (chains, step) = (summary.chains, summary.steps.total());
-        products.findings.push(match is_final {
-            true => format!(
+        let (chains, step, snapshots) = (summary.chains, summary.steps.total(), pool.snapshots());
+        let (describes, finding) = if is_final {
+            let finding = format!(
                 "The ensemble has not settled, so maps and tracks describe the {chains} chains at \
                  the final step, {step}."
-            ),
-            false => format!(
-                "Maps and tracks average all {} snapshots.",
-                pool.snapshots()
-            ),
-        });
-        let describes = if is_final {
-            "final-step"
-        } else {
-            "all-snapshots"
-        };
-        let maps = json!({"describe": describes, "snapshots": pool.snapshots()});
-        products.fields.insert("maps".into(), maps);
-        let go_on = || !ending.observer.interrupted() || started.elapsed() < GRACE;
-        if self
-            .describe(&pool, self.maps.as_ref(), &go_on, &mut products)
-            .is_none()
-        {
-            products.stop = (!summary.stop.is_early()).then_some(Stop::Interrupted);
-            products.findings.push(
-                "The run was stopped before it had its contact map. `manychain resume` makes it."
-                    .into(),
             );
+            ("final-step", finding)
+        } else {
+            let finding = format!("Maps and tracks average all {snapshots} snapshots.");
+            ("all-snapshots", finding)
+        };
+        products.findings.push(finding);
+        let maps = json!({"describe": describes, "snapshots": snapshots});
+        products.fields.insert("maps".into(), maps);
+        let keep_going = || !ending.observer.interrupted() || started.elapsed() < GRACE;
+        let finished = self.describe(&pool, self.maps.as_ref(), &keep_going, &mut products);
+        if finished.is_none() {
+            products.stop = (!summary.stop.is_early()).then_some(Stop::Interrupted);
+            let finding =
+                "The run was stopped before it had its contact map. `manychain resume` makes it.";
+            products.findings.push(finding.into());
             self.describe(&pool, None, &|| true, &mut products);
         }
         if let Some(structures) = &self.structures {
@@ -167,15 +157,15 @@ impl Target for Study {
     }
 }
 
-/// What has been measured, as the writers of arrays and files take it.
-struct Findings<'a> {
-    study: &'a Study,
-    pool: &'a Pool,
+/// The estimates, with what the writers of arrays and files need beside them.
+struct RegionResults<'a> {
+    target: &'a RegionModel,
+    pool: &'a PooledCounts,
     estimates: Estimates,
     boundaries: Vec<usize>,
 }
 
-impl Study {
+impl RegionModel {
     /// The last state of each chain that samples the target, and not a hot rung of a ladder.
     fn last_states<'a>(&'a self, ending: &'a Ending) -> impl Iterator<Item = Arrangement> {
         let all = ending.states.iter().flat_map(|state| {
@@ -186,23 +176,23 @@ impl Study {
         all.take(ending.summary.chains)
     }
 
-    fn census(&self, ending: &Ending, is_final: bool) -> Result<Census> {
-        let census = Census::new(&self.model.tables);
+    fn histogram(&self, ending: &Ending, is_final: bool) -> Result<Histogram> {
+        let histogram = Histogram::new(&self.model.tables);
         if is_final {
             for (nth, chain) in self.last_states(ending).enumerate() {
-                census.count(nth, chain.legs(), chain.states.iter().copied());
+                histogram.count(nth, chain.legs(), chain.states.iter().copied());
             }
         } else {
-            (ending.states.iter()).try_for_each(|state| census.add_state(state))?;
+            (ending.states.iter()).try_for_each(|state| histogram.add_state(state))?;
         }
-        Ok(census)
+        Ok(histogram)
     }
 
     fn beads_in_a_bin(&self) -> usize {
         let asked =
-            |maps: &Maps| ((maps.resolution as f64 / self.grid.bead_size()) as usize).max(1);
-        let usual = self.grid.beads.div_ceil(DEFAULT_BINS);
-        (self.maps.as_ref().map_or(usual, asked)).max(self.grid.beads.div_ceil(MAX_BINS as usize))
+            |maps: &MapSettings| ((maps.resolution as f64 / self.grid.bead_size()) as usize).max(1);
+        let default = self.grid.beads.div_ceil(DEFAULT_BINS);
+        (self.maps.as_ref().map_or(default, asked)).max(self.grid.beads.div_ceil(MAX_BINS as usize))
     }
 
     /// The bins of the stored maps: runs of whole beads.
@@ -213,12 +203,12 @@ impl Study {
         (0..grid.beads).step_by(size).map(bin).collect()
     }
 
-    /// `None` if it was stopped, and so added nothing.
+    /// Adds the estimates to `products`. If it is cancelled, it adds none and returns `None`.
     fn describe(
         &self,
-        pool: &Pool,
-        maps: Option<&Maps>,
-        go_on: GoOn,
+        pool: &PooledCounts,
+        maps: Option<&MapSettings>,
+        keep_going: KeepGoing,
         products: &mut Products,
     ) -> Option<()> {
         let (means, beads) = (pool.means(), self.grid.beads);
@@ -232,21 +222,22 @@ impl Study {
         });
         let (mut boundaries, mut for_cooler) = (Vec::new(), None);
         if let Some((maps, pattern)) = &mapping {
-            let map = pattern.map(&means, go_on)?;
+            let map = pattern.map(&means, keep_going)?;
             boundaries = tracks::boundaries(&tracks::insulation(&map, maps.window));
-            for_cooler = Some(files::for_cooler(&self.grid, &map, maps.resolution, go_on)?);
+            let files = files::for_cooler(&self.grid, &map, maps.resolution, keep_going)?;
+            for_cooler = Some(files);
         }
         let measure = |means: &Means| {
             let mut measures = tracks::occupancy(&pool.loops, means, beads);
             measures.extend(agreement::with_anchors(&self.anchors, &measures["legs"]));
             if let Some((maps, pattern)) = &mapping {
-                measures.extend(self.read_map(maps, &pattern.map(means, go_on)?, &boundaries));
+                measures.extend(self.read_map(maps, &pattern.map(means, keep_going)?, &boundaries));
             }
             Some(measures)
         };
         let estimates = pool.jackknife(measure(&means)?, measure)?;
-        let findings = Findings {
-            study: self,
+        let findings = RegionResults {
+            target: self,
             pool,
             estimates,
             boundaries,
@@ -254,14 +245,13 @@ impl Study {
         products.files.extend(for_cooler.into_iter().flatten());
         products.files.extend(findings.files());
         products.findings.extend(findings.sentences());
-        products
-            .fields
-            .insert("agreement".into(), findings.agreement());
+        let agreement = findings.agreement();
+        products.fields.insert("agreement".into(), agreement);
         products.arrays.extend(findings.into_arrays());
         Some(())
     }
 
-    fn read_map(&self, maps: &Maps, map: &ContactMap, boundaries: &[usize]) -> Measures {
+    fn read_map(&self, maps: &MapSettings, map: &ContactMap, boundaries: &[usize]) -> Measures {
         let (decay, insulation) = (map.decay(), tracks::insulation(map, maps.window));
         let [upstream, downstream] = tracks::stripes(map, &decay, maps.window);
         let prominence = |&bead: &usize| tracks::prominence_near(&insulation, bead);
@@ -283,13 +273,11 @@ impl Study {
     }
 }
 
-impl Findings<'_> {
+impl RegionResults<'_> {
     /// A result and its error, if this run has it.
     fn get(&self, name: &str) -> Option<[&[f32]; 2]> {
-        Some([
-            self.estimates.values.get(name)?,
-            &self.estimates.errors[name],
-        ])
+        let Estimates { values, errors } = &self.estimates;
+        Some([values.get(name)?, &errors[name]])
     }
 
     fn agreement(&self) -> Value {
@@ -306,10 +294,8 @@ impl Findings<'_> {
             Some(format!("{:.3} ± {:.3}", value[0], error[0]))
         };
         let sentence = |opening: &str, parts: &[(&str, &str)]| {
-            let said = parts
-                .iter()
-                .filter_map(|(name, words)| Some(format!("{words} {}", figure(name)?)));
-            let said = Vec::from_iter(said);
+            let part = |(name, words): &(&str, &str)| Some(format!("{words} {}", figure(name)?));
+            let said = Vec::from_iter(parts.iter().filter_map(part));
             (!said.is_empty()).then(|| format!("{opening}: {}.", said.join(", ")))
         };
         let input = [

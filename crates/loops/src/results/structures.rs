@@ -1,9 +1,9 @@
 //! Folds the chains' last loops into polymers in three dimensions.
 
-use super::Study;
+use super::RegionModel;
 use super::arrays::{array, intervals};
-use crate::extruder::Arrangement;
-use crate::polymer::{self, Body, Field, Samples, Size};
+use crate::arrangement::Arrangement;
+use crate::polymer::{self, Body, Field, GyrationRadius, Samples};
 use manychain_base::variable::Precision;
 use manychain_base::{Error, Result};
 use manychain_host::progress::Progress;
@@ -15,7 +15,7 @@ use serde_json::json;
 use std::time::Instant;
 
 const MAX_BEADS: usize = 10_000;
-/// Of all structures together.
+/// The max beads in all structures together.
 const MAX_PARTICLES: usize = 2_000_000;
 const TRAJECTORIES: std::ops::RangeInclusive<usize> = 20..=1_000_000;
 /// The radii of gyration that a run may keep.
@@ -23,9 +23,9 @@ const MAX_RADII: usize = 100_000_000;
 /// How much the lowest, the middle and the highest state attract their own kind.
 const AFFINITIES: [f32; 3] = [1.0, 0.8, 0.2];
 
-/// The 3D stage, as it is asked for.
+/// The settings of the 3D stage.
 #[derive(Clone, Debug, Serialize)]
-pub struct Structures {
+pub struct StructureSettings {
     pub count: usize,
     pub trajectories: usize,
     #[serde(flatten)]
@@ -36,17 +36,17 @@ pub struct Structures {
     pub deadline: Option<Instant>,
 }
 
-impl Structures {
+impl StructureSettings {
     pub fn check(&self, beads: usize) -> Result<()> {
-        let most = (MAX_PARTICLES / beads).min(MAX_RADII / self.trajectories.max(1));
+        let max = (MAX_PARTICLES / beads).min(MAX_RADII / self.trajectories.max(1));
         Err(Error::Input(if beads > MAX_BEADS {
             format!("--structures takes at most {MAX_BEADS} beads, not {beads}")
         } else if !TRAJECTORIES.contains(&self.trajectories) {
-            let (fewest, most) = TRAJECTORIES.into_inner();
-            format!("--trajectories must be from {fewest} to {most}")
-        } else if self.count > most {
+            let (min, max) = TRAJECTORIES.into_inner();
+            format!("--trajectories must be from {min} to {max}")
+        } else if self.count > max {
             format!(
-                "{} structures of {beads} beads do not fit: at most {most} do",
+                "{} structures of {beads} beads do not fit: at most {max} do",
                 self.count
             )
         } else {
@@ -56,21 +56,20 @@ impl Structures {
 
     pub(super) fn add(
         &self,
-        study: &Study,
+        target: &RegionModel,
         ending: &Ending,
         products: &mut Products,
     ) -> Result<()> {
         let summary = ending.summary;
         if summary.shard.is_some() {
-            products
-                .findings
-                .push("`manychain merge` makes the 3D structures.".into());
+            let finding = "`manychain merge` makes the 3D structures.";
+            products.findings.push(finding.into());
             return Ok(());
         }
-        let chains = study.last_states(ending).take(self.count);
-        let bodies = Vec::from_iter(chains.map(|chain| body(study, &chain)));
+        let chains = target.last_states(ending).take(self.count);
+        let bodies = Vec::from_iter(chains.map(|chain| body(target, &chain)));
         let samples = self.sample(&bodies, ending)?;
-        let with_map = |samples| Some((self.contacts(study, &samples, ending)?, samples));
+        let with_map = |samples| Some((self.contacts(target, &samples, ending)?, samples));
         let Some((contacts, samples)) = samples.and_then(with_map) else {
             products.stop =
                 (!summary.stop.is_early()).then(|| match ending.observer.interrupted() {
@@ -82,7 +81,7 @@ impl Structures {
             );
             return Ok(());
         };
-        let size = Size::of(&samples);
+        let size = GyrationRadius::of(&samples);
         products.findings.push(sentence(&size, bodies.len()));
         let field = json!({"count": bodies.len(), "frames": samples.frames.len(), "radius_of_gyration": size});
         products.fields.insert("structures".into(), field);
@@ -94,7 +93,7 @@ impl Structures {
         Ok(())
     }
 
-    /// A GPU that fails here must not cost the run its results.
+    /// Falls back to the CPU if the GPU fails, so that the run keeps its results.
     fn sample(&self, bodies: &[Body], ending: &Ending) -> Result<Option<Samples>> {
         let observer = ending.observer;
         let is_wanted =
@@ -103,41 +102,40 @@ impl Structures {
             return Ok(None);
         }
         observer.note(&format!("Folding {} structures in 3D.", bodies.len()));
-        let go_on = |progress: &Progress| {
+        let keep_going = |progress: &Progress| {
             observer.progress(progress);
             is_wanted()
         };
-        let seed = ending.summary.seed;
-        let on =
-            |backend| polymer::sample(backend, self.field, bodies, self.trajectories, seed, go_on);
+        let (field, length, seed) = (self.field, self.trajectories, ending.summary.seed);
+        let on = |backend| polymer::sample(backend, field, bodies, length, seed, keep_going);
         on(ending.backend).or_else(|error| {
             observer.note(&format!("The 3D stage moves to the CPU: {error}"));
             on(&Backend::Cpu(Precision::F32))
         })
     }
 
-    /// Each bin of the map is stood for by its middle bead.
-    fn contacts(&self, study: &Study, samples: &Samples, ending: &Ending) -> Option<Vec<Array>> {
-        let (bins, observer) = (study.bins(), ending.observer);
-        let middles = Vec::from_iter(
-            bins.iter()
-                .map(|[start, end]| study.grid.bead_of(start.midpoint(*end))),
-        );
+    /// Each bin of the map is represented by its middle bead.
+    fn contacts(
+        &self,
+        target: &RegionModel,
+        samples: &Samples,
+        ending: &Ending,
+    ) -> Option<Vec<Array>> {
+        let (bins, observer) = (target.bins(), ending.observer);
+        let middle = |[start, end]: &[u64; 2]| target.grid.bead_of(start.midpoint(*end));
+        let middles = Vec::from_iter(bins.iter().map(middle));
         let shape = [("bin", bins.len()), ("other_bin", bins.len())];
-        let both = ["map", "map_se"].into_iter().zip(polymer::contacts(
-            samples,
-            &middles,
-            self.contact_radius,
-            || !observer.interrupted(),
-        )?);
+        let keep_going = || !observer.interrupted();
+        let both = polymer::contacts(samples, &middles, self.contact_radius, keep_going)?;
+        let both = ["map", "map_se"].into_iter().zip(both);
         let maps =
             both.map(|(name, values)| array("structures", name, &shape, Numbers::F32(values)));
         Some(maps.chain(intervals("structures", "bin", &bins)).collect())
     }
 }
 
-fn body(study: &Study, chain: &Arrangement) -> Body {
-    let highest = (study.model.tables.potts.as_ref()).map_or(1, |potts| potts.states - 1);
+fn body(target: &RegionModel, chain: &Arrangement) -> Body {
+    let highest = (target.model.tables.potts.as_ref()).map_or(1, |potts| potts.states - 1);
     let state = |bead: usize| {
         let state = chain.states.get(bead).copied().unwrap_or(0);
         let place = 2.0 * state as f32 / highest as f32;
@@ -146,17 +144,14 @@ fn body(study: &Study, chain: &Arrangement) -> Body {
             low + (middle - low) * place.min(1.0) + (high - middle) * (place - 1.0).max(0.0);
         (state as u8, affinity)
     };
+    let loops = chain.extruders.iter().map(|each| [each.left, each.right]);
     Body {
-        loops: chain
-            .extruders
-            .iter()
-            .map(|each| [each.left, each.right])
-            .collect(),
-        states: (0..study.grid.beads).map(state).collect(),
+        loops: loops.collect(),
+        states: (0..target.grid.beads).map(state).collect(),
     }
 }
 
-fn sentence(size: &Size, count: usize) -> String {
+fn sentence(size: &GyrationRadius, count: usize) -> String {
     let state = match size.verdict {
         Verdict::Converged => "It has settled.".to_owned(),
         Verdict::Drifting => format!(
@@ -172,46 +167,27 @@ fn sentence(size: &Size, count: usize) -> String {
         1 => " bonds in one structure".to_owned(),
         _ => format!(" ± {:.2} bonds over {count} structures", size.mcse),
     };
-    format!(
-        "In 3D, the radius of gyration is {:.2}{error}. {state}",
-        size.mean
-    )
+    let mean = size.mean;
+    format!("In 3D, the radius of gyration is {mean:.2}{error}. {state}")
 }
 
 fn arrays(bodies: &[Body], samples: Samples) -> [Array; 4] {
     let (structure, bead) = (("structure", samples.structures), ("bead", samples.beads));
     let frames = samples.frames.iter().flatten().flatten();
-    let frames = frames.map(|&x| half::f16::from_f32(x)).collect();
-    let legs = bodies
-        .iter()
-        .flat_map(|body| body.loops.as_flattened())
-        .map(|&leg| leg as i64);
-    let states = bodies
-        .iter()
-        .flat_map(|body| &body.states)
-        .map(|&(state, _)| state as i8);
+    let frames = Numbers::F16(frames.map(|&x| half::f16::from_f32(x)).collect());
+    let legs = bodies.iter().flat_map(|body| body.loops.as_flattened());
+    let legs = Numbers::I64(legs.map(|&leg| leg as i64).collect());
+    let states = bodies.iter().flat_map(|body| &body.states);
+    let states = Numbers::I8(states.map(|&(state, _)| state as i8).collect());
     let trajectory = ("trajectory", samples.radii.len() / samples.structures);
-    let (frame, extruder) = (
-        ("frame", samples.frames.len()),
-        ("extruder", bodies[0].loops.len()),
-    );
+    let frame = ("frame", samples.frames.len());
+    let extruder = ("extruder", bodies[0].loops.len());
+    let radii = Numbers::F64(samples.radii);
     let stored = |name, shape: &[_], numbers| array("structures", name, shape, numbers);
     [
-        stored(
-            "frames",
-            &[frame, structure, bead, ("axis", 3)],
-            Numbers::F16(frames),
-        ),
-        stored(
-            "legs",
-            &[structure, extruder, ("side", 2)],
-            Numbers::I64(legs.collect()),
-        ),
-        stored("states", &[structure, bead], Numbers::I8(states.collect())),
-        stored(
-            "radius_of_gyration",
-            &[trajectory, structure],
-            Numbers::F64(samples.radii),
-        ),
+        stored("frames", &[frame, structure, bead, ("axis", 3)], frames),
+        stored("legs", &[structure, extruder, ("side", 2)], legs),
+        stored("states", &[structure, bead], states),
+        stored("radius_of_gyration", &[trajectory, structure], radii),
     ]
 }

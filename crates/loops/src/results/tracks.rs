@@ -1,4 +1,4 @@
-//! Values along the chain: what the loops occupy, and what the map shows.
+//! Tracks along the chain: occupancy from the loop counts, and insulation and stripes from the map.
 
 use super::jackknife::{Means, Measures};
 use super::map::ContactMap;
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 /// Keeps the logarithm of the insulation finite, as a share of its mean.
 const INSULATION_FLOOR: f32 = 0.02;
-/// In standard deviations of the insulation.
+/// The prominence that a boundary must exceed, in standard deviations of the insulation.
 const MIN_PROMINENCE: f32 = 0.5;
 /// A stripe is compared with the rows this far to either side, beyond the map's blur.
 const FLANK: usize = 3;
@@ -68,32 +68,28 @@ pub fn insulation(map: &ContactMap, window: usize) -> Vec<f32> {
         false => f32::NAN,
     };
     let across = Vec::from_iter(across.iter().enumerate().map(whole));
-    let usual = mean(across.iter().copied());
+    let overall = mean(across.iter().copied());
     let score =
-        |own: &f32| libm::log2f((own / usual + INSULATION_FLOOR) / (1.0 + INSULATION_FLOOR));
+        |own: &f32| libm::log2f((own / overall + INSULATION_FLOOR) / (1.0 + INSULATION_FLOOR));
     across.iter().map(score).collect()
 }
 
-/// How far the score rises from `bead` before it falls below it again, on the side where that is less.
+/// The topographic prominence of a minimum at `bead`: the lower of the peaks on its two sides,
+/// before the score falls below its own.
 fn prominence(insulation: &[f32], bead: usize) -> f32 {
     let own = insulation[bead];
-    let rise = |side: &mut dyn Iterator<Item = &f32>| {
-        side.take_while(|&&score| score >= own)
-            .fold(own, |a, &b| a.max(b))
-            - own
+    let peak = |side: &mut dyn Iterator<Item = &f32>| {
+        let above = side.take_while(|&&score| score >= own);
+        above.fold(own, |a, &b| a.max(b)) - own
     };
-    rise(&mut insulation[..bead].iter().rev()).min(rise(&mut insulation[bead + 1..].iter()))
+    peak(&mut insulation[..bead].iter().rev()).min(peak(&mut insulation[bead + 1..].iter()))
 }
 
 /// The prominence of the dip that holds `bead`, whose floor may lie a little to one side.
 pub fn prominence_near(insulation: &[f32], mut bead: usize) -> f32 {
     let lower = |bead: usize| {
         let mut sides = [bead.wrapping_sub(1), bead + 1].into_iter();
-        sides.find(|&side| {
-            insulation
-                .get(side)
-                .is_some_and(|&score| score < insulation[bead])
-        })
+        sides.find(|&side| side < insulation.len() && insulation[side] < insulation[bead])
     };
     while let Some(side) = lower(bead) {
         bead = side;
@@ -110,15 +106,10 @@ pub fn boundaries(insulation: &[f32]) -> Vec<usize> {
             && prominence(insulation, bead) > MIN_PROMINENCE * spread
     };
     let middle = |bead: usize| {
-        let level = insulation[bead + 1..]
-            .iter()
-            .take_while(|&&score| score == insulation[bead]);
-        bead + level.count() / 2
+        let after = insulation[bead + 1..].iter();
+        bead + after.take_while(|&&x| x == insulation[bead]).count() / 2
     };
-    (1..insulation.len())
-        .filter(is_boundary)
-        .map(middle)
-        .collect()
+    Vec::from_iter((1..insulation.len()).filter(is_boundary).map(middle))
 }
 
 /// log₂ of each bead's mean observed/expected with the `length` beads upstream, and then with those

@@ -4,9 +4,9 @@ use crate::graph::Graph;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// Bonds to sites of the form `T`, each with a weight `W`. They come in runs of `RUN`, so that
-/// their loop has no remainder. A site's last run is filled with bonds of no weight to the site
-/// past the last, which is always up.
+/// Bonds to sites of type `T`, each with a weight `W`. They come in runs of `RUN`, so that their
+/// loop has no remainder. A site's last run is padded with zero-weight bonds to a dummy site after
+/// the last, which is always up.
 pub struct Bonds<T, W, const RUN: usize> {
     /// The first run of each site, and then the number of runs.
     starts: Vec<u32>,

@@ -1,12 +1,12 @@
-//! What happens to a group of 64 chains between sweeps: accounts, snapshots and copies.
+//! The work on a group of 64 chains between sweeps: running totals, snapshots and copies.
 
 use super::site::{DOWN, Row, Site};
 use super::{Change, Kernel, LANES, Sweep};
-use crate::chains::{Account, Task};
-use crate::chance::QUAD;
+use crate::acceptance::QUAD;
+use crate::chains::{ChainTotals, SweepTask};
 use crate::graph::Graph;
+use crate::moments::Reading;
 use crate::packed::Packed;
-use crate::tally::Reading;
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32};
 use manychain_base::ensemble::BLOCK;
 
@@ -14,7 +14,7 @@ pub struct Group<'a, T> {
     pub first_chain: usize,
     pub spins: &'a mut [T],
     pub bests: &'a mut [T],
-    pub accounts: &'a mut [Account],
+    pub totals: &'a mut [ChainTotals],
 }
 
 impl<T: Site> Group<'_, T> {
@@ -23,27 +23,27 @@ impl<T: Site> Group<'_, T> {
         level: Level,
         graph: &Graph,
         kernel: &impl Kernel<Site = T>,
-        task: &Task,
+        task: &SweepTask,
     ) -> Vec<[Reading; LANES]> {
         let first_chain = self.first_chain;
-        let tariffs = &std::array::from_fn(|block| {
-            task.tariffs[(first_chain / BLOCK + block).min(task.tariffs.len() - 1)]
+        let acceptance = &std::array::from_fn(|block| {
+            task.acceptance[(first_chain / BLOCK + block).min(task.acceptance.len() - 1)]
         });
-        let prices = kernel.prices(graph, *tariffs);
+        let thresholds = kernel.thresholds(graph, *acceptance);
         let mut readings = Vec::new();
-        for stretch in 0..task.stretches {
-            for step in task.steps(stretch) {
-                let dice = task.dice(graph, step);
+        for interval in 0..task.intervals {
+            for step in task.steps(interval) {
+                let rng = task.rng(graph, step);
                 let sweep = Sweep {
                     graph,
-                    dice,
+                    rng,
                     first_chain,
-                    tariffs,
+                    acceptance,
                 };
                 let change =
-                    dispatch!(level, simd => kernel.sweep(simd, sweep, &prices, self.spins));
-                if let Some(improved) = self.settle(&change) {
-                    dispatch!(level, simd => adopt(simd, self.bests, self.spins, &improved));
+                    dispatch!(level, simd => kernel.sweep(simd, sweep, &thresholds, self.spins));
+                if let Some(improved) = self.add_sweep(&change) {
+                    dispatch!(level, simd => blend(simd, self.bests, self.spins, &improved));
                 }
             }
             if task.record {
@@ -53,14 +53,15 @@ impl<T: Site> Group<'_, T> {
         readings
     }
 
-    /// Enters a sweep in the accounts. If any chains reached a new best, marks them.
-    fn settle(&mut self, change: &Change) -> Option<Row> {
+    /// Adds a sweep to the totals. Returns a mask of the chains that reached a new best, if any
+    /// did.
+    fn add_sweep(&mut self, change: &Change) -> Option<Row> {
         let mut improved = Row::UP;
-        for (lane, account) in self.accounts.iter_mut().enumerate() {
-            account.energy += 2 * change.rises[lane % QUAD][lane / QUAD];
-            account.flips += u64::from(change.flips[lane % QUAD][lane / QUAD]);
-            improved.0[lane] = DOWN * u8::from(account.energy < account.best);
-            account.best = account.best.min(account.energy);
+        for (lane, total) in self.totals.iter_mut().enumerate() {
+            total.energy += 2 * change.half_deltas[lane % QUAD][lane / QUAD];
+            total.flips += u64::from(change.flips[lane % QUAD][lane / QUAD]);
+            improved.0[lane] = DOWN * u8::from(total.energy < total.best);
+            total.best = total.best.min(total.energy);
         }
         (improved.0 != Row::UP.0).then_some(improved)
     }
@@ -68,8 +69,8 @@ impl<T: Site> Group<'_, T> {
     #[inline(always)]
     fn read<S: Simd>(&self, simd: S) -> [Reading; LANES] {
         let mut readings = [Reading::default(); LANES];
-        for (reading, account) in readings.iter_mut().zip(self.accounts.iter()) {
-            reading.energy = account.energy;
+        for (reading, total) in readings.iter_mut().zip(self.totals.iter()) {
+            reading.energy = total.energy;
         }
         // A byte counts up to 255 spins, each of which is −1.
         for sites in self.spins.chunks(255) {
@@ -92,10 +93,10 @@ impl<T: Site> Group<'_, T> {
 
 /// Copies the chains that `chosen` marks.
 #[inline(always)]
-fn adopt<S: Simd, T: Site>(simd: S, spins: &mut [T], source: &[T], chosen: &Row) {
+fn blend<S: Simd, T: Site>(simd: S, spins: &mut [T], source: &[T], chosen: &Row) {
     let chosen = T::new(chosen.load(simd));
     for (site, other) in spins.iter_mut().zip(source) {
-        site.adopt(simd, other, &chosen);
+        site.blend(simd, other, &chosen);
     }
 }
 
@@ -113,19 +114,19 @@ pub fn gather<S: Simd, T: Site>(simd: S, groups: &[Vec<T>], ancestors: &[usize],
                 keep_lanes &= ancestor % LANES == lane;
             }
         }
-        // Swaps along ladders are such, if the ladders fill whole groups.
+        // No chain changes its lane in a ladder's swap, if the rungs fill whole groups.
         if keep_lanes {
-            adopt(simd, spins, &groups[source], &chosen);
+            blend(simd, spins, &groups[source], &chosen);
             continue;
         }
         let (chosen, picks) = (T::new(chosen.load(simd)), picks.load(simd));
         for (site, other) in spins.iter_mut().zip(&groups[source]) {
-            site.adopt(simd, &T::new(other.load(simd).swizzle_dyn(picks)), &chosen);
+            site.blend(simd, &T::new(other.load(simd).swizzle_dyn(picks)), &chosen);
         }
     }
 }
 
-/// The group from the chain `first`.
+/// Unpacks the group that starts at chain `first`.
 pub fn unpack<T: Site>(level: Level, table: &Packed, first: usize, sites: usize) -> Vec<T> {
     let (mut spins, mut row) = (vec![T::UP; sites + 1], Row::UP);
     dispatch!(level, simd => for (nth, site) in spins[..sites].iter_mut().enumerate() {

@@ -2,24 +2,24 @@
 //! are spread over threads.
 
 mod bonds;
-mod field;
 mod group;
 mod narrow;
-mod pull;
+mod narrow_field;
 mod site;
 mod wide;
+mod wide_field;
 
-use super::chains::{Account, Engine, Task};
-use super::chance::{Dice, QUAD, Tariff};
+use super::acceptance::{AcceptanceTable, QUAD, SweepStreams};
+use super::chains::{ChainTotals, SpinEngine, SweepTask};
 use super::graph::{Graph, Width};
+use super::moments::Reading;
 use super::packed::Packed;
-use super::tally::Reading;
 use fearless_simd::{Level, Simd, dispatch};
 use group::Group;
 use manychain_base::Result;
 use manychain_base::ensemble::BLOCK;
 use narrow::Narrow;
-use pull::{Counted, Weighted};
+use narrow_field::{Counted, Weighted};
 use rayon::prelude::*;
 use site::Site;
 use std::sync::Arc;
@@ -33,17 +33,17 @@ const QUADS: usize = LANES / QUAD;
 trait Kernel: Send + Sync + 'static {
     type Site: Site;
 
-    /// What it works out from the temperatures of a group's blocks.
-    type Prices;
+    /// The acceptance tables of a group's blocks, in the form that this kernel reads.
+    type Thresholds;
 
-    fn prices(&self, graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Self::Prices;
+    fn thresholds(&self, graph: &Graph, acceptance: [AcceptanceTable; BLOCKS]) -> Self::Thresholds;
 
     /// Visits each site once.
     fn sweep<S: Simd>(
         &self,
         simd: S,
         sweep: Sweep,
-        prices: &Self::Prices,
+        thresholds: &Self::Thresholds,
         spins: &mut [Self::Site],
     ) -> Change;
 }
@@ -52,27 +52,27 @@ trait Kernel: Send + Sync + 'static {
 #[derive(Clone, Copy)]
 struct Sweep<'a> {
     graph: &'a Graph,
-    dice: Dice,
+    rng: SweepStreams,
     first_chain: usize,
-    tariffs: &'a [Tariff; BLOCKS],
+    acceptance: &'a [AcceptanceTable; BLOCKS],
 }
 
-/// What a sweep did, as `[chain of the quad][quad]`.
+/// A sweep's sums of ΔE / 2 and of flips, as `[chain of the quad][quad]`.
 struct Change {
-    rises: [[i64; QUADS]; QUAD],
+    half_deltas: [[i64; QUADS]; QUAD],
     flips: [[u32; QUADS]; QUAD],
 }
 
 impl Change {
     const NONE: Change = Change {
-        rises: [[0; QUADS]; QUAD],
+        half_deltas: [[0; QUADS]; QUAD],
         flips: [[0; QUADS]; QUAD],
     };
 }
 
 impl Sweep<'_> {
-    /// Decides, one by one, the lanes that a kernel left open. Each comes with its draw's upper
-    /// bytes.
+    /// Applies the exact test to the lanes that a kernel left undecided. Each comes with its draw's
+    /// upper bytes.
     #[cold]
     #[inline(never)]
     fn decide_exactly(
@@ -83,14 +83,13 @@ impl Sweep<'_> {
         change: &mut Change,
     ) {
         for (lane, upper) in open {
-            let rise = self.graph.rise(site, |site| spins[site].is_down(lane));
-            let chance = self.tariffs[lane / BLOCK].chance(rise);
-            if self
-                .dice
-                .flips(self.first_chain + lane, site, upper, chance)
-            {
+            let is_down = |site: usize| spins[site].is_down(lane);
+            let half_delta = self.graph.half_delta(site, is_down);
+            let threshold = self.acceptance[lane / BLOCK].threshold(half_delta);
+            let chain = self.first_chain + lane;
+            if self.rng.flips(chain, site, upper, threshold) {
                 spins[site].flip(lane);
-                change.rises[lane % QUAD][lane / QUAD] += rise;
+                change.half_deltas[lane % QUAD][lane / QUAD] += half_delta;
                 change.flips[lane % QUAD][lane / QUAD] += 1;
             }
         }
@@ -98,19 +97,19 @@ impl Sweep<'_> {
 }
 
 /// The fastest kernel that the graph's weights allow.
-pub fn engine(graph: &Arc<Graph>, level: Level) -> Box<dyn Engine> {
+pub fn engine(graph: &Arc<Graph>, level: Level) -> Box<dyn SpinEngine> {
     match graph.width {
         Width::Bits8 => match Counted::new(graph) {
-            Some(counted) => Lanes::boxed(graph, level, Narrow::new(graph, counted)),
-            None => Lanes::boxed(graph, level, Narrow::new(graph, Weighted::new(graph))),
+            Some(counted) => CpuSpins::boxed(graph, level, Narrow::new(graph, counted)),
+            None => CpuSpins::boxed(graph, level, Narrow::new(graph, Weighted::new(graph))),
         },
-        Width::Bits16 => Lanes::boxed(graph, level, Wide::<i16, 1>::new(graph)),
-        Width::Bits32 => Lanes::boxed(graph, level, Wide::<i32, 2>::new(graph)),
-        Width::Bits64 => Lanes::boxed(graph, level, Wide::<i64, 3>::new(graph)),
+        Width::Bits16 => CpuSpins::boxed(graph, level, Wide::<_, 1>::new(graph, |x| x as i16)),
+        Width::Bits32 => CpuSpins::boxed(graph, level, Wide::<_, 2>::new(graph, |x| x as i32)),
+        Width::Bits64 => CpuSpins::boxed(graph, level, Wide::<_, 3>::new(graph, |x| x)),
     }
 }
 
-struct Lanes<K: Kernel> {
+struct CpuSpins<K: Kernel> {
     graph: Arc<Graph>,
     level: Level,
     kernel: K,
@@ -123,9 +122,9 @@ struct Lanes<K: Kernel> {
     spare: Vec<Vec<K::Site>>,
 }
 
-impl<K: Kernel> Lanes<K> {
-    fn boxed(graph: &Arc<Graph>, level: Level, kernel: K) -> Box<dyn Engine> {
-        Box::new(Lanes {
+impl<K: Kernel> CpuSpins<K> {
+    fn boxed(graph: &Arc<Graph>, level: Level, kernel: K) -> Box<dyn SpinEngine> {
+        Box::new(CpuSpins {
             graph: graph.clone(),
             level,
             kernel,
@@ -137,7 +136,7 @@ impl<K: Kernel> Lanes<K> {
     }
 }
 
-impl<K: Kernel> Engine for Lanes<K> {
+impl<K: Kernel> SpinEngine for CpuSpins<K> {
     fn load(&mut self, tables: &[Packed; 2]) -> Result<()> {
         (self.chains, self.spins, self.bests, self.spare) =
             (tables[0].chains, vec![], vec![], vec![]);
@@ -150,8 +149,7 @@ impl<K: Kernel> Engine for Lanes<K> {
     }
 
     fn unload(&mut self) -> Result<[Packed; 2]> {
-        let (level, sites) = (self.level, self.graph.sites());
-        let chains = self.chains;
+        let (level, sites, chains) = (self.level, self.graph.sites(), self.chains);
         let pack = |groups: &[Vec<K::Site>]| {
             let mut table = Packed::all_up(sites, chains);
             for (nth, spins) in groups.iter().enumerate() {
@@ -174,25 +172,23 @@ impl<K: Kernel> Engine for Lanes<K> {
         Ok(())
     }
 
-    fn run(&mut self, task: &Task, accounts: &mut [Account]) -> Result<Vec<Reading>> {
+    fn run(&mut self, task: &SweepTask, totals: &mut [ChainTotals]) -> Result<Vec<Reading>> {
         let groups = (self.spins.par_iter_mut().zip(&mut self.bests))
-            .zip(accounts.par_chunks_mut(LANES))
+            .zip(totals.par_chunks_mut(LANES))
             .enumerate();
-        let readings = groups.map(|(nth, ((spins, bests), accounts))| {
+        let readings = groups.map(|(nth, ((spins, bests), totals))| {
             let mut group = Group {
                 first_chain: nth * LANES,
                 spins,
                 bests,
-                accounts,
+                totals,
             };
             group.run(self.level, &self.graph, &self.kernel, task)
         });
         let by_group: Vec<Vec<[Reading; LANES]>> = readings.collect();
         let mut readings = Vec::with_capacity(by_group[0].len() * self.chains + LANES);
         for snapshot in 0..by_group[0].len() {
-            by_group
-                .iter()
-                .for_each(|group| readings.extend(&group[snapshot]));
+            readings.extend(by_group.iter().flat_map(|group| &group[snapshot]));
             readings.truncate((snapshot + 1) * self.chains);
         }
         Ok(readings)

@@ -1,15 +1,16 @@
 //! The sweep for small integer weights, wholly in bytes: 64 chains in each instruction.
 //!
-//! A site's weights, at most 255 in all, split into those that hold its spin as it is and those
-//! that push it over. The rise is their difference, and its chance comes from a table in registers.
+//! A site's weights, at most 255 in all, split into those that favour its present spin (`holding`)
+//! and those that favour a flip (`pushing`). ΔE / 2 is their difference, and its threshold comes
+//! from a table in registers.
 //!
-//! Sites are taken in *batches* that hold no two neighbours. A batch is drawn for, weighed and
-//! decided in three short loops, each of which fits in a core's registers.
+//! Sites are taken in *batches* that hold no two neighbours. Three short loops, each of which fits
+//! in a core's registers, make a batch's draws, sum its fields and decide its flips.
 
-use super::pull::{Pull, Repeated};
+use super::narrow_field::{FieldSum, Repeated};
 use super::site::{Row, Site};
 use super::{BLOCKS, Change, Kernel, LANES, QUADS, Sweep};
-use crate::chance::{QUAD, Tariff};
+use crate::acceptance::{AcceptanceTable, QUAD};
 use crate::graph::Graph;
 use fearless_simd::{Simd, i8x64, i32x16, prelude::*, u8x64, u16x32, u32x16};
 use manychain_base::ensemble::BLOCK;
@@ -23,32 +24,33 @@ const SIGN: u8 = 0x80;
 const MAX_BATCH_SITES: usize = 16;
 
 pub struct Narrow<P> {
-    pull: P,
-    reaches: Vec<Reach>,
+    field_sum: P,
+    bounds: Vec<FieldBound>,
     /// The length of each batch.
     batches: Vec<u8>,
 }
 
-/// What is known of each site of a batch.
-struct Visits {
+/// Scratch space for each site of a batch.
+struct BatchScratch {
     downward: [Row; MAX_BATCH_SITES],
     /// The draws' first and second bytes, with [`SIGN`] flipped.
     draws: [[Row; 2]; MAX_BATCH_SITES],
-    /// The lanes whose draws begin as their chances do.
+    /// The lanes whose draws equal their thresholds in the upper 16 bits.
     ties: [Row; MAX_BATCH_SITES],
 }
 
-/// The first and second bytes of 16 chances, with [`SIGN`] flipped.
+/// The first and second bytes of 16 thresholds, with [`SIGN`] flipped.
 type Page = [Row; 2];
 
-/// A rise is odd if its site's reach is, so each parity has its own table of every second rise.
-pub struct Tables {
-    /// `[page][parity]`. Entry i is for the rise 2i − parity.
+/// ΔE / 2 has the parity of its site's field bound, so each parity has a table of every second
+/// value.
+pub struct ByteThresholds {
+    /// `[page][parity]`. Entry i is for ΔE / 2 = 2i − parity.
     pages: Vec<[Page; 2]>,
 }
 
-/// The sum of the sizes of a site's weights.
-struct Reach {
+/// The sum of the absolute values of a site's weights.
+struct FieldBound {
     whole: Repeated,
     /// Rounded up.
     half: Repeated,
@@ -56,14 +58,13 @@ struct Reach {
 }
 
 impl<P> Narrow<P> {
-    pub fn new(graph: &Graph, pull: P) -> Narrow<P> {
-        let reaches = (0..graph.sites())
-            .map(|site| graph.reach(site))
-            .map(|reach| Reach {
-                whole: Repeated::new(reach),
-                half: Repeated::new((reach + 1) / 2),
-                is_odd: reach % 2 == 1,
-            });
+    pub fn new(graph: &Graph, field_sum: P) -> Narrow<P> {
+        let bounds = (0..graph.sites()).map(|site| graph.field_bound(site));
+        let bounds = bounds.map(|field_bound| FieldBound {
+            whole: Repeated::new(field_bound),
+            half: Repeated::new((field_bound + 1) / 2),
+            is_odd: field_bound % 2 == 1,
+        });
         let mut batches = Vec::new();
         for strip in graph.order.strips() {
             let mut start = strip.start;
@@ -79,34 +80,35 @@ impl<P> Narrow<P> {
         }
         Narrow {
             batches,
-            pull,
-            reaches: reaches.collect(),
+            field_sum,
+            bounds: bounds.collect(),
         }
     }
 }
 
-impl Tables {
-    fn new(graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
-        let page = |first_rise: i64| {
+impl ByteThresholds {
+    fn new(graph: &Graph, acceptance: [AcceptanceTable; BLOCKS]) -> ByteThresholds {
+        let page = |first: i64| {
             let mut page = [Row::UP; 2];
             for lane in 0..LANES {
-                let chance = tariffs[lane / BLOCK].chance(first_rise + 2 * (lane % PAGE) as i64);
+                let threshold =
+                    acceptance[lane / BLOCK].threshold(first + 2 * (lane % PAGE) as i64);
                 [page[0].0[lane], page[1].0[lane], _, _] =
-                    chance.to_be_bytes().map(|byte| byte ^ SIGN);
+                    threshold.to_be_bytes().map(|byte| byte ^ SIGN);
             }
             page
         };
         let mut pages = Vec::new();
-        for start in (0..=graph.widest + 1).step_by(2 * PAGE) {
+        for start in (0..=graph.max_field + 1).step_by(2 * PAGE) {
             let both = [page(start), page(start - 1)];
             pages.push(both);
-            // The last entry stands for all larger rises.
+            // Stop once the last entry is zero. It stands for all larger changes of energy.
             let ends = |row: &Row| row.0.chunks(PAGE).all(|table| table[PAGE - 1] == SIGN);
             if both.as_flattened().iter().all(ends) {
                 break;
             }
         }
-        Tables { pages }
+        ByteThresholds { pages }
     }
 
     /// Flips the spins of a batch. Ties are only marked. Returns whether there were any.
@@ -114,27 +116,28 @@ impl Tables {
     fn decide<S: Simd, T: Site, const PAGED: bool>(
         &self,
         simd: S,
-        reaches: &[Reach],
-        visits: &mut Visits,
+        bounds: &[FieldBound],
+        scratch: &mut BatchScratch,
         spins: &mut [T],
-        sums: &mut Sums<S>,
+        sums: &mut StripSums<S>,
     ) -> bool {
         let mut tied = u8x64::splat(simd, 0);
-        for (nth, (reach, site)) in (0..MAX_BATCH_SITES).zip(reaches.iter().zip(spins)) {
-            let (own, downward) = (site.load(simd), visits.downward[nth].load(simd));
-            let upward = reach.whole.splat(simd) - downward;
+        for (nth, (field_bound, site)) in (0..MAX_BATCH_SITES).zip(bounds.iter().zip(spins)) {
+            let (own, downward) = (site.load(simd), scratch.downward[nth].load(simd));
+            let upward = field_bound.whole.splat(simd) - downward;
             let swap = (upward ^ downward) & own;
             let (holding, pushing) = (upward ^ swap, downward ^ swap);
 
-            let entries = reach.half.splat(simd).saturating_sub(pushing);
-            let [high_chance, low_chance] = self.look_up::<S, PAGED>(simd, reach.is_odd, entries);
-            let high: i8x64<S> = visits.draws[nth][0].load(simd).bitcast();
-            let low: i8x64<S> = visits.draws[nth][1].load(simd).bitcast();
-            // No chance is so near 1 that this carry overflows.
-            let flips = high.simd_lt(high_chance - low.simd_lt(low_chance).to_vector());
-            let ties = high.simd_eq(high_chance) & low.simd_eq(low_chance);
+            let entries = field_bound.half.splat(simd).saturating_sub(pushing);
+            let [high_limit, low_limit] =
+                self.look_up::<S, PAGED>(simd, field_bound.is_odd, entries);
+            let high: i8x64<S> = scratch.draws[nth][0].load(simd).bitcast();
+            let low: i8x64<S> = scratch.draws[nth][1].load(simd).bitcast();
+            // No threshold is so near 2³² that this carry overflows.
+            let flips = high.simd_lt(high_limit - low.simd_lt(low_limit).to_vector());
+            let ties = high.simd_eq(high_limit) & low.simd_eq(low_limit);
             let (flips, ties) = (flips.to_vector().to_bytes(), ties.to_vector().to_bytes());
-            visits.ties[nth] = Row::new(ties);
+            scratch.ties[nth] = Row::new(ties);
             tied |= ties;
 
             *site = T::new(own ^ flips);
@@ -147,7 +150,7 @@ impl Tables {
         tied.simd_ne(0).any_true()
     }
 
-    /// The first two bytes of each lane's chance.
+    /// The first two bytes of each lane's threshold.
     #[inline(always)]
     fn look_up<S: Simd, const PAGED: bool>(
         &self,
@@ -165,9 +168,8 @@ impl Tables {
             let within = entries.simd_le(last);
             entries = entries.saturating_sub(PAGE as u8);
             for (found, table) in found.iter_mut().zip(&page[parity]) {
-                let further = table
-                    .load(simd)
-                    .swizzle_dyn_within_blocks(entries.min(last));
+                let table = table.load(simd);
+                let further = table.swizzle_dyn_within_blocks(entries.min(last));
                 *found = within.select(*found, further);
             }
         }
@@ -175,12 +177,12 @@ impl Tables {
     }
 }
 
-impl<P: Pull> Kernel for Narrow<P> {
+impl<P: FieldSum> Kernel for Narrow<P> {
     type Site = P::Site;
-    type Prices = Tables;
+    type Thresholds = ByteThresholds;
 
-    fn prices(&self, graph: &Graph, tariffs: [Tariff; BLOCKS]) -> Tables {
-        Tables::new(graph, tariffs)
+    fn thresholds(&self, graph: &Graph, acceptance: [AcceptanceTable; BLOCKS]) -> ByteThresholds {
+        ByteThresholds::new(graph, acceptance)
     }
 
     #[inline(always)]
@@ -188,39 +190,39 @@ impl<P: Pull> Kernel for Narrow<P> {
         &self,
         simd: S,
         sweep: Sweep,
-        tables: &Tables,
+        tables: &ByteThresholds,
         spins: &mut [P::Site],
     ) -> Change {
-        let (mut totals, mut change) = (Totals::new(simd), Change::NONE);
-        let visits = &mut Visits {
+        let (mut totals, mut change) = (SweepSums::new(simd), Change::NONE);
+        let scratch = &mut BatchScratch {
             downward: [Row::UP; _],
             draws: [[Row::UP; 2]; _],
             ties: [Row::UP; _],
         };
         let mut lengths = self.batches.iter().map(|&length| usize::from(length));
         for mut strip in sweep.graph.order.strips() {
-            let mut stream = sweep.dice.of_quads(simd, sweep.first_chain, strip.start);
-            let mut sums = Sums::new(simd);
+            let mut stream = sweep.rng.of_quads(simd, sweep.first_chain, strip.start);
+            let mut sums = StripSums::new(simd);
             while !strip.is_empty()
                 && let Some(length) = lengths.next()
             {
                 let batch = strip.start..strip.start + length;
                 strip.start = batch.end;
-                for [high, low] in &mut visits.draws[..length] {
+                for [high, low] in &mut scratch.draws[..length] {
                     *high = Row::new(stream.bits().to_bytes() ^ SIGN);
                     *low = Row::new(stream.bits().to_bytes() ^ SIGN);
                 }
-                self.pull
-                    .weigh(simd, batch.clone(), spins, &mut visits.downward);
-                let (reaches, own) = (&self.reaches[batch.clone()], &mut spins[batch.clone()]);
+                self.field_sum
+                    .sum(simd, batch.clone(), spins, &mut scratch.downward);
+                let (bounds, own) = (&self.bounds[batch.clone()], &mut spins[batch.clone()]);
                 let tied = match tables.pages.len() {
-                    1 => tables.decide::<S, _, false>(simd, reaches, visits, own, &mut sums),
-                    _ => tables.decide::<S, _, true>(simd, reaches, visits, own, &mut sums),
+                    1 => tables.decide::<S, _, false>(simd, bounds, scratch, own, &mut sums),
+                    _ => tables.decide::<S, _, true>(simd, bounds, scratch, own, &mut sums),
                 };
                 if tied {
                     for (nth, site) in batch.enumerate() {
-                        if visits.ties[nth].0 != Row::UP.0 {
-                            sweep.decide_exactly(site, visits.ties(nth), spins, &mut change);
+                        if scratch.ties[nth].0 != Row::UP.0 {
+                            sweep.decide_exactly(site, scratch.ties(nth), spins, &mut change);
                         }
                     }
                 }
@@ -231,7 +233,7 @@ impl<P: Pull> Kernel for Narrow<P> {
     }
 }
 
-impl Visits {
+impl BatchScratch {
     /// Each tied lane of a site, and its draw.
     fn ties(&self, nth: usize) -> impl Iterator<Item = (usize, [u8; 2])> {
         let lanes = (0..LANES).filter(move |&lane| self.ties[nth].is_down(lane));
@@ -239,18 +241,18 @@ impl Visits {
     }
 }
 
-/// A strip's sums. Rises are summed in 16 bits: those of two lanes as one number, and those of
-/// the second by themselves.
-struct Sums<S: Simd> {
+/// A strip's sums. ΔE / 2 is summed in 16 bits: `pairs` takes two lanes as one number, and `odds`
+/// takes the second lane alone, from which the first is recovered.
+struct StripSums<S: Simd> {
     pairs: u16x32<S>,
     odds: u16x32<S>,
     flips: u8x64<S>,
 }
 
-impl<S: Simd> Sums<S> {
+impl<S: Simd> StripSums<S> {
     #[inline(always)]
-    fn new(simd: S) -> Sums<S> {
-        Sums {
+    fn new(simd: S) -> StripSums<S> {
+        StripSums {
             pairs: u16x32::splat(simd, 0),
             odds: u16x32::splat(simd, 0),
             flips: u8x64::splat(simd, 0),
@@ -259,26 +261,26 @@ impl<S: Simd> Sums<S> {
 }
 
 /// A sweep's sums, as `[chain of the quad][quad]`.
-struct Totals<S: Simd> {
-    rises: [i32x16<S>; QUAD],
+struct SweepSums<S: Simd> {
+    half_deltas: [i32x16<S>; QUAD],
     flips: [u32x16<S>; QUAD],
 }
 
-impl<S: Simd> Totals<S> {
+impl<S: Simd> SweepSums<S> {
     #[inline(always)]
-    fn new(simd: S) -> Totals<S> {
-        Totals {
-            rises: [i32x16::splat(simd, 0); QUAD],
+    fn new(simd: S) -> SweepSums<S> {
+        SweepSums {
+            half_deltas: [i32x16::splat(simd, 0); QUAD],
             flips: [u32x16::splat(simd, 0); QUAD],
         }
     }
 
     #[inline(always)]
-    fn add(&mut self, Sums { pairs, odds, flips }: Sums<S>) {
-        for (parity, rises) in [pairs - (odds << 8), odds].into_iter().enumerate() {
-            let rises: i32x16<S> = rises.bitcast();
-            self.rises[parity] += (rises << 16) >> 16;
-            self.rises[parity + 2] += rises >> 16;
+    fn add(&mut self, StripSums { pairs, odds, flips }: StripSums<S>) {
+        for (parity, half_deltas) in [pairs - (odds << 8), odds].into_iter().enumerate() {
+            let half_deltas: i32x16<S> = half_deltas.bitcast();
+            self.half_deltas[parity] += (half_deltas << 16) >> 16;
+            self.half_deltas[parity + 2] += half_deltas >> 16;
         }
         for (byte, total) in self.flips.iter_mut().enumerate() {
             *total += (flips.bitcast::<u32x16<S>>() >> (8 * byte as u32)) & 0xff;
@@ -289,7 +291,7 @@ impl<S: Simd> Totals<S> {
     fn add_to(&self, mut change: Change) -> Change {
         for chain in 0..QUAD {
             for quad in 0..QUADS {
-                change.rises[chain][quad] += i64::from(self.rises[chain][quad]);
+                change.half_deltas[chain][quad] += i64::from(self.half_deltas[chain][quad]);
                 change.flips[chain][quad] += self.flips[chain][quad];
             }
         }

@@ -14,7 +14,7 @@ pub trait Site: Copy + Send + Sync + 'static {
     fn new<S: Simd>(spins: u8x64<S>) -> Self;
 
     /// Takes the spins of `other` in the chains that are down in `chosen`.
-    fn adopt<S: Simd>(&mut self, simd: S, other: &Self, chosen: &Self);
+    fn blend<S: Simd>(&mut self, simd: S, other: &Self, chosen: &Self);
 
     fn is_down(&self, lane: usize) -> bool;
 
@@ -40,7 +40,7 @@ impl Site for Row {
     }
 
     #[inline(always)]
-    fn adopt<S: Simd>(&mut self, simd: S, other: &Row, chosen: &Row) {
+    fn blend<S: Simd>(&mut self, simd: S, other: &Row, chosen: &Row) {
         let old = self.load(simd);
         *self = Row::new(old ^ ((old ^ other.load(simd)) & chosen.load(simd)));
     }
@@ -84,7 +84,7 @@ impl Site for Nibbles {
     }
 
     #[inline(always)]
-    fn adopt<S: Simd>(&mut self, simd: S, other: &Nibbles, chosen: &Nibbles) {
+    fn blend<S: Simd>(&mut self, simd: S, other: &Nibbles, chosen: &Nibbles) {
         let old = self.packed(simd);
         self.0 = (old ^ ((old ^ other.packed(simd)) & chosen.packed(simd))).to_array();
     }

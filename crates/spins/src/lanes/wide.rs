@@ -1,13 +1,13 @@
 //! The sweep for any weights.
 //!
-//! A chance is first estimated in `f32`, to within half a count of the draw's upper 16 bits. Only
-//! a draw that falls next to the estimate is decided by the exact chance, so how a machine rounds
+//! A threshold is first estimated in `f32`, to within half a count of the draw's upper 16 bits. A
+//! draw that falls next to the estimate is decided by the exact threshold, so a machine's rounding
 //! changes nothing.
 
-use super::field::{DIGIT_BITS, Digits, Fields, Word};
 use super::site::{Row, Site};
+use super::wide_field::{DIGIT_BITS, Digits, Fields, Word};
 use super::{BLOCKS, Change, Kernel, LANES, QUADS, Sweep};
-use crate::chance::{QUAD, Tariff};
+use crate::acceptance::{AcceptanceTable, QUAD};
 use crate::graph::Graph;
 use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u32x16};
 use manychain_base::ensemble::BLOCK;
@@ -20,22 +20,22 @@ pub struct Wide<W, const DIGITS: usize> {
     fields: Fields<W>,
 }
 
-pub struct Prices {
-    /// For each quad, its tariff's rough price and ceiling.
-    prices: [f32; QUADS],
+pub struct FloatThresholds {
+    /// For each quad, the float exponent and ceiling of its acceptance table.
+    exponents: [f32; QUADS],
     ceilings: [f32; QUADS],
 }
 
 impl<W: Word<DIGITS>, const DIGITS: usize> Wide<W, DIGITS> {
-    pub fn new(graph: &Graph) -> Self {
-        Wide {
-            fields: Fields::new(graph, W::wrapped),
-        }
+    /// `wrapped` truncates an integer to the kernel's width.
+    pub fn new(graph: &Graph, wrapped: fn(i64) -> W) -> Self {
+        let fields = Fields::new(graph, wrapped);
+        Wide { fields }
     }
 }
 
-impl Prices {
-    /// The chances of some rises, in 2¹⁶.
+impl FloatThresholds {
+    /// The acceptance probabilities of some values of ΔE / 2, times 2¹⁶.
     #[inline(always)]
     fn estimate<S: Simd, const DIGITS: usize>(
         &self,
@@ -52,13 +52,15 @@ impl Prices {
             std::f32::consts::LN_2,
             1.0,
         ];
-        let mut rises: f32x16<S> = digits[DIGITS - 1].to_float();
+        let mut half_deltas: f32x16<S> = digits[DIGITS - 1].to_float();
         for digit in digits[..DIGITS - 1].iter().rev() {
-            rises = rises.mul_add((1 << DIGIT_BITS) as f32, digit.to_float::<f32x16<S>>());
+            half_deltas =
+                half_deltas.mul_add((1 << DIGIT_BITS) as f32, digit.to_float::<f32x16<S>>());
         }
-        let price = (rises.max(0.0) * f32x16::load_array_ref(simd, &self.prices)).min(32.0);
-        let rounded = price + ROUNDER;
-        let x = (rounded - ROUNDER) - price;
+        let exponent =
+            (half_deltas.max(0.0) * f32x16::load_array_ref(simd, &self.exponents)).min(32.0);
+        let rounded = exponent + ROUNDER;
+        let x = (rounded - ROUNDER) - exponent;
         let mut power = f32x16::splat(simd, 0.001_333_355_8);
         for coefficient in SERIES {
             power = power.mul_add(x, coefficient);
@@ -68,12 +70,11 @@ impl Prices {
     }
 }
 
-/// Brings a strip's neighbours into the cache. So short a loop has many loads under way at once.
-fn fetch(graph: &Graph, strip: &Range<usize>, rows: &[Row]) {
+/// Prefetches a strip's neighbours. A loop this short keeps many loads in flight.
+fn prefetch(graph: &Graph, strip: &Range<usize>, rows: &[Row]) {
     let bonds = graph.starts[strip.start] as usize..graph.starts[strip.end] as usize;
-    let bytes = graph.neighbours[bonds]
-        .iter()
-        .map(|&other| rows[other as usize].0[0]);
+    let others = graph.neighbours[bonds].iter();
+    let bytes = others.map(|&other| rows[other as usize].0[0]);
     std::hint::black_box(bytes.fold(0, u8::wrapping_add));
 }
 
@@ -88,40 +89,46 @@ fn draws<S: Simd>(high: u32x16<S>, low: u32x16<S>) -> [u32x16<S>; QUAD] {
 
 impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
     type Site = Row;
-    type Prices = Prices;
+    type Thresholds = FloatThresholds;
 
-    fn prices(&self, _: &Graph, tariffs: [Tariff; BLOCKS]) -> Prices {
-        let of_quad = |quad: usize| tariffs[quad * QUAD / BLOCK];
-        Prices {
-            prices: std::array::from_fn(|quad| of_quad(quad).rough_price),
-            ceilings: std::array::from_fn(|quad| of_quad(quad).rough_ceiling()),
+    fn thresholds(&self, _: &Graph, acceptance: [AcceptanceTable; BLOCKS]) -> FloatThresholds {
+        let of_quad = |quad: usize| acceptance[quad * QUAD / BLOCK];
+        FloatThresholds {
+            exponents: std::array::from_fn(|quad| of_quad(quad).unit_exponent),
+            ceilings: std::array::from_fn(|quad| of_quad(quad).float_ceiling()),
         }
     }
 
     #[inline(always)]
-    fn sweep<S: Simd>(&self, simd: S, sweep: Sweep, prices: &Prices, rows: &mut [Row]) -> Change {
+    fn sweep<S: Simd>(
+        &self,
+        simd: S,
+        sweep: Sweep,
+        thresholds: &FloatThresholds,
+        rows: &mut [Row],
+    ) -> Change {
         let (mut change, zero) = (Change::NONE, i32x16::splat(simd, 0));
         for strip in sweep.graph.order.strips() {
             if sweep.graph.is_large() {
-                fetch(sweep.graph, &strip, rows);
+                prefetch(sweep.graph, &strip, rows);
             }
-            let mut stream = sweep.dice.of_quads(simd, sweep.first_chain, strip.start);
+            let mut stream = sweep.rng.of_quads(simd, sweep.first_chain, strip.start);
             let (mut sums, mut counts) = ([[zero; DIGITS]; QUAD], zero.to_bytes());
             for site in strip {
-                let rises = W::rises(simd, &self.fields, site, rows);
+                let half_deltas = W::half_deltas(simd, &self.fields, site, rows);
                 let (high, low) = (stream.bits(), stream.bits());
                 let draws = draws(high, low);
                 // A byte for each chain: whether it surely flips, and whether it may.
                 let (mut flips, mut possible) = (zero, zero);
                 for chain in 0..QUAD {
                     let draw: f32x16<S> = draws[chain].cast_signed().to_float();
-                    let lead = prices.estimate(simd, &rises[chain]) - draw;
+                    let lead = thresholds.estimate(simd, &half_deltas[chain]) - draw;
                     let sure = lead.simd_gt(0.5 + MARGIN).to_vector();
                     let byte = 0xff << (8 * chain);
                     flips |= sure & byte;
                     possible |= lead.simd_gt(0.5 - MARGIN).to_vector() & byte;
                     for digit in 0..DIGITS {
-                        sums[chain][digit] += rises[chain][digit] & sure;
+                        sums[chain][digit] += half_deltas[chain][digit] & sure;
                     }
                 }
                 (rows[site].load(simd) ^ flips.to_bytes()).store_array(&mut rows[site].0);
@@ -144,7 +151,7 @@ impl<W: Word<DIGITS>, const DIGITS: usize> Kernel for Wide<W, DIGITS> {
                     *total += count;
                 }
                 for (digit, sum) in (0..).zip(sums) {
-                    for (total, sum) in change.rises[chain].iter_mut().zip(sum.to_array()) {
+                    for (total, sum) in change.half_deltas[chain].iter_mut().zip(sum.to_array()) {
                         *total += i64::from(sum) << (DIGIT_BITS * digit);
                     }
                 }

@@ -34,11 +34,7 @@ pub fn parse(text: &Text, asked: Option<Vartype>) -> Result<InstanceFile> {
         Some(&found) if found == label => label as u32,
         _ => labels.partition_point(|&other| other < label) as u32,
     };
-    let term = |([first, second], weight): ([usize; 2], f64)| Term {
-        first: index(first),
-        second: index(second),
-        weight,
-    };
+    let term = |([i, j], weight): ([usize; 2], f64)| Term::new(index(i), index(j), weight);
     let difference = "has an exponent, a final point or a comment. It counts here, though dimod's \
                       own reader skips such lines.";
     Ok(InstanceFile {
@@ -71,10 +67,8 @@ fn declared(text: &Text) -> Result<Option<Vartype>> {
     let mut declared = None;
     for (number, value) in declarations(text) {
         let vartype = Vartype::parse(value.as_ref()).map_err(|_| {
-            let cause = format!(
-                "the vartype must be SPIN or BINARY, and is `{}`",
-                shown(value)
-            );
+            let value = shown(value);
+            let cause = format!("the vartype must be SPIN or BINARY, and is `{value}`");
             text.error_at(number, &cause)
         })?;
         if *declared.get_or_insert(vartype) != vartype {

@@ -8,9 +8,8 @@ const CONVERT: &str = "Write the problem as COO text: `# vartype=BINARY` or `# v
 /// Why a file is refused, if it declares another format.
 pub fn declared(text: &Text) -> Option<String> {
     let mut lines = (text.numbered().map(|(_, line)| line.trim())).filter(|line| !line.is_empty());
-    let mut comments = lines
-        .clone()
-        .take_while(|line| line.starts_with(['%', '#']));
+    let is_comment = |line: &&str| line.starts_with(['%', '#']);
+    let mut comments = lines.clone().take_while(is_comment);
     let first = lines.find(|line| !line.starts_with(['%', '#', '\\']));
     let first = first.and_then(|line| line.split_whitespace().next());
     let word = first.unwrap_or_default().to_lowercase();

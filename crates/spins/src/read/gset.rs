@@ -39,11 +39,7 @@ pub fn parse(text: &Text) -> Result<InstanceFile> {
             )));
         }
         let [first, second] = ends.map(|node| node as u32 - 1);
-        terms.push(Term {
-            first,
-            second,
-            weight,
-        });
+        terms.push(Term::new(first, second, weight));
     }
     if terms.len() < edges {
         return Err(header.error(&format!(

@@ -121,13 +121,7 @@ impl<'a> Line<'a> {
     pub fn whole(&self, nth: usize, what: &str) -> Result<usize> {
         let field = self.fields[nth];
         let is_whole = |number: &f64| number.fract() == 0.0 && (0.0..9e15).contains(number);
-        let as_float = || {
-            field
-                .parse()
-                .ok()
-                .filter(is_whole)
-                .map(|number| number as i64)
-        };
+        let as_float = || Some(field.parse().ok().filter(is_whole)? as i64);
         let number = field.parse::<i64>().ok().or_else(as_float);
         (number.and_then(|number| number.try_into().ok())).ok_or_else(|| {
             self.error(&format!(
@@ -160,7 +154,5 @@ impl<'a> Line<'a> {
 pub fn shown(text: &str) -> String {
     let visible = |letter: char| if letter.is_control() { ' ' } else { letter };
     let start = text.chars().take(MAX_SHOWN).map(visible);
-    start
-        .chain(text.chars().nth(MAX_SHOWN).map(|_| '…'))
-        .collect()
+    String::from_iter(start.chain(text.chars().nth(MAX_SHOWN).map(|_| '…')))
 }

@@ -12,6 +12,7 @@ use manychain_base::{Error, Result};
 
 manychain_base::choices! {
     /// The file formats of problems.
+    #[deny(missing_docs)]
     pub enum Format {
         /// A graph to cut: `nodes edges`, then `i j weight`, counted from 1
         Gset,
@@ -26,7 +27,7 @@ manychain_base::choices! {
 pub struct InstanceFile {
     pub instance: Instance,
     pub format: Format,
-    /// What another program might read differently.
+    /// Notes on lines that another program might read differently.
     pub remarks: Vec<String>,
 }
 
@@ -50,14 +51,14 @@ pub fn parse(
         Format::Coo => coo::parse(&text, vartype),
         Format::Qubo => qubo::parse(&text),
     }?;
+    let found = file.instance.vartype;
     match vartype {
-        Some(asked) if asked != file.instance.vartype => Err(text.error(
-            &format!(
-                "the file's variables are {:?}, and --vartype says {asked:?}. Leave it out",
-                file.instance.vartype
-            )
-            .to_lowercase(),
-        )),
+        Some(asked) if asked != found => {
+            let cause = format!(
+                "the file's variables are {found:?}, and --vartype says {asked:?}. Leave it out"
+            );
+            Err(text.error(&cause.to_lowercase()))
+        }
         _ => Ok(file),
     }
 }

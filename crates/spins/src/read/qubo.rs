@@ -38,20 +38,10 @@ pub fn parse(text: &Text) -> Result<InstanceFile> {
                 "there is no variable {second}: a qbsolv file counts from 0, and its header gives a size of {size}"
             )));
         }
-        let (first, second) = (first as u32, second as u32);
-        entries.push((
-            Term {
-                first,
-                second,
-                weight,
-            },
-            line.number,
-        ));
+        entries.push((Term::new(first as u32, second as u32, weight), line.number));
     }
-    let nodes = entries
-        .iter()
-        .filter(|(term, _)| term.first == term.second)
-        .count();
+    let is_node = |(term, _): &&(Term, usize)| term.first == term.second;
+    let nodes = entries.iter().filter(is_node).count();
     if (nodes, entries.len() - nodes) != promised {
         return Err(header.error(&format!(
             "the header gives {} nodes and {} couplers, and the file has {nodes} and {}",

@@ -1,15 +1,16 @@
-//! A site's exact rises in 64 chains, summed in integers of 16, 32 or 64 bits.
+//! A site's exact ΔE / 2 in 64 chains, summed in integers of 16, 32 or 64 bits.
 //!
 //! A byte shuffle spreads one spin over each word of a vector, as a mask for the coupling. It takes
-//! the spin from within that word, so the rises come out as `[chain of the quad][quad]`.
+//! the spin from within that word, so the results come out as `[chain of the quad][quad]`.
 
 use super::bonds::Bonds;
 use super::site::{Row, Site};
-use crate::chance::QUAD;
+use crate::acceptance::QUAD;
 use crate::graph::Graph;
 use fearless_simd::{Simd, SimdIntElement, i16x32, i32x16, i64x8, prelude::*, u8x16, u8x64, u64x8};
 
-/// A strip's sum of digits fits in an `i32`, and a digit in an `f32`.
+/// Results are split into digits of this many bits. A digit is exact in an `f32`, and a strip's sum
+/// of them fits in an `i32`.
 pub const DIGIT_BITS: u32 = 22;
 const DIGIT_MASK: i32 = (1 << DIGIT_BITS) - 1;
 
@@ -18,16 +19,14 @@ pub type Digits<S, const DIGITS: usize> = [i32x16<S>; DIGITS];
 
 pub struct Fields<W> {
     /// Each site's local field when every spin is up.
-    upright: Vec<W>,
+    all_up: Vec<W>,
     /// Twice each coupling.
     bonds: Bonds<Row, W, 1>,
 }
 
 /// An integer whose arithmetic wraps, and whose values have so many digits.
 pub trait Word<const DIGITS: usize>: SimdIntElement + Send + Sync + 'static {
-    fn wrapped(value: i64) -> Self;
-
-    fn rises<S: Simd>(
+    fn half_deltas<S: Simd>(
         simd: S,
         fields: &Fields<Self>,
         site: usize,
@@ -37,14 +36,14 @@ pub trait Word<const DIGITS: usize>: SimdIntElement + Send + Sync + 'static {
 
 impl<W: SimdIntElement> Fields<W> {
     pub fn new(graph: &Graph, wrapped: fn(i64) -> W) -> Fields<W> {
-        let upright = (0..graph.sites()).map(|site| graph.upright_field(site));
+        let all_up = (0..graph.sites()).map(|site| graph.all_up_field(site));
         Fields {
-            upright: upright.map(wrapped).collect(),
+            all_up: all_up.map(wrapped).collect(),
             bonds: Bonds::new(graph, |coupling| wrapped(2 * coupling)),
         }
     }
 
-    /// The rises of the chains at some `places` within each word.
+    /// ΔE / 2 of the chains at some byte `places` within each word.
     #[inline(always)]
     fn sum<S: Simd, V, const N: usize>(
         &self,
@@ -58,7 +57,7 @@ impl<W: SimdIntElement> Fields<W> {
     {
         let words = u8x16::from_fn(simd, |byte| (byte - byte % size_of::<W>()) as u8);
         let words = u8x64::block_splat(words);
-        let mut sums = [V::splat(simd, self.upright[site]); N];
+        let mut sums = [V::splat(simd, self.all_up[site]); N];
         for runs in self.bonds.of(site..site + 1, rows) {
             for ([row], &[weight]) in runs {
                 let (spins, weight) = (row.load(simd), V::splat(simd, weight));
@@ -79,12 +78,8 @@ impl<W: SimdIntElement> Fields<W> {
 }
 
 impl Word<1> for i16 {
-    fn wrapped(value: i64) -> i16 {
-        value as i16
-    }
-
     #[inline(always)]
-    fn rises<S: Simd>(
+    fn half_deltas<S: Simd>(
         simd: S,
         fields: &Fields<i16>,
         site: usize,
@@ -102,34 +97,29 @@ impl Word<1> for i16 {
 }
 
 impl Word<2> for i32 {
-    fn wrapped(value: i64) -> i32 {
-        value as i32
-    }
-
     #[inline(always)]
-    fn rises<S: Simd>(
+    fn half_deltas<S: Simd>(
         simd: S,
         fields: &Fields<i32>,
         site: usize,
         rows: &[Row],
     ) -> [Digits<S, 2>; QUAD] {
-        let rises: [i32x16<S>; QUAD] = fields.sum(simd, site, rows, [0, 1, 2, 3]);
-        let mut digits = [[rises[0]; 2]; QUAD];
+        let half_deltas: [i32x16<S>; QUAD] = fields.sum(simd, site, rows, [0, 1, 2, 3]);
+        let mut digits = [[half_deltas[0]; 2]; QUAD];
         for chain in 0..QUAD {
-            digits[chain] = [rises[chain] & DIGIT_MASK, rises[chain] >> DIGIT_BITS];
+            digits[chain] = [
+                half_deltas[chain] & DIGIT_MASK,
+                half_deltas[chain] >> DIGIT_BITS,
+            ];
         }
         digits
     }
 }
 
 impl Word<3> for i64 {
-    fn wrapped(value: i64) -> i64 {
-        value
-    }
-
     /// Two passes over the bonds keep the sums in registers.
     #[inline(always)]
-    fn rises<S: Simd>(
+    fn half_deltas<S: Simd>(
         simd: S,
         fields: &Fields<i64>,
         site: usize,

@@ -25,17 +25,17 @@ pub struct Reading {
 }
 
 /// A segment's snapshots so far. Its tables are `[quantity][chain]`.
-pub struct Tally<'a> {
+pub struct SegmentMoments<'a> {
     graph: &'a Graph,
     streams: Streams,
     traced: usize,
     batch: Batch,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> SegmentMoments<'a> {
     pub fn new(graph: &'a Graph, streams: Streams, chains: usize, record: Option<Record>) -> Self {
         let zeros = vec![0.0; record.map_or(0, |_| QUANTITIES.len() * chains)];
-        Tally {
+        SegmentMoments {
             graph,
             streams,
             traced: record.map_or(0, |record| record.traced),
@@ -60,12 +60,8 @@ impl<'a> Tally<'a> {
             for (lane, reading) in block.iter().enumerate() {
                 let sign = 1 - 2 * i64::from(mirrored >> lane & 1);
                 let total = (sign * (graph.sites() as i64 - 2 * i64::from(reading.downs))) as f64;
-                let values = [
-                    graph.energy(reading.energy),
-                    total,
-                    total.abs(),
-                    total * total,
-                ];
+                let energy = graph.energy(reading.energy);
+                let values = [energy, total, total.abs(), total * total];
                 for (quantity, value) in values.into_iter().enumerate() {
                     batch.last[quantity * chains + first + lane] = value;
                 }

@@ -1,8 +1,8 @@
-//! Snapshots and their sums as integers, and their one conversion to real numbers.
+//! Integer measurements of chains, their sums over a segment, and their conversion to reals.
 
 use super::extruder::Extruder;
 use super::tables::{TERMS, Tables};
-use manychain_base::ensemble::{Batch, Record, Work};
+use manychain_base::ensemble::{Batch, Segment, Work};
 
 const NAMES: [&str; READINGS] = [
     "mean_loop_length",
@@ -28,21 +28,27 @@ pub struct Quantity {
     scale: f64,
 }
 
+impl Quantity {
+    fn value(&self, reading: &Reading) -> f64 {
+        self.floor + f64::from(reading[self.index]) * self.scale
+    }
+}
+
 /// Sums over the extruders and beads of one chain.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Survey {
+pub struct Measurement {
     length: u32,
     /// Beads that lie in no loop's [left, right).
     pub unfolded: u32,
     terms: [u64; TERMS],
 }
 
-impl Survey {
+impl Measurement {
     /// Starts from the energy of the chain's Potts term.
-    pub fn new(potts: u64) -> Survey {
-        Survey {
+    pub fn new(potts: u64) -> Measurement {
+        Measurement {
             terms: [0, 0, 0, 0, potts],
-            ..Survey::default()
+            ..Measurement::default()
         }
     }
 
@@ -64,11 +70,11 @@ impl Survey {
 }
 
 impl Tables {
-    pub fn reading(&self, survey: Survey) -> Reading {
+    pub fn reading(&self, measurement: Measurement) -> Reading {
         let shift = self.energy_shift;
-        let terms = (survey.terms).map(|units| ((units + (1 << (shift - 1))) >> shift) as u32);
-        let mut reading = [survey.length; READINGS];
-        (reading[1], reading[2]) = (survey.unfolded, terms.iter().sum());
+        let terms = (measurement.terms).map(|units| ((units + (1 << (shift - 1))) >> shift) as u32);
+        let mut reading = [measurement.length; READINGS];
+        (reading[1], reading[2]) = (measurement.unfolded, terms.iter().sum());
         reading[3..].copy_from_slice(&terms);
         reading
     }
@@ -82,37 +88,35 @@ impl Tables {
         ];
         let [tracks, contrast] = self.parts.each_ref().map(Option::is_some);
         let present = [&[true; 5][..], &[tracks, contrast, self.potts.is_some()]].concat();
-        (conversions
-            .into_iter()
-            .chain(self.floors.map(|floor| (floor, energy))))
-        .enumerate()
-        .filter(|&(index, _)| present[index])
-        .map(|(index, (floor, scale))| Quantity {
-            name: NAMES[index],
-            index,
-            floor,
-            scale,
-        })
-        .collect()
+        let terms = self.floors.map(|floor| (floor, energy));
+        (conversions.into_iter().chain(terms).enumerate())
+            .filter(|&(index, _)| present[index])
+            .map(|(index, (floor, scale))| Quantity {
+                name: NAMES[index],
+                index,
+                floor,
+                scale,
+            })
+            .collect()
     }
 }
 
-/// What one chain did in one leg. No sum can overflow within 2³² snapshots.
+/// One chain's sums over a segment. None can overflow within 2³² snapshots.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct ChainSums {
     /// Moves that changed the chain.
     pub accepted: u64,
-    pub sums: [u64; READINGS],
+    pub totals: [u64; READINGS],
     pub squares: [u128; READINGS],
     pub last: Reading,
     /// Every snapshot, if the chain is traced.
     pub trace: Vec<Reading>,
 }
 
-impl Tally {
+impl ChainSums {
     pub fn add(&mut self, reading: Reading, traced: bool) {
         for (quantity, &value) in reading.iter().enumerate() {
-            self.sums[quantity] += u64::from(value);
+            self.totals[quantity] += u64::from(value);
             self.squares[quantity] += u128::from(u64::from(value).pow(2));
         }
         self.last = reading;
@@ -122,13 +126,14 @@ impl Tally {
     }
 }
 
-pub fn batch(tables: &Tables, tallies: &[Tally], steps: u64, record: Option<Record>) -> Batch {
+pub fn batch(tables: &Tables, chain_sums: &[ChainSums], segment: &Segment) -> Batch {
+    let (steps, record) = (segment.steps, segment.record);
     let moves = steps.saturating_mul(tables.moves_per_step() as u64);
-    let share = |tally: &Tally| tally.accepted as f64 / moves.max(1) as f64;
+    let share = |sums: &ChainSums| sums.accepted as f64 / moves.max(1) as f64;
     let mut batch = Batch {
-        acceptance: tallies.iter().map(share).collect(),
+        acceptance: chain_sums.iter().map(share).collect(),
         work: Work {
-            moves: moves.saturating_mul(tallies.len() as u64),
+            moves: moves.saturating_mul(chain_sums.len() as u64),
             gradients: 0,
         },
         ..Batch::default()
@@ -139,33 +144,20 @@ pub fn batch(tables: &Tables, tallies: &[Tally], steps: u64, record: Option<Reco
     let count = steps / record.every;
     batch.snapshots = count as usize;
     let quantities = tables.quantities();
-    for &Quantity {
-        index,
-        floor,
-        scale,
-        ..
-    } in &quantities
-    {
-        for tally in tallies {
-            let sum = tally.sums[index];
-            let spread = u128::from(count) * tally.squares[index] - u128::from(sum).pow(2);
+    for quantity in &quantities {
+        let (index, floor, scale) = (quantity.index, quantity.floor, quantity.scale);
+        for sums in chain_sums {
+            let sum = sums.totals[index];
+            let spread = u128::from(count) * sums.squares[index] - u128::from(sum).pow(2);
             (batch.means).push(floor + sum as f64 / count as f64 * scale);
             (batch.squares).push(spread as f64 / count as f64 * scale * scale);
-            (batch.last).push(floor + f64::from(tally.last[index]) * scale);
+            batch.last.push(quantity.value(&sums.last));
         }
     }
     for snapshot in 0..batch.snapshots {
-        for &Quantity {
-            index,
-            floor,
-            scale,
-            ..
-        } in &quantities
-        {
-            let value = |tally: &Tally| floor + f64::from(tally.trace[snapshot][index]) * scale;
-            batch
-                .draws
-                .extend(tallies[..record.traced].iter().map(value));
+        for quantity in &quantities {
+            let traced = chain_sums[..record.traced].iter();
+            (batch.draws).extend(traced.map(|sums| quantity.value(&sums.trace[snapshot])));
         }
     }
     batch

@@ -1,4 +1,4 @@
-//! How often each group of chains has had each loop, and each state on each bead.
+//! Histograms of loops and bead states, for each group of chains.
 
 use super::extruder::Extruder;
 use super::tables::Tables;
@@ -8,28 +8,28 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The chain with global index c is counted in group `c % GROUPS`. Errors come from the groups.
+/// Chain c is counted in group `c % GROUPS`. Standard errors come from a jackknife over groups.
 pub const GROUPS: usize = 32;
 
-/// Threads count into it side by side. Sums of integers do not depend on their order.
-pub struct Census {
+/// Shared between threads. The counts are integers, so the order of updates does not matter.
+pub struct Histogram {
     beads: usize,
     states: usize,
-    groups: Vec<Mutex<Counts>>,
+    groups: Vec<Mutex<GroupCounts>>,
 }
 
 /// The counts of one group.
 #[derive(Clone, Default)]
-pub struct Counts {
-    /// Over all its chains.
+pub struct GroupCounts {
+    /// Summed over the group's chains.
     pub snapshots: u64,
-    /// By packed legs.
+    /// The count of each loop, keyed by [`Extruder::pack`].
     pub loops: HashMap<u32, u64, BuildHasherDefault<LegHasher>>,
     /// `[bead][state]`. It is empty without a Potts term.
     pub states: Vec<u64>,
 }
 
-/// One multiplication, since a snapshot hashes every extruder.
+/// A multiplicative hash. It must be cheap, since a snapshot hashes every extruder.
 #[derive(Clone, Copy, Default)]
 pub struct LegHasher(u64);
 
@@ -47,27 +47,27 @@ impl Hasher for LegHasher {
     }
 }
 
-impl Counts {
+impl GroupCounts {
     pub fn add_loop(&mut self, legs: u32, times: u64) {
         *self.loops.entry(legs).or_default() += times;
     }
 }
 
-impl Census {
-    pub fn new(tables: &Tables) -> Census {
+impl Histogram {
+    pub fn new(tables: &Tables) -> Histogram {
         let states = tables.potts.as_ref().map_or(0, |potts| potts.states) as usize;
-        let empty = Counts {
+        let empty = GroupCounts {
             states: vec![0; tables.beads * states],
-            ..Counts::default()
+            ..GroupCounts::default()
         };
-        Census {
+        Histogram {
             beads: tables.beads,
             states,
             groups: (0..GROUPS).map(|_| Mutex::new(empty.clone())).collect(),
         }
     }
 
-    pub fn group_of(&self, global_chain: usize) -> MutexGuard<'_, Counts> {
+    pub fn group_of(&self, global_chain: usize) -> MutexGuard<'_, GroupCounts> {
         (self.groups[global_chain % GROUPS].lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -86,8 +86,8 @@ impl Census {
         }
     }
 
-    /// The counts as a [`State`] keeps them. The list of loops holds a
-    /// key and then a count for each. A key is the group, in the high word, and the packed legs.
+    /// Serialises the counts. The list of loops alternates keys and counts. A key has the group in
+    /// its high word, and the packed legs in its low word.
     pub fn to_state(&self) -> State {
         let [mut snapshots, mut list, mut states] = [const { Vec::new() }; 3];
         for group in 0..GROUPS {

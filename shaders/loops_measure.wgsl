@@ -1,8 +1,8 @@
-// Measures, counts and copies the chains of loops.wgsl. Each entry point does `slice.count`
-// items, from item `slice.done` on.
+// Measures, counts and copies the chains of loops.wgsl. Each entry point does `params.count`
+// items, from item `params.done` on.
 
 // Sums over extruders and beads.
-struct Survey {
+struct Measurement {
     folding: vec2u,
     binding: vec2u,
     tracks: vec2u,
@@ -12,7 +12,7 @@ struct Survey {
     depth: u32,
 }
 
-// One quantity of one chain, over a leg.
+// One quantity of one chain, over a segment.
 struct Moments {
     squares: vec3u,
     last: u32,
@@ -21,7 +21,7 @@ struct Moments {
 
 // [chain][quantity]
 @group(0) @binding(5) var<storage, read_write> moments: array<Moments>;
-// [snapshot][traced chain][quantity]. Between legs, rows of `words` pass through it.
+// [snapshot][traced chain][quantity]. Between segments it is scratch space for copying chains.
 @group(0) @binding(6) var<storage, read_write> traces: array<u32>;
 // Loops shorter than BAND as [group][length][left leg]; from STATE_COUNTS_AT, states as
 // [group][bead][state]; and at LOG_AT the length of a log of longer loops, and then its entries
@@ -36,22 +36,22 @@ fn rounded(energy: vec2u) -> u32 {
 fn record(chain: u32, quantity: u32, value: u32) {
     let slot = chain * READINGS + quantity;
     var before = Moments();
-    if slice.snapshot > 0u { before = moments[slot]; }
+    if params.snapshot > 0u { before = moments[slot]; }
     // A value is below 2³¹, so the high word of its square has room for the carry.
     let square = add_wide(vec2u(value * value, multiply_high(value, value)), before.squares.x);
     let squares = vec3u(square.x, add_wide(before.squares.yz, square.y));
     moments[slot] = Moments(squares, value, add_wide(before.sum, value));
-    if chain < slice.traced { traces[slice.trace_start + slot] = value; }
+    if chain < params.traced { traces[params.trace_start + slot] = value; }
 }
 
-fn record_all(chain: u32, survey: Survey) {
-    let folding = rounded(survey.folding);
-    let binding = rounded(survey.binding);
-    let tracks = rounded(survey.tracks);
-    let contrast = rounded(survey.contrast);
+fn record_all(chain: u32, measurement: Measurement) {
+    let folding = rounded(measurement.folding);
+    let binding = rounded(measurement.binding);
+    let tracks = rounded(measurement.tracks);
+    let contrast = rounded(measurement.contrast);
     let potts = rounded(potts_energy(chain));
-    record(chain, 0u, survey.length);
-    record(chain, 1u, survey.unfolded);
+    record(chain, 0u, measurement.length);
+    record(chain, 1u, measurement.unfolded);
     record(chain, 2u, folding + binding + tracks + contrast + potts);
     record(chain, 3u, folding);
     record(chain, 4u, binding);
@@ -60,15 +60,15 @@ fn record_all(chain: u32, survey: Survey) {
     record(chain, 7u, potts);
 }
 
-// Surveys the extruders, then the beads. After the last item it records the snapshot.
+// Measures the extruders, then the beads. After the last item it records the snapshot.
 @compute @workgroup_size(WORKGROUP)
 fn snapshot(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let chain = id.x;
-    var survey = Survey();
-    if slice.done > 0u { survey = carries[chain].survey; }
-    let end = slice.done + slice.count;
-    var item = slice.done;
+    var measurement = Measurement();
+    if params.done > 0u { measurement = carries[chain].measurement; }
+    let end = params.done + params.count;
+    var item = params.done;
     for (; item < min(end, EXTRUDERS); item++) {
         let legs = legs_of(chain, item);
         let folding = folding_of(item, legs);
@@ -76,19 +76,19 @@ fn snapshot(@builtin(global_invocation_id) id: vec3u) {
         if TRACKS { parts.x = sided(TRACKS_AT, legs); }
         if CONTRAST { parts.y = sided(CONTRAST_AT, legs); }
         let binding = words[at(ENERGY_ROW + item, chain)] - folding - parts.x - parts.y;
-        survey.length += u32(legs.y - legs.x);
-        survey.folding = add_wide(survey.folding, folding);
-        survey.binding = add_wide(survey.binding, binding);
-        survey.tracks = add_wide(survey.tracks, parts.x);
-        survey.contrast = add_wide(survey.contrast, parts.y);
+        measurement.length += u32(legs.y - legs.x);
+        measurement.folding = add_wide(measurement.folding, folding);
+        measurement.binding = add_wide(measurement.binding, binding);
+        measurement.tracks = add_wide(measurement.tracks, parts.x);
+        measurement.contrast = add_wide(measurement.contrast, parts.y);
     }
     for (; item < end; item++) {
         let held = held_by(chain, i32(item - EXTRUDERS));
-        survey.depth += u32(held == LEFT_LEG) - u32(held == RIGHT_LEG);
-        survey.unfolded += u32(survey.depth == 0u);
+        measurement.depth += u32(held == LEFT_LEG) - u32(held == RIGHT_LEG);
+        measurement.unfolded += u32(measurement.depth == 0u);
     }
-    carries[chain].survey = survey;
-    if end == EXTRUDERS + BEADS { record_all(chain, survey); }
+    carries[chain].measurement = measurement;
+    if end == EXTRUDERS + BEADS { record_all(chain, measurement); }
     prove(chain);
 }
 
@@ -97,9 +97,9 @@ fn snapshot(@builtin(global_invocation_id) id: vec3u) {
 fn count(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let chain = id.x;
-    let group = (slice.first_chain + chain) % GROUPS;
-    let end = slice.done + select(0u, slice.count, chain < slice.cold);
-    for (var item = slice.done; item < end; item++) {
+    let group = (params.first_chain + chain) % GROUPS;
+    let end = params.done + select(0u, params.count, chain < params.cold);
+    for (var item = params.done; item < end; item++) {
         if item >= EXTRUDERS {
             let bead = item - EXTRUDERS;
             let cell = (group * BEADS + bead) * STATES + state_of(chain, bead);
@@ -120,34 +120,34 @@ fn count(@builtin(global_invocation_id) id: vec3u) {
 
 // Sums the running energies of the extruders and the states.
 @compute @workgroup_size(WORKGROUP)
-fn weigh(@builtin(global_invocation_id) id: vec3u) {
+fn sum_energy(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let chain = id.x;
-    var total = accounts[chain].total;
-    if slice.done == 0u { total = potts_energy(chain); }
-    for (var item = slice.done; item < slice.done + slice.count; item++) {
+    var total = chain_io[chain].total;
+    if params.done == 0u { total = potts_energy(chain); }
+    for (var item = params.done; item < params.done + params.count; item++) {
         total = add_wide(total, words[at(ENERGY_ROW + item, chain)]);
     }
-    accounts[chain].total = total;
+    chain_io[chain].total = total;
     prove(chain);
 }
 
-// The first half of a copy: sets some rows of each chain's ancestor aside.
+// Copies some rows of each chain's ancestor to scratch space. `store_rows` writes them back.
 @compute @workgroup_size(WORKGROUP)
-fn lift(@builtin(global_invocation_id) id: vec3u) {
+fn gather_rows(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    let ancestor = accounts[id.x].ancestor;
-    for (var row = 0u; row < slice.count; row++) {
-        traces[at(row, id.x)] = words[at(slice.done + row, ancestor)];
+    let ancestor = chain_io[id.x].ancestor;
+    for (var row = 0u; row < params.count; row++) {
+        traces[at(row, id.x)] = words[at(params.done + row, ancestor)];
     }
     prove(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn put_down(@builtin(global_invocation_id) id: vec3u) {
+fn store_rows(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    for (var row = 0u; row < slice.count; row++) {
-        words[at(slice.done + row, id.x)] = traces[at(row, id.x)];
+    for (var row = 0u; row < params.count; row++) {
+        words[at(params.done + row, id.x)] = traces[at(row, id.x)];
     }
     prove(id.x);
 }
