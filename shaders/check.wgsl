@@ -1,14 +1,14 @@
-// The questions of the known-answer check. src/gpu/check.rs holds the answers.
-// Operands come from a buffer, so that the device computes them and the compiler does not.
+// The kernels of the known-answer check. crates/gpu/src/check.rs has the expected results. Operands
+// come from a buffer, so that the shader compiler cannot fold them.
 
-struct Question {
+struct Arguments {
     seed: vec2u,
     step: vec2u,
     rounds: u32,
     stream: u32,
 }
 
-@group(0) @binding(0) var<uniform> question: Question;
+@group(0) @binding(0) var<uniform> args: Arguments;
 @group(0) @binding(1) var<storage, read> operands: array<vec4u>;
 @group(0) @binding(2) var<storage, read_write> answers: array<vec4u>;
 
@@ -19,7 +19,7 @@ fn real_operands(chain: u32) -> vec4f {
 @compute @workgroup_size(WORKGROUP)
 fn streams(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
-    var stream = open_stream(question.seed, question.stream, id.x, later_step(question.step, id.x));
+    var stream = open_stream(args.seed, args.stream, id.x, later_step(args.step, id.x));
     let first = vec2u(random_bits(&stream), random_bits(&stream));
     answers[id.x] = vec4u(first, random_bits(&stream), random_bits(&stream));
     prove(id.x);
@@ -75,22 +75,22 @@ fn sums(@builtin(global_invocation_id) id: vec3u) {
     prove(id.x);
 }
 
-// Counts the rounds that a loop really makes. It is meant to be cut short, so it proves nothing.
+// Counts the rounds that a loop really makes. Truncation is expected, so it skips the probe.
 @compute @workgroup_size(WORKGROUP)
 fn long_loop(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     var made = 0u;
     var word = 0u;
-    for (; made < question.rounds; made++) {
+    for (; made < args.rounds; made++) {
         word = word * word + made;
     }
     answers[id.x] = vec4u(made, word, 0u, 0u);
-    proofs[id.x] += 1u;
+    completions[id.x] += 1u;
 }
 
-// Skips the proof in chain `question.rounds`, as if its work had been killed.
+// Chain `args.rounds` records no completion, as if its work had been killed.
 @compute @workgroup_size(WORKGROUP)
 fn drop_one(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= job.chains || id.x == question.rounds { return; }
+    if id.x >= job.chains || id.x == args.rounds { return; }
     prove(id.x);
 }

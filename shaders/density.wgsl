@@ -1,5 +1,5 @@
-// What generated densities are made of: their buffers, and the primitives that WGSL lacks or
-// leaves undefined. src/density/primitive.rs gives their meaning. Nothing here loops.
+// The buffers of generated densities, and the primitives that WGSL lacks or leaves undefined.
+// crates/density/src/primitive.rs gives their meaning. Nothing here loops.
 //
 // The host declares INPUTS, TARGET_ROW and mean_excess_polynomial, and adds nonfinite.wgsl.
 
@@ -127,7 +127,7 @@ fn lgamma(given: f32) -> f32 {
     return select(result, log(PI / abs(sine)) - result, given < 0.0);
 }
 
-// The remainder for any positive x, by the same four steps.
+// Stirling's remainder for any positive x, by the recurrence that `lgamma` uses.
 fn stirling(x: f32) -> f32 {
     let z = x + 4.0;
     let shares = x * (x + 1.0) * (x + 2.0) * (x + 3.0) / (z * z * z * z);
@@ -135,7 +135,7 @@ fn stirling(x: f32) -> f32 {
     return stirling_series(select(x, z, x < 4.0)) + select(0.0, gain, x < 4.0);
 }
 
-// How far a positive x is raised, and log z - ψ(x) for the raised z.
+// The shift s that takes a positive x to at least 4, and log(x + s) - ψ(x).
 fn digamma_deficit(x: f32) -> vec2f {
     let steps = select(0.0, 4.0, x < 4.0);
     let inverse = 1.0 / (x + steps);
@@ -160,7 +160,7 @@ fn digamma_step(x: f32, step: f32) -> f32 {
     return log1p((step + opaque(far.x - near.x)) / (x + near.x)) + (near.y - far.y);
 }
 
-// (cos, sin) of any angle. π is taken off in two parts, the first with few bits.
+// (cos, sin) of any angle, by Cody-Waite reduction: π is subtracted in two parts.
 fn on_circle(angle: f32) -> vec2f {
     let half_turns = round(angle / PI);
     let rest = bitcast<u32>(angle - half_turns * 3.140625);
@@ -214,18 +214,18 @@ fn scaled_hazard(x: f32) -> f32 {
 }
 
 // One step of Newton's method for log Φ(-z) = log_p. The function is concave, so it converges.
-fn towards_quantile(z: f32, log_p: f32) -> f32 {
+fn newton_step(z: f32, log_p: f32) -> f32 {
     let hazard = z + mean_excess(z);
     return z - (log(hazard) + LOG_ROOT_TAU + 0.5 * z * z + log_p) / hazard;
 }
 
 fn inv_phi(p: f32) -> f32 {
-    let least = min(p, 1.0 - p);
-    let log_p = logarithm(least);
+    let tail = min(p, 1.0 - p);
+    let log_p = logarithm(tail);
     let root = sqrt(-2.0 * log_p);
-    var z = towards_quantile(max(root - 1.5 / (0.1 + root), 0.0), log_p);
-    z = towards_quantile(towards_quantile(towards_quantile(z, log_p), log_p), log_p);
+    var z = newton_step(max(root - 1.5 / (0.1 + root), 0.0), log_p);
+    z = newton_step(newton_step(newton_step(z, log_p), log_p), log_p);
     z = select(z, not_a_number(), is_nan(p));
-    z = select(z, select(not_a_number(), from_bits(0x7f800000u), least == 0.0), least <= 0.0);
+    z = select(z, select(not_a_number(), from_bits(0x7f800000u), tail == 0.0), tail <= 0.0);
     return select(z, -z, p < 0.5);
 }

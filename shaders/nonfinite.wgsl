@@ -5,7 +5,7 @@ fn is_nan(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
 }
 
-// A number with the order of x, which is 0x7f800000 at infinity. It is not for NaN.
+// An integer that sorts as x does, and is 0x7f800000 at infinity. x must not be NaN.
 fn rank_of(x: f32) -> i32 {
     let size = bitcast<i32>(x) & 0x7fffffff;
     return select(size, -size, bitcast<i32>(x) < 0);

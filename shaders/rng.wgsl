@@ -1,5 +1,6 @@
-// Random streams: the twin of src/rng.rs. Threefry-4x32-20 seeds one xoshiro128++ generator
-// for each chain and step. Nothing here loops, so nothing counts against a driver's loop cap.
+// Random streams: the twin of crates/base/src/rng.rs. Threefry-4x32-20 (Salmon et al. 2011) seeds
+// one xoshiro128++ generator (Blackman and Vigna 2021) for each chain and step. Nothing here loops,
+// so nothing counts against a driver's loop cap.
 
 const PURPOSE_START = 0u;
 const PURPOSE_MOVE = 1u;

@@ -1,22 +1,22 @@
-// The fixed part of sharing a loop among a team. src/density/wgsl/team.rs explains it.
+// Splits a loop among several threads per chain: see crates/density/src/wgsl/shared_loop.rs.
 //
-// The host declares TEAM_ROW, MEMBER_ROWS and FIRST_SUM, and generates `share_loop`.
+// The host declares FIRST_THREAD_ROW, THREAD_ROWS and FIRST_SUM, and generates `share_loop`.
 
-fn member_row(member: u32) -> u32 {
-    return TEAM_ROW + member * MEMBER_ROWS;
+fn thread_row(nth: u32) -> u32 {
+    return FIRST_THREAD_ROW + nth * THREAD_ROWS;
 }
 
-// Does one member's share of the units from `args.first` to `args.end`.
+// Does one thread's share of the units from `args.first` to `args.end`.
 @compute @workgroup_size(WORKGROUP)
 fn share(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
     share_loop(args.routine, chain, id.y, args.members, args.first, args.end);
-    work[at(member_row(id.y), chain)] = f32(loops_were_whole());
+    work[at(thread_row(id.y), chain)] = f32(no_loop_truncated());
     if id.y == 0u { prove(chain); }
 }
 
-// Adds the members' parts of one sum to the chain's own. Sum 0 is the target.
+// Adds the threads' partial sums to the chain's own, in a fixed order. Sum 0 is the target.
 @compute @workgroup_size(WORKGROUP)
 fn gather(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
@@ -24,16 +24,16 @@ fn gather(@builtin(global_invocation_id) id: vec3u) {
     let row = wholes[args.table + id.y];
     if id.y > 0u {
         var sum = 0.0;
-        for (var member = 0u; member < args.members; member++) {
-            sum += work[at(member_row(member) + FIRST_SUM + id.y - 1u, chain)];
+        for (var nth = 0u; nth < args.members; nth++) {
+            sum += work[at(thread_row(nth) + FIRST_SUM + id.y - 1u, chain)];
         }
         work[at(row, chain)] += sum;
         return;
     }
     var total = vec2f(work[at(row, chain)], work[at(row + 1u, chain)]);
-    for (var member = 0u; member < args.members; member++) {
-        let own = member_row(member);
-        if work[at(own, chain)] != 1.0 { proofs[chain] |= TRUNCATED; }
+    for (var nth = 0u; nth < args.members; nth++) {
+        let own = thread_row(nth);
+        if work[at(own, chain)] != 1.0 { completions[chain] |= TRUNCATED; }
         work[at(own, chain)] = 0.0;
         total = add_compensated(total, work[at(own + 1u, chain)]) + vec2f(0.0, work[at(own + 2u, chain)]);
         work[at(row + 2u, chain)] += work[at(own + 3u, chain)];

@@ -130,12 +130,12 @@ fn a_bad_shader_is_an_error_that_spares_the_device() {
 
 fn too_many_chains_are_refused_with_the_number_that_fits() {
     let each = gpu().buffer_limit() / 4 / 40;
-    let Err(Error::Input(message)) = gpu().per_chain::<u32>("its state", each, 64) else {
+    let Err(Error::TooLarge(message)) = gpu().per_chain::<u32>("its state", each, 64) else {
         panic!("an oversized buffer was not refused");
     };
     assert!(message.contains("At most 32 chains"), "{message}");
     let kernel = gpu().compile("mixer", MIXER).unwrap();
-    let Err(Error::Input(message)) = kernel.bind(1 << 32, &[]) else {
+    let Err(Error::TooLarge(message)) = kernel.bind(1 << 32, &[]) else {
         panic!("an oversized dispatch was not refused");
     };
     assert!(message.contains("workgroups"), "{message}");

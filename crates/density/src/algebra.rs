@@ -27,7 +27,7 @@ impl Builder {
                 let log = self.unary(Unary::Log, y);
                 self.scale(log, 0.5)
             }
-            // These two keep their digits where the probability rounds to 0 or 1.
+            // These two stay accurate where the probability rounds to 0 or 1.
             (Unary::Log, Op::Unary(Unary::InvLogit, y)) => {
                 let negated = self.neg(y);
                 let softplus = self.unary(Unary::Log1pExp, negated);
@@ -84,7 +84,7 @@ impl Builder {
             (Binary::Sub, ..) if x == y && self.is_whole(x) => self.constant(0.0),
             (Binary::Mul, _, Some(-1.0)) => self.neg(x),
             (Binary::Pow, _, Some(exponent)) => return self.small_power(x, exponent),
-            // Whole numbers add exactly, so `(n + 1) - 1` is the counter `n` again.
+            // Integers add exactly, so `(n + 1) - 1` is the counter `n` again.
             (Binary::Add, _, Some(c)) if self.is_whole(x) && self.is_whole(y) => {
                 let &Op::Binary(Binary::Add, base, shift) = self.program.op(x) else {
                     return None;
@@ -111,8 +111,7 @@ impl Builder {
         Some(self.neg(product))
     }
 
-    /// The least and the most that a constant or a shifted counter can be, or else NaN. It is what
-    /// removes the checks of most indices.
+    /// The range of a constant or a shifted counter, or else NaN. It removes most index checks.
     fn range(&self, value: Value) -> [f64; 2] {
         let (base, shift) = match *self.program.op(value) {
             Op::Constant(bits) => return [f64::from_bits(bits); 2],

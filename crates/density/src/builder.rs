@@ -1,18 +1,20 @@
-//! Builds a [`Program`] statement by statement, and simplifies as it goes: it folds constants,
-//! reuses equal values, and lifts each value out of the loops that it does not depend on.
+//! Builds a [`Program`] statement by statement, with constant folding, common subexpression
+//! elimination and loop-invariant code motion.
 
 use super::primitive::{Binary, Procedure, Random, Unary};
 use super::program::*;
 use std::collections::HashMap;
 
+/// A program under construction.
 pub struct Builder {
     pub(super) program: Program,
     /// The open blocks, outermost first.
     scopes: Vec<Scope>,
-    /// For each value, the scope that defines it and whether it is known to be whole.
+    /// For each value: the depth of the scope that defines it, and whether it is known to be an
+    /// integer.
     depths: Vec<usize>,
     whole: Vec<bool>,
-    /// For each value and each array: whether data that is not finite is a term or a factor of it.
+    /// For each value and each array: whether it has non-finite data as a term or a factor.
     infinite: Vec<bool>,
     infinite_arrays: Vec<bool>,
     site: Site,
@@ -81,7 +83,7 @@ impl Builder {
         }
     }
 
-    /// Whether two values are one, or are loads of the same element.
+    /// Whether two values are identical, or are loads of the same element.
     pub fn are_written_alike(&self, x: Value, y: Value) -> bool {
         x == y
             || (matches!(self.program.op(x), Op::Load(_))
@@ -99,12 +101,7 @@ impl Builder {
         let (x, y) = match (self.as_constant(x), self.as_constant(y)) {
             (Some(x), Some(y)) => return self.constant(op.apply(x, y)),
             // One order for commuting operands, with a constant last.
-            (left, right)
-                if matches!(
-                    op,
-                    Binary::Add | Binary::Mul | Binary::MulOrZero | Binary::Equal
-                ) =>
-            {
+            (left, right) if op.commutes() => {
                 let swap = (left.is_some(), x) > (right.is_some(), y);
                 if swap { (y, x) } else { (x, y) }
             }
@@ -134,7 +131,7 @@ impl Builder {
     }
 
     /// 1 / x
-    pub fn reciprocal(&mut self, x: Value) -> Value {
+    pub(super) fn reciprocal(&mut self, x: Value) -> Value {
         let one = self.constant(1.0);
         self.div(one, x)
     }
@@ -162,8 +159,8 @@ impl Builder {
         }
     }
 
-    pub fn random(&mut self, law: Random, arguments: &[Value]) -> Value {
-        self.define(Op::Random(law, arguments.to_vec()), self.depth())
+    pub fn random(&mut self, kind: Random, arguments: &[Value]) -> Value {
+        self.define(Op::Random(kind, arguments.to_vec()), self.depth())
     }
 
     /// Adds an array of data, or a view of the input or output.
@@ -265,11 +262,7 @@ impl Builder {
     /// If it varies, a failure rejects the point. Either way, `site` and `evidence` are reported.
     pub fn require(&mut self, condition: Value, site: Site, evidence: &[Value]) {
         if self.as_constant(condition).is_none_or(|holds| holds == 0.0) {
-            self.push(Statement::Require {
-                condition,
-                site,
-                evidence: evidence.to_vec(),
-            });
+            self.push(Statement::Require(condition, site, evidence.to_vec()));
         }
     }
 
@@ -303,20 +296,12 @@ impl Builder {
         let (condition, then, otherwise) = match scope.opener {
             Opener::Program => panic!("no block is open"),
             Opener::Loop(counter, trips) => {
-                return self.push(Statement::Loop {
-                    counter,
-                    trips,
-                    body: scope.statements,
-                });
+                return self.push(Statement::Loop(counter, trips, scope.statements));
             }
             Opener::Then(condition) => (condition, scope.statements, Block::new()),
             Opener::Otherwise(condition, then) => (condition, then, scope.statements),
         };
-        self.push(Statement::If {
-            condition,
-            then,
-            otherwise,
-        });
+        self.push(Statement::If(condition, then, otherwise));
     }
 
     /// The number of open loops and branches.
@@ -345,8 +330,8 @@ impl Builder {
         self.scopes[depth].statements.push(statement);
     }
 
-    /// The trips of the open loop at `depth`, if they are known and not zero. Work can only be
-    /// lifted out of such a loop: elsewhere it might be work that should never have run.
+    /// The trip count of the open loop at `depth`, if it is known and not zero. Code is only
+    /// hoisted out of such a loop, since any other might never run.
     pub(super) fn certain_trips(&self, depth: usize) -> Option<f64> {
         match self.scopes[depth].opener {
             Opener::Loop(_, Trips::Count(count)) => self.as_constant(count).filter(|&n| n >= 1.0),
@@ -425,17 +410,13 @@ impl Builder {
             _ => false,
         });
         self.depths.push(depth);
-        self.program.values.push(Definition {
-            op,
-            site: self.site,
-        });
+        let site = self.site;
+        self.program.values.push(Definition { op, site });
         Value(self.program.values.len() as u32 - 1)
     }
 }
 
 fn place(array: ArrayId, index: &[Value]) -> Place {
-    Place {
-        array,
-        index: index.to_vec(),
-    }
+    let index = index.to_vec();
+    Place { array, index }
 }

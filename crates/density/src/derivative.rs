@@ -7,8 +7,7 @@ use super::special::{BERNOULLI, LOG_ROOT_TAU};
 use std::f64::consts::PI;
 
 impl Builder {
-    /// The share of `adjoint` that passes from `result = op(operands)` to the `nth` operand,
-    /// or `None` if there is none.
+    /// The contribution of `adjoint` to the `nth` operand of `result = op(operands)`, if any.
     pub(super) fn pull_back(
         &mut self,
         op: &Op,
@@ -19,11 +18,11 @@ impl Builder {
     ) -> Option<Value> {
         let slope = match *op {
             Op::Unary(op, _) => self.unary_slope(op, operands[0], result)?,
-            // A square sends its whole share through one operand.
+            // For x · x, the first operand takes both contributions.
             Op::Binary(Binary::Mul, x, y) if x == y => {
                 let doubled = self.scale(adjoint, 2.0);
-                let is_steep = self.has_infinite_part(operands[0]);
-                return (nth == 0).then(|| self.share(doubled, operands[0], is_steep));
+                let may_be_infinite = self.has_infinite_part(operands[0]);
+                return (nth == 0).then(|| self.share(doubled, operands[0], may_be_infinite));
             }
             // In this order, 1/y² is never formed. It would underflow long before 1/y does.
             Op::Binary(Binary::Div, ..) if nth == 1 => {
@@ -43,7 +42,7 @@ impl Builder {
             }
             Op::Constant(_) | Op::Counter | Op::Load(_) | Op::Random(..) => return None,
         };
-        let is_steep = match *op {
+        let may_be_infinite = match *op {
             Op::Unary(
                 Unary::Exp | Unary::Expm1 | Unary::ExpExcess | Unary::Log | Unary::Log1mExp,
                 _,
@@ -53,13 +52,13 @@ impl Builder {
             Op::Binary(Binary::Mul, ..) => self.has_infinite_part(slope),
             _ => false,
         };
-        Some(self.share(adjoint, slope, is_steep))
+        Some(self.share(adjoint, slope, may_be_infinite))
     }
 
-    /// adjoint · slope. If the slope can be infinite, what has no weight still passes nothing on,
-    /// as with log 0 inside log_sum_exp.
-    fn share(&mut self, adjoint: Value, slope: Value, is_steep: bool) -> Value {
-        match is_steep {
+    /// adjoint · slope. If the slope may be infinite, a zero adjoint still gives zero, as for log 0
+    /// inside log_sum_exp.
+    fn share(&mut self, adjoint: Value, slope: Value, may_be_infinite: bool) -> Value {
+        match may_be_infinite {
             true => self.binary(Binary::MulOrZero, adjoint, slope),
             false => self.chain(adjoint, slope),
         }
@@ -88,7 +87,7 @@ impl Builder {
                 let below = self.binary(Binary::Less, x, zero);
                 self.sub(above, below)
             }
-            // As in Stan, the slope at zero is zero, since what underflows there has no weight.
+            // As in Stan, the slope at zero is taken as zero.
             Unary::Sqrt => {
                 let (zero, half) = (self.constant(0.0), self.constant(0.5));
                 let slope = self.div(half, result);
@@ -102,7 +101,7 @@ impl Builder {
                 let argument = self.shift(x, 1.0);
                 self.reciprocal(argument)
             }
-            // σ(x)·σ(−x) keeps its digits where 1 − σ(x) would round to zero.
+            // σ(x)·σ(−x) stays accurate where 1 − σ(x) would round to zero.
             Unary::InvLogit => {
                 let negated = self.neg(x);
                 let complement = self.unary(Unary::InvLogit, negated);

@@ -2,22 +2,23 @@
 //!
 //! ```text
 //! Builder -> Program -> reference                         one point, f64, any program
-//!                    -> gang, with a tape                 a few chains, f64, any program
+//!                    -> masked batch, with a tape         a few chains, f64, any program
 //!                    -> passes -> Lockstep -> lanes       blocks of chains, f32 or f64
 //!                                          -> wgsl        an invocation for each chain, f32
 //! ```
 
 mod algebra;
-pub mod builder;
+mod builder;
 mod derivative;
+mod failure;
 pub mod gang;
 pub mod lanes;
 mod memory;
 mod meter;
-pub mod model;
+mod model;
 mod passes;
-pub mod primitive;
-pub mod program;
+mod primitive;
+mod program;
 pub mod reference;
 pub mod special;
 

@@ -5,11 +5,18 @@ use super::program::*;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-/// base + Σ weight · value, where each value is a counter or an element of whole data.
+/// base + Σ weight · value, where each value is a counter or an element of integer data.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Affine {
     pub base: i64,
     pub terms: BTreeMap<Value, i64>,
+}
+
+impl Affine {
+    /// Whether it changes with `counter`.
+    pub fn depends_on(&self, counter: Value) -> bool {
+        self.terms.get(&counter).is_some_and(|&step| step != 0)
+    }
 }
 
 impl Program {
@@ -58,14 +65,14 @@ impl Program {
     }
 
     /// Which elements of data serve as indices, trip counts or conditions.
-    pub(super) fn steering_loads(&self) -> Per<Value, bool> {
-        let mut steers = self.per_value(false);
+    pub(super) fn control_loads(&self) -> Per<Value, bool> {
+        let mut is_control = self.per_value(false);
         super::walk::visit(&self.body, &mut |statement| {
-            for &value in self.steering(statement) {
-                (self.affine(value).terms.keys()).for_each(|&term| steers[term] = true);
+            for &value in self.controls(statement) {
+                (self.affine(value).terms.keys()).for_each(|&term| is_control[term] = true);
             }
         });
-        steers
+        is_control
     }
 }
 
@@ -88,28 +95,23 @@ pub(super) enum Use {
 }
 
 impl Tables {
-    /// The offset of an element of data in `wholes` if it `steers`, else in `reals`.
-    pub(super) fn address(&mut self, program: &Program, place: &Place, steers: bool) -> Affine {
-        self.address_for(program, place, if steers { Use::Whole } else { Use::Real })
-    }
-
-    pub(super) fn address_for(&mut self, program: &Program, place: &Place, way: Use) -> Affine {
+    /// The offset of an element of data: in `wholes` for [`Use::Whole`], else in `reals`.
+    pub(super) fn address(&mut self, program: &Program, place: &Place, way: Use) -> Affine {
         let Role::Data(numbers) = &program.array(place.array).role else {
             unreachable!("every fixed array is data by now");
         };
         let entry = self.starts.entry((numbers.as_ptr() as usize, way));
         let (start, _) = entry.or_insert_with(|| {
+            let start = match way {
+                Use::Whole => self.wholes.len(),
+                Use::Real | Use::Negated => self.reals.len(),
+            };
             match way {
                 Use::Whole => self.wholes.extend(numbers.iter().map(|&x| x as i32)),
                 Use::Real => self.reals.extend_from_slice(numbers),
                 Use::Negated => self.reals.extend(numbers.iter().map(|&x| -x)),
             }
-            let end = if way == Use::Whole {
-                self.wholes.len()
-            } else {
-                self.reals.len()
-            };
-            (end - numbers.len(), numbers.clone())
+            (start, numbers.clone())
         });
         program.address(place, *start)
     }

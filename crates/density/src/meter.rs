@@ -1,29 +1,29 @@
 //! Counts the work of one run of a program, and ends a run that passes a limit or is interrupted.
 
+use super::failure::Cause;
 use super::program::Block;
-use super::reference::Cause;
 use manychain_base::Interrupt;
 
 /// The most loop trips in one run.
 pub const MAX_TRIPS: u64 = 1 << 31;
 
-/// The most operations in one `while` loop, for a program that runs once,
+/// The most operations in one `while` loop, for a program that runs once.
 pub const MAX_WHILE_OPERATIONS: u64 = 1 << 30;
-/// and for one that runs at every step or draw. Either takes a few seconds.
-pub const MAX_WHILE_OPERATIONS_A_DRAW: u64 = 1 << 28;
+/// The same for a program that runs at every step or draw. Either takes a few seconds.
+pub const MAX_WHILE_OPERATIONS_PER_DRAW: u64 = 1 << 28;
 
 /// A trip of a `while` loop counts as this many operations, beside those of its body.
-const WHILE_TRIP: u64 = 32;
+const WHILE_TRIP_COST: u64 = 32;
 
-/// The operations between two looks at the limits.
-const STRIDE: u64 = 1 << 16;
+/// The operations between two checks of the limits.
+const CHECK_INTERVAL: u64 = 1 << 16;
 
 pub(super) struct Meter<'p> {
     interrupt: &'p Interrupt,
     while_limit: u64,
     trips: u64,
     operations: u64,
-    next_look: u64,
+    next_check: u64,
     /// The open `while` loops, and the operations at which the outermost is taken to be endless.
     open_whiles: u32,
     deadline: u64,
@@ -36,7 +36,7 @@ impl<'p> Meter<'p> {
             while_limit,
             trips: 0,
             operations: 0,
-            next_look: STRIDE,
+            next_check: CHECK_INTERVAL,
             open_whiles: 0,
             deadline: u64::MAX,
         }
@@ -57,14 +57,14 @@ impl<'p> Meter<'p> {
     #[inline(always)]
     pub fn trip(&mut self, body: &Block, is_while: bool) -> Result<(), Cause> {
         self.trips += 1;
-        self.operations += 1 + body.len() as u64 + WHILE_TRIP * u64::from(is_while);
-        match self.operations < self.next_look {
+        self.operations += 1 + body.len() as u64 + WHILE_TRIP_COST * u64::from(is_while);
+        match self.operations < self.next_check {
             true => Ok(()),
-            false => self.look(),
+            false => self.check_limits(),
         }
     }
 
-    /// Counts trips that need not be taken.
+    /// Counts the trips of an empty loop, which is not run.
     pub fn skip(&mut self, trips: f64) -> Result<(), Cause> {
         self.trips = self.trips.saturating_add(trips as u64);
         match self.trips <= MAX_TRIPS {
@@ -75,8 +75,8 @@ impl<'p> Meter<'p> {
 
     /// After a failure, the limit applies afresh to the chains that are left.
     #[cold]
-    fn look(&mut self) -> Result<(), Cause> {
-        self.next_look = self.operations + STRIDE;
+    fn check_limits(&mut self) -> Result<(), Cause> {
+        self.next_check = self.operations + CHECK_INTERVAL;
         if self.interrupt.is_due() {
             Err(Cause::Interrupted)
         } else if self.open_whiles > 0 && self.operations > self.deadline {

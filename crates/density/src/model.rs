@@ -1,7 +1,7 @@
 //! What a front end hands to the samplers.
 
+use super::failure::{Cause, Failure};
 use super::program::{Program, Site};
-use super::reference::{Cause, Failure};
 use manychain_base::variable::Variable;
 use manychain_base::{Error, Result};
 use std::sync::Arc;
@@ -13,19 +13,23 @@ pub struct Model {
     pub dimension: usize,
     /// Takes the unconstrained vector. Its target is the log density, Jacobian included.
     pub density: Program,
-    /// Takes the unconstrained vector, and outputs `quantities` and then `latent`. It runs in lockstep.
+    /// Takes the unconstrained vector, and outputs `quantities` and then `latent`. It runs in
+    /// lockstep.
     pub observe: Program,
+    /// The parameters, and the transformed parameters that each chain keeps.
     pub quantities: Vec<Variable>,
     /// For each scalar of `quantities`, whether it is a parameter that its constraint fixes.
     pub pinned: Vec<bool>,
     /// The unconstrained coordinates of those parameters whose values `derive` computes again.
     pub latent: Vec<Variable>,
     /// Takes `quantities`, `latent` and a 1, and outputs `derived`. With a 0 in place of the 1 it
-    /// reads the parameters from `quantities` alone. It runs in gangs.
+    /// reads the parameters from `quantities` alone. It runs in masked batches.
     pub derive: Program,
+    /// The generated quantities, and the other transformed parameters.
     pub derived: Vec<Variable>,
     /// Puts a failure of any of these programs in the user's terms, with its place.
     pub explain: Arc<dyn Fn(&Failure) -> String + Send + Sync>,
+    /// What a failure at each site means.
     pub consequence: Arc<dyn Fn(Site) -> Consequence + Send + Sync>,
     /// A sentence on how the model could be written with an easier geometry, if one is known.
     pub reparameterisation: Option<String>,
@@ -43,6 +47,7 @@ pub enum Consequence {
     /// The point is outside some function's domain.
     #[default]
     OutOfDomain,
+    /// An index is out of range.
     BadIndex,
     /// The program rejects the point.
     Deliberate,

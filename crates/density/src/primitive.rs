@@ -46,13 +46,13 @@ pub enum Unary {
     ScaledHazard,
     /// Φ⁻¹(x)
     InvPhi,
-    /// x, with its derivative taken as zero. It is for what only steers a method, like a step size.
+    /// x, with its derivative taken as zero: a stop-gradient, as for a solver's step size.
     Detach,
     /// Zero, with the derivative of x. With `Detach`, it lets a value and its gradient each have
-    /// the formula that keeps its digits.
+    /// their own stable formula.
     Tangent,
-    /// The condition x, which the passes may turn to 1 on all trips if it can hold on any. It
-    /// picks a costly formula that is always right over a cheap one, without a branch for each row.
+    /// The condition x, which the passes may replace by 1 on all trips if it holds on any. It picks
+    /// a costly formula that is always right over a cheap one, without a branch for each row.
     Anywhere,
 }
 
@@ -91,9 +91,9 @@ pub enum Random {
 /// Work on whole arrays that no lockstep executor does. It has no derivative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Procedure {
-    /// The positions of a list's elements, from the least up. Ties keep their order.
+    /// The permutation that sorts a list in ascending order. It is stable.
     Order,
-    /// For a symmetric matrix, one row for each eigenvalue from the least up: its unit vector,
+    /// For a symmetric matrix, one row for each eigenvalue in ascending order: its unit vector,
     /// whose largest element is positive, and then the value. It leaves NaN where it fails.
     Eigen,
 }
@@ -198,7 +198,11 @@ impl Binary {
         }
     }
 
-    pub fn is_comparison(self) -> bool {
+    pub(super) fn commutes(self) -> bool {
+        matches!(self, Self::Add | Self::Mul | Self::MulOrZero | Self::Equal)
+    }
+
+    pub(super) fn is_comparison(self) -> bool {
         matches!(self, Binary::Less | Binary::LessOrEqual | Binary::Equal)
     }
 }
@@ -209,12 +213,12 @@ impl Random {
         let drawn = match (self, arguments) {
             (Random::Uniform, []) => Some(rng.sample(rand::distr::Open01)),
             (Random::Normal, []) => Some(rng.sample(StandardNormal)),
-            (Random::Gamma, &[shape]) => Gamma::new(shape, 1.0).ok().map(|law| law.sample(rng)),
+            (Random::Gamma, &[shape]) => Gamma::new(shape, 1.0).ok().map(|d| d.sample(rng)),
             (Random::Poisson, &[0.0]) => Some(0.0),
-            (Random::Poisson, &[rate]) => Poisson::new(rate).ok().map(|law| law.sample(rng)),
+            (Random::Poisson, &[rate]) => Poisson::new(rate).ok().map(|d| d.sample(rng)),
             (Random::Binomial, &[trials, chance]) if trials >= 0.0 => {
-                let law = Binomial::new(trials as u64, chance).ok();
-                law.map(|law| law.sample(rng) as f64)
+                let binomial = Binomial::new(trials as u64, chance).ok();
+                binomial.map(|d| d.sample(rng) as f64)
             }
             _ => None,
         };
@@ -240,10 +244,8 @@ impl Procedure {
                 let Some(eigen) = matrix.try_symmetric_eigen(f64::EPSILON, 100 * size) else {
                     return;
                 };
-                for (row, at) in output
-                    .chunks_mut(size + 1)
-                    .zip(order(eigen.eigenvalues.as_slice()))
-                {
+                let ascending = order(eigen.eigenvalues.as_slice());
+                for (row, at) in output.chunks_mut(size + 1).zip(ascending) {
                     let vector = eigen.eigenvectors.column(at);
                     let sign = vector[vector.iamax()].signum();
                     row[..size].copy_from_slice((vector * sign).as_slice());

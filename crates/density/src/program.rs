@@ -1,9 +1,9 @@
 //! The program form: scalar operations in single-assignment form, arrays, loops and branches.
 //!
-//! Every value is a number. Integers and truth values (zero is false) are numbers that happen
-//! to be whole. A value is visible from its `Let` to the end of that block, and is never
-//! reassigned; whatever changes lives in an array, and a mutable scalar is an array with no
-//! dimensions. Indices count from zero.
+//! Every value is an f64, integers and truth values (zero is false) included. A value is visible
+//! from its `Let` to the end of that block, and is never reassigned; whatever changes lives in an
+//! array, and a mutable scalar is an array with no dimensions. Indices count from zero. A *trip* is
+//! one iteration of a loop.
 //!
 //! A value *varies* if it depends on the input, and is *fixed* otherwise. The reference
 //! executor runs any program. The lockstep executors need every index, size and loop bound
@@ -29,7 +29,7 @@ pub struct Program {
     pub(super) values: Vec<Definition>,
     pub(super) arrays: Vec<Array>,
     pub(super) body: Block,
-    /// Whatever runs the program gives up when this is due.
+    /// Every executor stops when this is due.
     pub interrupt: Interrupt,
 }
 
@@ -75,24 +75,13 @@ pub(super) enum Statement {
     Call(Procedure, ArrayId, ArrayId),
     /// Adds to the target.
     Target(Value),
-    /// If `condition` is zero, the input is outside the density's support, or the data is bad.
-    Require {
-        condition: Value,
-        site: Site,
-        /// What the message quotes.
-        evidence: Vec<Value>,
-    },
-    /// The counter runs from zero.
-    Loop {
-        counter: Value,
-        trips: Trips,
-        body: Block,
-    },
-    If {
-        condition: Value,
-        then: Block,
-        otherwise: Block,
-    },
+    /// A condition, its site, and the evidence that its message quotes. If the condition is zero,
+    /// the input is outside the density's support, or the data is bad.
+    Require(Value, Site, Vec<Value>),
+    /// A counter that runs from zero, the trips, and the body.
+    Loop(Value, Trips, Block),
+    /// A condition, the arm for when it is not zero, and the other arm.
+    If(Value, Block, Block),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -206,7 +195,7 @@ impl Op {
     }
 }
 
-/// Something for each value, or for each array, of one program.
+/// A table with an entry for each value, or for each array, of one program.
 #[derive(Clone, Debug)]
 pub(super) struct Per<Key, T>(Vec<T>, std::marker::PhantomData<Key>);
 

@@ -1,46 +1,21 @@
 //! The reference executor: one point at a time, in f64, for any program.
 //!
-//! It is the plainest statement of what a program means. It also runs transformed data, explains
-//! failures, and lets the passes watch one run to learn what the data implies.
+//! It defines what a program means. It also runs transformed data, explains failures, and gives the
+//! passes a profile of one run.
 
-use super::meter::{MAX_WHILE_OPERATIONS, MAX_WHILE_OPERATIONS_A_DRAW, Meter};
+use super::meter::{MAX_WHILE_OPERATIONS, MAX_WHILE_OPERATIONS_PER_DRAW, Meter};
 use super::program::*;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+pub use super::failure::{Cause, Failure};
 pub use super::meter::MAX_TRIPS;
 
 /// The most elements that one local array may hold.
 pub const MAX_ELEMENTS: usize = 1 << 28;
 
-/// A run that only counts work gives a `while` loop so many operations.
+/// The limit on a `while` loop in a run that only counts work.
 const MAX_COUNTED_OPERATIONS: u64 = 1 << 24;
-
-/// Why a program stopped or cannot be compiled, and where.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    pub site: Site,
-    pub cause: Cause,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
-    /// A requirement failed, with this evidence.
-    Required(Vec<f64>),
-    /// An array would have these extents: one is negative, or they pass [`MAX_ELEMENTS`].
-    Extents(Vec<f64>),
-    /// A `while` loop had not ended after so many operations.
-    Endless(u64),
-    /// The loops passed [`MAX_TRIPS`].
-    TooManyTrips,
-    Interrupted,
-    /// A term of the target had this value. Only [`Machine::run_finite`] fails so.
-    NonFinite(f64),
-    /// An index that nothing checked fell outside its array.
-    OutOfBounds,
-    /// An index, size, loop bound or procedure depends on the input, so chains cannot share it.
-    NotLockstep,
-}
 
 /// Sees each event of a run.
 pub(super) trait Observer {
@@ -61,9 +36,9 @@ pub(super) trait Observer {
 
 impl Observer for () {}
 
-struct Judge<F>(F);
+struct FailureFilter<F>(F);
 
-impl<F: FnMut(Failure) -> bool> Observer for Judge<F> {
+impl<F: FnMut(Failure) -> bool> Observer for FailureFilter<F> {
     fn enforces(&mut self, _: Value, failure: impl FnOnce() -> Failure) -> bool {
         self.0(failure())
     }
@@ -96,7 +71,7 @@ struct Run<'a, O> {
     observer: &'a mut O,
     target: f64,
     meter: Meter<'a>,
-    /// The trips of the loop that a failure of the meter is so far blamed on.
+    /// When a limit is passed: the trips of the loop that the failure is attributed to so far.
     blamed_trips: usize,
 }
 
@@ -117,7 +92,7 @@ impl<'p> Machine<'p> {
     /// For a program that runs at every step or draw, and so has a lower limit.
     pub fn for_draws(program: &'p Program, seed: u64) -> Machine<'p> {
         Machine {
-            while_limit: MAX_WHILE_OPERATIONS_A_DRAW,
+            while_limit: MAX_WHILE_OPERATIONS_PER_DRAW,
             ..Machine::new(program, seed)
         }
     }
@@ -153,7 +128,7 @@ impl<'p> Machine<'p> {
         output: &mut [f64],
         ends: impl FnMut(Failure) -> bool,
     ) -> Result<f64, Failure> {
-        self.run_observed(input, output, &mut Judge(ends))
+        self.run_observed(input, output, &mut FailureFilter(ends))
     }
 
     /// The number that a value of the outermost block had in the last run.
@@ -204,11 +179,7 @@ impl<'p> Machine<'p> {
                     run.target += self.number(*term);
                     run.observer.target(*term, self.number(*term));
                 }
-                Statement::Require {
-                    condition,
-                    site,
-                    evidence,
-                } => {
+                Statement::Require(condition, site, evidence) => {
                     let failure = || Failure {
                         site: *site,
                         cause: Cause::Required(self.numbers_of(evidence)),
@@ -221,23 +192,14 @@ impl<'p> Machine<'p> {
                 Statement::Call(procedure, input, output) => {
                     let (input, output) = (usize::from(*input), usize::from(*output));
                     let mut results = std::mem::take(&mut self.locals[output]);
-                    procedure.apply(
-                        &self.locals[input],
-                        self.arrays[input].extents[0],
-                        &mut results,
-                    );
+                    let size = self.arrays[input].extents[0];
+                    procedure.apply(&self.locals[input], size, &mut results);
                     self.locals[output] = results;
                 }
-                Statement::Loop {
-                    counter,
-                    trips,
-                    body,
-                } => self.repeat(*counter, *trips, body, run)?,
-                Statement::If {
-                    condition,
-                    then,
-                    otherwise,
-                } => {
+                Statement::Loop(counter, trips, body) => {
+                    self.repeat(*counter, *trips, body, run)?
+                }
+                Statement::If(condition, then, otherwise) => {
                     let holds = self.number(*condition) != 0.0;
                     self.block(if holds { then } else { otherwise }, run)?;
                 }
@@ -257,7 +219,7 @@ impl<'p> Machine<'p> {
         let is_while = matches!(trips, Trips::While(_));
         let failed = |cause| self.program.failure(counter, cause);
         if let Trips::Count(count) = trips
-            && let Some(inner) = self.idle_trips(body, counter)
+            && let Some(inner) = self.empty_loop_trips(body, counter)
         {
             let count = self.number(count).max(0.0).ceil();
             run.meter.skip(count * (1.0 + inner)).map_err(failed)?;
@@ -301,15 +263,17 @@ impl<'p> Machine<'p> {
     }
 
     /// The trips of a block that holds only empty loops, if they are the same at every trip of the
-    /// loop with this counter. Such loops are all that is left of a program whose trips are counted.
-    fn idle_trips(&self, block: &Block, outer: Value) -> Option<f64> {
+    /// loop with this counter. Such loops are all that is left of a program whose trips are
+    /// counted.
+    fn empty_loop_trips(&self, block: &Block, outer: Value) -> Option<f64> {
         let trips = block.iter().map(|statement| match statement {
-            Statement::Loop {
-                trips: Trips::Count(count),
-                body,
-                ..
-            } if *count < outer || self.program.constant(*count).is_some() => {
-                Some(self.number(*count).max(0.0).ceil() * (1.0 + self.idle_trips(body, outer)?))
+            Statement::Loop(_, Trips::Count(count), body)
+                if *count < outer || self.program.constant(*count).is_some() =>
+            {
+                Some(
+                    self.number(*count).max(0.0).ceil()
+                        * (1.0 + self.empty_loop_trips(body, outer)?),
+                )
             }
             _ => None,
         });
@@ -336,14 +300,11 @@ impl<'p> Machine<'p> {
             }
             Op::Unary(op, x) => op.apply(self.number(*x)),
             Op::Binary(op, x, y) => op.apply(self.number(*x), self.number(*y)),
-            Op::Select(condition, x, y) => self.number(if self.number(*condition) != 0.0 {
-                *x
-            } else {
-                *y
-            }),
-            Op::Random(law, arguments) => {
+            Op::Select(condition, x, _) if self.number(*condition) != 0.0 => self.number(*x),
+            Op::Select(_, _, y) => self.number(*y),
+            Op::Random(kind, arguments) => {
                 self.has_drawn = true;
-                law.draw(&self.numbers_of(arguments), &mut self.rng)
+                kind.draw(&self.numbers_of(arguments), &mut self.rng)
             }
         }
     }
@@ -406,13 +367,5 @@ impl<'p> Machine<'p> {
 
     fn numbers_of(&self, values: &[Value]) -> Vec<f64> {
         values.iter().map(|&value| self.number(value)).collect()
-    }
-}
-
-impl Program {
-    /// A failure at the place that `value` came from.
-    pub(super) fn failure(&self, value: Value, cause: Cause) -> Failure {
-        let site = self.values[value.0 as usize].site;
-        Failure { site, cause }
     }
 }

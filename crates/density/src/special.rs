@@ -17,11 +17,8 @@ fn bernoulli_series(x: f64, divisor: impl Fn(f64) -> f64) -> f64 {
 
 pub(super) fn exp_excess(x: f64) -> f64 {
     if x.abs() < 0.5 {
-        0.5 * x
-            * x
-            * (3..17)
-                .rev()
-                .fold(1.0, |sum, k| 1.0 + sum * x / f64::from(k))
+        let horner = |sum, k| 1.0 + sum * x / f64::from(k);
+        0.5 * x * x * (3..17).rev().fold(1.0, horner)
     } else {
         x.exp_m1() - x
     }
@@ -58,13 +55,10 @@ pub(super) fn digamma_step(mut x: f64, step: f64) -> f64 {
 
 /// ψ(x), by ψ(x) = ψ(x + 1) − 1/x and the asymptotic series.
 pub(super) fn digamma(mut x: f64) -> f64 {
-    if x <= 0.0 {
-        let pole = x == x.floor();
-        return if pole {
-            f64::NAN
-        } else {
-            digamma(1.0 - x) - PI / (PI * x).tan()
-        };
+    if x <= 0.0 && x == x.floor() {
+        return f64::NAN;
+    } else if x <= 0.0 {
+        return digamma(1.0 - x) - PI / (PI * x).tan();
     }
     let mut shift = 0.0;
     while x < ASYMPTOTIC {

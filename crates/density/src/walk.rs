@@ -7,10 +7,8 @@ impl Statement {
     /// The blocks directly inside it.
     pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
         let blocks = match self {
-            Statement::Loop { body, .. } => [Some(body), None],
-            Statement::If {
-                then, otherwise, ..
-            } => [Some(then), Some(otherwise)],
+            Statement::Loop(_, _, body) => [Some(body), None],
+            Statement::If(_, then, otherwise) => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
         blocks.into_iter().flatten()
@@ -18,10 +16,8 @@ impl Statement {
 
     pub(super) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
         let blocks = match self {
-            Statement::Loop { body, .. } => [Some(body), None],
-            Statement::If {
-                then, otherwise, ..
-            } => [Some(then), Some(otherwise)],
+            Statement::Loop(_, _, body) => [Some(body), None],
+            Statement::If(_, then, otherwise) => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
         blocks.into_iter().flatten()
@@ -40,6 +36,17 @@ impl Statement {
 
 pub(super) fn visit<'s>(block: &'s Block, see: &mut impl FnMut(&'s Statement)) {
     block.iter().for_each(|statement| statement.visit(see));
+}
+
+/// The arrays that a block declares, nested blocks included.
+pub(super) fn declared_in(block: &Block) -> BTreeSet<ArrayId> {
+    let mut arrays = BTreeSet::new();
+    visit(block, &mut |statement| {
+        if let Statement::Declare(array, _) = statement {
+            arrays.insert(*array);
+        }
+    });
+    arrays
 }
 
 /// The local and output arrays that a statement touches, nested blocks included.
@@ -77,17 +84,13 @@ impl Program {
         }
     }
 
-    /// The values that steer a statement: its indices, extents, trip count or branch.
-    pub(super) fn steering<'s>(&'s self, statement: &'s Statement) -> &'s [Value] {
+    /// The values that control a statement: its indices, extents, trip count or condition.
+    pub(super) fn controls<'s>(&'s self, statement: &'s Statement) -> &'s [Value] {
         match statement {
             Statement::Declare(_, extents) => extents,
-            Statement::Loop {
-                trips: Trips::Count(value),
-                ..
+            Statement::Loop(_, Trips::Count(value), _) | Statement::If(value, ..) => {
+                std::slice::from_ref(value)
             }
-            | Statement::If {
-                condition: value, ..
-            } => std::slice::from_ref(value),
             _ => self.place_of(statement).map_or(&[], |place| &place.index),
         }
     }
@@ -102,9 +105,7 @@ impl Program {
             Statement::Store(_, value)
             | Statement::Add(_, value)
             | Statement::Target(value)
-            | Statement::Require {
-                condition: value, ..
-            } => vec![*value],
+            | Statement::Require(value, ..) => vec![*value],
             _ => Vec::new(),
         }
     }
@@ -123,10 +124,7 @@ impl Program {
                 effects.reads.insert(*input);
                 effects.writes.insert(*output);
             }
-            Statement::Loop {
-                trips: Trips::While(flag),
-                ..
-            } => {
+            Statement::Loop(_, Trips::While(flag), _) => {
                 effects.reads.insert(*flag);
             }
             _ => (effects.reads).extend(
@@ -157,16 +155,23 @@ impl Program {
         found
     }
 
+    /// How often each value is an operand.
+    pub(super) fn use_counts(&self) -> Per<Value, usize> {
+        let mut uses = self.per_value(0);
+        visit(&self.body, &mut |statement| {
+            (self.operands(statement).into_iter()).for_each(|value| uses[value] += 1);
+        });
+        uses
+    }
+
     /// The places of its requirements and its `while` loops, at which a run can fail.
     pub fn failure_sites(&self) -> Vec<Site> {
         let mut sites = Vec::new();
         visit(&self.body, &mut |statement| match statement {
-            Statement::Require { site, .. } => sites.push(*site),
-            Statement::Loop {
-                counter,
-                trips: Trips::While(_),
-                ..
-            } => sites.push(self.values[usize::from(*counter)].site),
+            Statement::Require(_, site, _) => sites.push(*site),
+            Statement::Loop(counter, Trips::While(_), _) => {
+                sites.push(self.values[usize::from(*counter)].site)
+            }
             _ => {}
         });
         sites

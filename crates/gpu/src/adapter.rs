@@ -13,22 +13,28 @@ use wgpu::{Backend, Backends, DeviceType, InstanceDescriptor, InstanceFlags, Pow
 pub struct Adapter {
     /// Its place in [`adapters`].
     pub index: usize,
+    /// The product's name, as the driver gives it.
     pub name: String,
+    /// `Vulkan`, `Metal` or `DX12`.
     pub api: &'static str,
+    /// The driver's name and version.
     pub driver: String,
     /// A driver that runs shaders on the CPU. It serves tests, and is never the fastest choice.
     pub software: bool,
     /// As in `0000:01:00.0`, or empty.
     pub pci_address: String,
+    /// As in `GPU-8932f937-…`, if the system gives one.
     pub uuid: Option<String>,
     #[serde(skip)]
-    pub(super) handle: wgpu::Adapter,
+    handle: wgpu::Adapter,
 }
 
-/// An adapter that the environment keeps this process from.
+/// An adapter that this process may not use.
 #[derive(Clone, Debug, Serialize)]
 pub struct Withheld {
+    /// The product's name.
     pub name: String,
+    /// The setting that excludes it.
     pub cause: String,
 }
 
@@ -36,11 +42,12 @@ pub struct Withheld {
 pub struct Survey {
     /// Discrete cards first, in the order of the allocation, and software drivers last.
     pub adapters: Vec<Adapter>,
+    /// Those that a scheduler or an environment variable excludes.
     pub withheld: Vec<Withheld>,
 }
 
 impl Survey {
-    /// Why there is no `what`.
+    /// A message that says why no `what` is available.
     pub fn lack_of(&self, what: &str) -> String {
         match (self.withheld.first(), std::env::var("WGPU_BACKEND")) {
             (Some(Withheld { name, cause }), _) => format!("{name} may not be used, as {cause}"),
@@ -68,7 +75,7 @@ pub fn adapters() -> Vec<Adapter> {
     survey().adapters
 }
 
-/// Honours a scheduler's allocation, and wgpu's own variables.
+/// Lists the adapters, subject to a scheduler's allocation and to wgpu's environment variables.
 pub fn survey() -> Survey {
     let descriptor = InstanceDescriptor {
         backends: Backends::PRIMARY,
@@ -147,9 +154,8 @@ pub fn find(choice: Option<&str>) -> Result<Adapter> {
     let survey = survey();
     let adapters = &survey.adapters;
     if adapters.is_empty() {
-        return Err(Error::Device(
-            survey.lack_of("GPU with a Vulkan, Metal or DX12 driver"),
-        ));
+        let cause = survey.lack_of("GPU with a Vulkan, Metal or DX12 driver");
+        return Err(Error::Device(cause));
     }
     let choice = choice.unwrap_or("0").trim();
     let is_chosen = |adapter: &&Adapter| match choice.parse::<usize>() {
@@ -176,10 +182,9 @@ pub fn open(choice: Option<&str>) -> Result<Arc<Gpu>> {
 
 impl std::fmt::Display for Adapter {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let kind = if self.software {
-            "software driver"
-        } else {
-            "hardware"
+        let kind = match self.software {
+            true => "software driver",
+            false => "hardware",
         };
         write!(out, "{}, {}, {kind}", self.name, self.api)
     }
@@ -188,7 +193,7 @@ impl std::fmt::Display for Adapter {
 impl Adapter {
     /// Opens the device, provided that it passes the known-answer check.
     pub fn open(&self) -> Result<Arc<Gpu>> {
-        let (gpu, findings) = check::examine(Gpu::unchecked(self)?)?;
+        let (gpu, findings) = check::run_all(Gpu::unchecked(&self.handle)?)?;
         let failures: Vec<String> = (findings.iter())
             .filter(|finding| !finding.passed)
             .map(|finding| format!("{}: {}", finding.name, finding.detail))
@@ -205,6 +210,6 @@ impl Adapter {
 
     /// Runs the known-answer check, and reports each part of it.
     pub fn check(&self) -> Result<Vec<Finding>> {
-        Ok(check::examine(Gpu::unchecked(self)?)?.1)
+        Ok(check::run_all(Gpu::unchecked(&self.handle)?)?.1)
     }
 }

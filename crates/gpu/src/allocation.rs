@@ -43,7 +43,7 @@ pub fn places(cards: &[Card], environment: Environment) -> Vec<Result<usize, Str
     };
     let has_nvidia = cards.iter().any(|card| card.vendor == NVIDIA);
     let settings_of = |vendor: u32| {
-        // Beside an NVIDIA card, CUDA's numbers are not meant for others.
+        // On a machine with an NVIDIA card, CUDA's variable applies to NVIDIA cards alone.
         let is_meant = |(name, _): &Setting| *name != CUDA || vendor == NVIDIA || !has_nvidia;
         let settings = match vendor {
             AMD => [first_set(&[ROCR]), first_set(&HIP)],
@@ -62,7 +62,7 @@ pub fn places(cards: &[Card], environment: Environment) -> Vec<Result<usize, Str
             let mut others = cards.iter().flat_map(|other| settings_of(other.vendor));
             match (others.next(), first_set(&SLURM), first_set(&JOB_IDS)) {
                 (Some(setting), ..) => return Err(left_out_by(&setting)),
-                // With no more cards in sight than it was given, the job sees only its own.
+                // If it sees no more cards than it was given, the others are hidden already.
                 (_, Some((_, given)), _) if listed.len() <= given.split(',').count() => {}
                 (_, Some(setting), _) => settings.push(setting),
                 (_, _, Some((name, _))) => {
@@ -116,10 +116,8 @@ fn select<'a>(cards: &[&'a Card], list: &str) -> Vec<&'a Card> {
             entry.len() > "gpu-".len() && uuid.starts_with(&entry)
         };
         let mut matching = cards.iter().filter(has_it);
-        matching
-            .next()
-            .filter(|_| matching.next().is_none())
-            .copied()
+        let first = *matching.next()?;
+        matching.next().is_none().then_some(first)
     };
     list.split(',').map_while(named).collect()
 }
@@ -129,10 +127,8 @@ pub fn uuid(adapter: &wgpu::Adapter) -> Option<String> {
     let info = adapter.get_info();
     if info.vendor == AMD {
         let path = format!("/sys/bus/pci/devices/{}/unique_id", info.device_pci_bus_id);
-        return Some(format!(
-            "GPU-{}",
-            std::fs::read_to_string(path).ok()?.trim()
-        ));
+        let id = std::fs::read_to_string(path).ok()?;
+        return Some(format!("GPU-{}", id.trim()));
     }
     let bytes = vulkan_uuid(adapter)?;
     let hex = |part: &[u8]| String::from_iter(part.iter().map(|byte| format!("{byte:02x}")));
@@ -147,10 +143,8 @@ fn vulkan_uuid(adapter: &wgpu::Adapter) -> Option<[u8; 16]> {
     // SAFETY: the adapter's handles are only read.
     let adapter = unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() }?;
     let instance = adapter.shared_instance();
-    let device_version = adapter
-        .physical_device_capabilities()
-        .properties()
-        .api_version;
+    let capabilities = adapter.physical_device_capabilities();
+    let device_version = capabilities.properties().api_version;
     if instance.instance_api_version().min(device_version) < vk::API_VERSION_1_1 {
         return None;
     }

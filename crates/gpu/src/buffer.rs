@@ -20,10 +20,12 @@ pub struct Buffer<T> {
 }
 
 impl<T> Buffer<T> {
+    /// The number of elements.
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -100,7 +102,7 @@ impl Gpu {
         size: u64,
         usage: BufferUsages,
     ) -> Result<wgpu::Buffer> {
-        self.guarded(|| {
+        self.try_call(|| {
             self.device.create_buffer(&wgpu::BufferDescriptor {
                 label: Some(what),
                 size,
@@ -117,7 +119,7 @@ impl Gpu {
         values: &[T],
     ) -> Result<()> {
         let offset = (first * size_of::<T>()) as u64;
-        self.guarded(|| {
+        self.try_call(|| {
             (self.queue).write_buffer(&buffer.raw, offset, bytemuck::cast_slice(values))
         })
     }

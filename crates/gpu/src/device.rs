@@ -1,40 +1,63 @@
 //! An opened device, and the guard that turns its failures into errors.
 
-use super::Adapter;
 use manychain_base::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use wgpu::ErrorFilter;
 
 /// A submission aims at 50 ms, but a driver may compile the shader inside the first.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// An opened device. A clone is another handle to the same one.
 #[derive(Clone)]
 pub struct Gpu {
+    /// What the driver reports about the device.
     pub info: wgpu::AdapterInfo,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     pub(super) limits: wgpu::Limits,
     pub(super) loop_cap: Option<u32>,
-    pub(super) stopwatch: Option<Arc<super::stopwatch::Stopwatch>>,
+    pub(super) timestamps: Option<Arc<Timestamps>>,
     pub(super) sources: Option<std::sync::mpsc::Sender<(String, String)>>,
-    /// The first failure that no call could be blamed for. Nothing is trusted after it.
+    /// The first asynchronous error. Every later call fails with it.
     fault: Arc<OnceLock<String>>,
 }
 
+pub(super) const MAX_STAMPS: u32 = wgpu::QUERY_SET_MAX_QUERIES;
+
+/// The timestamp queries of a timed device: two for each compute pass.
+pub(super) struct Timestamps {
+    pub queries: wgpu::QuerySet,
+    pub used: AtomicU32,
+}
+
+impl Timestamps {
+    /// The queries for the start and the end of the next pass, if any are left.
+    pub fn next_pass(&self) -> Option<wgpu::ComputePassTimestampWrites<'_>> {
+        let first = self.used.fetch_add(2, Relaxed);
+        (first < MAX_STAMPS).then_some(wgpu::ComputePassTimestampWrites {
+            query_set: &self.queries,
+            beginning_of_pass_write_index: Some(first),
+            end_of_pass_write_index: Some(first + 1),
+        })
+    }
+}
+
 impl Gpu {
-    /// Asks for no optional feature of shaders, so that a kernel that runs here runs everywhere.
-    pub(super) fn unchecked(adapter: &Adapter) -> Result<Gpu> {
-        let limits = adapter.handle.limits();
-        let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
+    /// Opens the device with no optional shader features, so that a kernel that runs here runs
+    /// everywhere.
+    pub(super) fn unchecked(adapter: &wgpu::Adapter) -> Result<Gpu> {
+        let info = adapter.get_info();
+        let limits = adapter.limits();
+        let request = adapter.request_device(&wgpu::DeviceDescriptor {
             required_limits: limits.clone(),
-            required_features: adapter.handle.features() & wgpu::Features::TIMESTAMP_QUERY,
+            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
             ..Default::default()
         });
         let (device, queue) = pollster::block_on(request).map_err(|error| {
-            Error::Device(format!("{} could not be opened: {error}", adapter.name))
+            Error::Device(format!("{} could not be opened: {error}", info.name))
         })?;
         let fault = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (fault.clone(), fault.clone());
@@ -45,17 +68,18 @@ impl Gpu {
             on_loss.get_or_init(|| format!("the device was lost ({reason:?}) {message}"));
         });
         Ok(Gpu {
-            info: adapter.handle.get_info(),
+            info,
             device,
             queue,
             limits,
             loop_cap: None,
-            stopwatch: None,
+            timestamps: None,
             sources: None,
             fault,
         })
     }
 
+    /// The product's name.
     pub fn name(&self) -> &str {
         &self.info.name
     }
@@ -71,7 +95,7 @@ impl Gpu {
         self.loop_cap
     }
 
-    /// Gives up the device. All later work on it fails, as if it had been lost.
+    /// Destroys the device. All later work on it fails, as if it had been lost.
     pub fn close(&self) {
         self.device.destroy();
     }
@@ -81,7 +105,7 @@ impl Gpu {
     }
 
     /// Runs calls into wgpu, which reports failure by callback or by panic.
-    pub(super) fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+    pub(super) fn try_call<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
         let filters = [
             ErrorFilter::Validation,
             ErrorFilter::Internal,
@@ -111,7 +135,7 @@ impl Gpu {
         &self,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<wgpu::SubmissionIndex> {
-        let index = self.guarded(|| {
+        let index = self.try_call(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             record(&mut encoder);
             self.queue.submit([encoder.finish()])
@@ -122,9 +146,9 @@ impl Gpu {
     pub(super) fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
         let until_done = wgpu::PollType::Wait {
             submission_index: Some(submission),
-            timeout: Some(PATIENCE),
+            timeout: Some(TIMEOUT),
         };
-        match self.guarded(|| self.device.poll(until_done))? {
+        match self.try_call(|| self.device.poll(until_done))? {
             Ok(_) => Ok(()),
             Err(error) => Err(self.failure(format!("the device does not answer: {error}"))),
         }

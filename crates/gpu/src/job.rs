@@ -1,7 +1,7 @@
-//! A kernel bound to its buffers: packs dispatches into submissions, and checks their proof.
+//! A kernel bound to its buffers: packs dispatches into submissions, and checks that they complete.
 
 use super::kernel::{Kernel, PROBE_ROUNDS, TRUNCATED, WORKGROUP};
-use super::pace::Pace;
+use super::pace::Pacer;
 use super::{Buffer, Gpu};
 use crate::uniform::Uniform;
 use bytemuck::Pod;
@@ -14,12 +14,13 @@ use wgpu::{BindingResource, BufferBindingType, BufferUsages};
 /// The most dispatches in one submission.
 const MAX_DISPATCHES: usize = 256;
 
-/// Dispatches run in the order queued, and reads and writes take their place in that order.
+/// A kernel bound to its buffers. Dispatches, reads and writes take effect in the order of the
+/// calls.
 pub struct Job {
     kernel: Kernel,
     chains: usize,
     groups: [wgpu::BindGroup; 2],
-    proofs: Buffer<u32>,
+    completions: Buffer<u32>,
     /// Holds the arguments of one submission's dispatches, `stride` bytes apart.
     arguments: wgpu::Buffer,
     /// The type of arguments that was last found to match the shader.
@@ -27,15 +28,15 @@ pub struct Job {
     stride: usize,
     pending: Pending,
     in_flight: Option<Submission>,
-    pace: Pace,
-    /// Dispatches queued so far, and how many of them a read has proven.
+    pace: Pacer,
+    /// Dispatches queued so far, and how many of them have passed the completion check.
     queued: u64,
-    proven: u64,
+    verified: u64,
 }
 
 #[derive(Default)]
 struct Pending {
-    /// Each with its invocations for a chain.
+    /// For each dispatch: the entry point, and the threads per chain.
     entries: Vec<(usize, u32)>,
     arguments: Vec<u8>,
     cost: u64,
@@ -47,12 +48,11 @@ struct Submission {
     started: Instant,
 }
 
-impl Job {
-    pub(super) fn new(
-        kernel: Kernel,
-        chains: usize,
-        buffers: &[(&str, &wgpu::Buffer)],
-    ) -> Result<Job> {
+impl Kernel {
+    /// Makes a job of one invocation for each chain. `buffers` gives each storage buffer of the
+    /// source, under its name there.
+    pub fn bind(&self, chains: usize, buffers: &[(&str, &wgpu::Buffer)]) -> Result<Job> {
+        let kernel = self.clone();
         let gpu = &kernel.gpu;
         check_width(gpu, chains)?;
         let slot = (kernel.slots.iter().find(|slot| slot.is_arguments()))
@@ -73,9 +73,10 @@ impl Job {
         let arguments = gpu.allocate("arguments", (stride * MAX_DISPATCHES) as u64, uniform)?;
         let constants = gpu.allocate("job", 16, uniform)?;
         let words = [chains as u32, 0, PROBE_ROUNDS, 0];
-        gpu.guarded(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
-        let proofs = gpu.per_chain("the proof of its work", 1, chains)?;
-        let named = [buffers, &[("job", &constants), ("proofs", proofs.raw())]].concat();
+        gpu.try_call(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
+        let completions = gpu.per_chain("the proof of its work", 1, chains)?;
+        let own = [("job", &constants), ("completions", completions.raw())];
+        let named = [buffers, &own].concat();
         let one_dispatch = wgpu::BufferBinding {
             buffer: &arguments,
             offset: 0,
@@ -86,18 +87,20 @@ impl Job {
             groups: [group(0)?, group(1)?],
             kernel,
             chains,
-            proofs,
+            completions,
             arguments,
             checked: None,
             stride,
             pending: Pending::default(),
             in_flight: None,
-            pace: Pace::CAUTIOUS,
+            pace: Pacer::INITIAL,
             queued: 0,
-            proven: 0,
+            verified: 0,
         })
     }
+}
 
+impl Job {
     /// The most loop iterations that one dispatch should hold now: about 50 ms of work, and
     /// safely under the driver's loop cap. It is never below [`MIN_BUDGET`](super::MIN_BUDGET).
     ///
@@ -114,7 +117,8 @@ impl Job {
         self.queue_wide(entry, arguments, cost, 1)
     }
 
-    /// As [`Job::queue`], with so many invocations for each chain, along y. One of them proves.
+    /// As [`Job::queue`], with `width` threads per chain, along y. Exactly one of them must record
+    /// the completion.
     pub fn queue_wide<A: Uniform>(
         &mut self,
         entry: &str,
@@ -122,18 +126,13 @@ impl Job {
         cost: u32,
         width: u32,
     ) -> Result<()> {
-        let Kernel {
-            gpu,
-            label,
-            entries,
-            slots,
-            ..
-        } = &self.kernel;
-        let entry = (entries.iter().position(|(name, _)| name == entry))
+        let Kernel { gpu, label, .. } = &self.kernel;
+        let mut entries = self.kernel.entries.iter();
+        let entry = (entries.position(|(name, _)| name == entry))
             .ok_or_else(|| gpu.failure(format!("{label} has no entry point `{entry}`")))?;
         if self.checked != Some(TypeId::of::<A>()) {
-            let (given, mut declared) =
-                (A::fields(), slots.iter().filter(|slot| slot.is_arguments()));
+            let given = A::fields();
+            let mut declared = self.kernel.slots.iter().filter(|slot| slot.is_arguments());
             if let Some(slot) = declared.find(|slot| slot.fields != given) {
                 return Err(gpu.failure(format!(
                     "{label} takes the arguments {:?}, and was given {given:?}",
@@ -171,7 +170,7 @@ impl Job {
         self.kernel.gpu.write(buffer, first, values)
     }
 
-    /// Waits for all queued work, checks its proof, and reads a buffer.
+    /// Calls [`Job::finish`], and reads a buffer.
     pub fn read<T: Pod>(&mut self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         self.read_part(buffer, 0..buffer.len())
     }
@@ -182,23 +181,23 @@ impl Job {
         self.kernel.gpu.download(buffer, part)
     }
 
-    /// Waits for all queued work, and checks that every chain ran every dispatch whole.
+    /// Waits for all queued work, and checks that every chain completed every dispatch.
     pub fn finish(&mut self) -> Result<()> {
-        if self.proven == self.queued {
+        if self.verified == self.queued {
             return Ok(());
         }
         self.flush()?;
         self.await_in_flight()?;
         let Kernel { gpu, label, .. } = &self.kernel;
         let expected = self.queued as u32 & !TRUNCATED;
-        let proofs = gpu.download(&self.proofs, 0..self.chains)?;
-        let Some(chain) = proofs.iter().position(|&proof| proof != expected) else {
-            self.proven = self.queued;
+        let completions = gpu.download(&self.completions, 0..self.chains)?;
+        let Some(chain) = completions.iter().position(|&count| count != expected) else {
+            self.verified = self.queued;
             return Ok(());
         };
-        let cause = match proofs[chain] {
-            proof if proof & TRUNCATED != 0 => "the driver cut a loop short".to_owned(),
-            proof => format!("it finished {proof} of {expected} dispatches"),
+        let cause = match completions[chain] {
+            count if count & TRUNCATED != 0 => "the driver cut a loop short".to_owned(),
+            count => format!("it finished {count} of {expected} dispatches"),
         };
         Err(gpu.failure(format!(
             "the results of {label} cannot be trusted: in chain {chain}, {cause}"
@@ -217,7 +216,7 @@ impl Job {
             (gpu.queue).write_buffer(&self.arguments, 0, &pending.arguments);
             let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
                 label: None,
-                timestamp_writes: gpu.stopwatch.as_ref().and_then(|watch| watch.next_lap()),
+                timestamp_writes: gpu.timestamps.as_ref().and_then(|timer| timer.next_pass()),
             });
             pass.set_bind_group(1, &self.groups[1], &[]);
             for (nth, &(entry, width)) in pending.entries.iter().enumerate() {
@@ -246,13 +245,13 @@ impl Job {
 
 fn check_width(gpu: &Gpu, chains: usize) -> Result<()> {
     let workgroups = gpu.limits.max_compute_workgroups_per_dimension as usize;
-    let most = (workgroups * WORKGROUP).min(1 << 31);
-    if chains <= most {
+    let max_chains = (workgroups * WORKGROUP).min(1 << 31);
+    if chains <= max_chains {
         return Ok(());
     }
     Err(Error::TooLarge(format!(
         "{chains} chains do not fit on {}: the limit for one dispatch is {workgroups} workgroups \
-         of {WORKGROUP}. At most {most} chains would fit",
+         of {WORKGROUP}. At most {max_chains} chains would fit",
         gpu.name()
     )))
 }
@@ -276,7 +275,7 @@ fn bind_group(
             resource,
         });
     }
-    gpu.guarded(|| {
+    gpu.try_call(|| {
         gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: Some(label),
             layout: &kernel.layouts[group],

@@ -1,18 +1,19 @@
 //! Compiles WGSL, and reads its bindings from the source so that no layout is written twice.
 
-use super::{Gpu, Job};
+use super::Gpu;
 use crate::uniform::{self, Field};
-use manychain_base::Result;
+
+use manychain_base::{Error, Result};
 use std::sync::mpsc::Sender;
 use wgpu::naga::{self, AddressSpace, StorageAccess};
 use wgpu::{BindGroupLayoutEntry, BindingType, BufferBindingType};
 
 /// Invocations in a workgroup.
 pub(super) const WORKGROUP: usize = 64;
-/// The closing loop of `prove` maps x to x² + 3 this many times: 0, 3, 12, 147.
+/// The probe loop of the completion check maps x to x² + 3 this many times: 0, 3, 12, 147.
 pub(super) const PROBE_ROUNDS: u32 = 3;
 const PROBE_ANSWER: u32 = 147;
-/// Set in a chain's proof once any of its loops was cut short.
+/// Set in a chain's completion count once any of its loops was truncated.
 pub(super) const TRUNCATED: u32 = 1 << 31;
 
 /// A compiled shader with all its entry points. Cloning it is cheap.
@@ -22,7 +23,7 @@ pub struct Kernel {
     pub(super) label: String,
     pub(super) entries: Vec<(String, wgpu::ComputePipeline)>,
     pub(super) slots: Vec<Slot>,
-    /// Group 0 is the kernel's own, and group 1 is the proof's.
+    /// Group 0 is the kernel's own, and group 1 is for the completion check.
     pub(super) layouts: [wgpu::BindGroupLayout; 2],
 }
 
@@ -45,31 +46,31 @@ impl Slot {
 }
 
 impl Gpu {
-    /// Compiles `source` together with `shaders/rng.wgsl` and `shaders/proof.wgsl`.
+    /// Compiles `source` together with `shaders/rng.wgsl` and `shaders/completion.wgsl`.
     ///
     /// The source declares its buffers in group 0: at binding 0 the uniform that each dispatch
-    /// sets, and then up to seven storage buffers. `proof.wgsl` shows an entry point.
+    /// sets, and then up to seven storage buffers. `completion.wgsl` shows an entry point.
     pub fn compile(&self, label: &str, source: &str) -> Result<Kernel> {
         let portable = format!(
             // The caller's source comes first, so that line numbers in errors are its own.
             "{source}\n{}\n{}\nconst WORKGROUP = {WORKGROUP}u;\n\
              const PROBE_ANSWER = {PROBE_ANSWER}u;\nconst TRUNCATED = {TRUNCATED}u;\n",
             manychain_shaders::RNG,
-            manychain_shaders::PROOF,
+            manychain_shaders::COMPLETION,
         );
         let source = match self.inlines_uniforms() {
             true => portable.replace("var<uniform>", "var<storage>"),
             false => portable.clone(),
         };
         if let Some(sources) = &self.sources {
-            // A receiver that has gone wants no more.
+            // It is no error if the receiver has gone.
             sources.send((label.to_owned(), portable)).ok();
         }
         let parsed = naga::front::wgsl::parse_str(&source)
             .map_err(|error| self.failure(error.emit_to_string_with_path(&source, label)))?;
         let slots = slots(&parsed);
         let (layouts, layout, module) = self
-            .guarded(|| {
+            .try_call(|| {
                 let layouts = [0, 1].map(|group| self.group_layout(&slots, group));
                 let layout =
                     (self.device).create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
@@ -83,14 +84,10 @@ impl Gpu {
                 (layouts, layout, module)
             })
             .map_err(|error| self.explain(error, &parsed, &source, label))?;
-        let entries = (parsed.entry_points.iter())
-            .map(|entry| {
-                Ok((
-                    entry.name.clone(),
-                    self.pipeline(&module, &layout, &entry.name)?,
-                ))
-            })
-            .collect::<Result<_>>()?;
+        let mut entries = Vec::new();
+        for naga::EntryPoint { name, .. } in &parsed.entry_points {
+            entries.push((name.clone(), self.pipeline(&module, &layout, name)?));
+        }
         Ok(Kernel {
             gpu: self.clone(),
             label: label.to_owned(),
@@ -107,21 +104,16 @@ impl Gpu {
         gpu
     }
 
-    /// Where the values of uniforms would halve a shader, Mesa 22's software driver compiles it
-    /// anew for each dispatch, and keeps every copy until the pipeline goes (`lvp_execute.c`,
-    /// `update_inline_shader_state`). It leaves storage buffers alone. Its loop cap gives it away.
+    /// Whether the driver specialises shaders on their uniforms. Mesa 22's software driver may then
+    /// recompile at each dispatch, and keeps every copy until the pipeline is dropped
+    /// (`lvp_execute.c`, `update_inline_shader_state`). Storage buffers are exempt. That driver is
+    /// recognised by its loop cap.
     fn inlines_uniforms(&self) -> bool {
         self.is_software() && self.loop_cap.is_some()
     }
 
     /// wgpu says only that a shader is invalid. The validator says where and why.
-    fn explain(
-        &self,
-        error: manychain_base::Error,
-        parsed: &naga::Module,
-        source: &str,
-        label: &str,
-    ) -> manychain_base::Error {
+    fn explain(&self, error: Error, parsed: &naga::Module, source: &str, label: &str) -> Error {
         match naga::valid::Validator::new(Default::default(), Default::default()).validate(parsed) {
             Err(cause) => self.failure(cause.emit_to_string_with_path(source, label)),
             Ok(_) => error,
@@ -154,7 +146,7 @@ impl Gpu {
         layout: &wgpu::PipelineLayout,
         entry: &str,
     ) -> Result<wgpu::ComputePipeline> {
-        self.guarded(|| {
+        self.try_call(|| {
             (self.device).create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: Some(entry),
                 layout: Some(layout),
@@ -185,15 +177,5 @@ fn slots(module: &naga::Module) -> Vec<Slot> {
         })
     };
     let variables = module.global_variables.iter();
-    variables
-        .filter_map(|(_, variable)| slot(variable))
-        .collect()
-}
-
-impl Kernel {
-    /// Makes a job of one invocation for each chain. `buffers` gives each storage buffer of the
-    /// source, under its name there.
-    pub fn bind(&self, chains: usize, buffers: &[(&str, &wgpu::Buffer)]) -> Result<Job> {
-        Job::new(self.clone(), chains, buffers)
-    }
+    variables.filter_map(|(_, global)| slot(global)).collect()
 }

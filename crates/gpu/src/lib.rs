@@ -1,8 +1,8 @@
 //! Devices, buffers, bounded dispatch and the self-check. Nothing here knows any target.
 //!
-//! Drivers cut loops short, kill slow work and optimise checks away, all without a word. So a
-//! [`Gpu`] exists only once it has passed a known-answer check, work goes out in short
-//! submissions, and a [`Job`] hands out data only with proof that every dispatch ran whole.
+//! Drivers truncate long loops, kill slow work and optimise checks away, all without an error. So a
+//! [`Gpu`] exists only once it has passed a known-answer check, work goes out in short submissions,
+//! and a [`Job`] returns data only after a completion check of every dispatch.
 //!
 //! ```no_run
 //! # fn main() -> manychain_base::Result<()> {
@@ -16,7 +16,7 @@
 //!         for (var i = 0u; i < rounds; i++) { totals[id.x] += 1u; }
 //!         prove(id.x);
 //!     }";
-//! let gpu = crate::open(None)?;
+//! let gpu = manychain_gpu::open(None)?;
 //! let totals = gpu.per_chain::<u32>("the totals", 1, 4096)?;
 //! let mut job = gpu.compile("counter", SOURCE)?.bind(4096, &[("totals", totals.raw())])?;
 //! let mut left = 1_000_000;
@@ -29,6 +29,8 @@
 //! # Ok(()) }
 //! ```
 
+#![deny(missing_docs)]
+
 mod adapter;
 mod allocation;
 mod buffer;
@@ -37,7 +39,7 @@ mod device;
 mod job;
 mod kernel;
 mod pace;
-mod stopwatch;
+mod timing;
 mod uniform;
 
 pub use adapter::{Adapter, Survey, Withheld, adapters, find, open, quiet_drivers, survey};

@@ -20,7 +20,7 @@ const FAMILIES: [&str; 11] = [
     "multi_student_t_cholesky",
 ];
 
-/// Advice on the first such parameter of the model block, if there is one.
+/// Advice on the first centred parameter of the model block, if there is one.
 pub fn advice(program: &Program, listing: &Listing) -> Option<String> {
     let mut statements = program.block(Block::Model).iter();
     let (variable, density) = statements.find_map(|one| in_statement(program, one))?;

@@ -74,11 +74,8 @@ impl DataFile {
         let mut numbers = Vec::new();
         let fitted = check_shape(&node, declared)
             .and_then(|()| flatten(&node, &declared.shape, declared, &mut numbers));
-        Some(
-            fitted
-                .map(|()| numbers)
-                .map_err(|cause| format!("{}: {cause}", self.name)),
-        )
+        let fitted = fitted.map_err(|cause| format!("{}: {cause}", self.name));
+        Some(fitted.map(|()| numbers))
     }
 }
 
@@ -99,7 +96,7 @@ fn check_shape(mut node: &Node, declared: &Variable) -> Result<(), String> {
         let Some(first) = items.first() else { break };
         node = first;
     }
-    let shape = &declared.shape;
+    let Variable { name, shape, .. } = declared;
     // JSON cannot show the sizes inside an empty list, and R writes one element as a scalar.
     let empty = found.last() == Some(&0) && declared.size() == 0;
     let fits = found == *shape
@@ -108,13 +105,11 @@ fn check_shape(mut node: &Node, declared: &Variable) -> Result<(), String> {
         || (found == [1] && shape.is_empty());
     match node {
         _ if fits => Ok(()),
-        Node::Other(_) | Node::Object(_) if found.is_empty() => Err(format!(
-            "`{}` is {node}, not a list of numbers",
-            declared.name
-        )),
+        Node::Other(_) | Node::Object(_) if found.is_empty() => {
+            Err(format!("`{name}` is {node}, not a list of numbers"))
+        }
         _ => Err(format!(
-            "`{}` is {}, but is declared as {}",
-            declared.name,
+            "`{name}` is {}, but is declared as {}",
             show_shape(&found),
             show_shape(shape)
         )),
@@ -181,28 +176,28 @@ impl fmt::Display for Node {
 
 impl<'de> de::Deserialize<'de> for Node {
     fn deserialize<D: de::Deserializer<'de>>(json: D) -> Result<Node, D::Error> {
-        Reader { depth: 0 }.deserialize(json)
+        NodeReader { depth: 0 }.deserialize(json)
     }
 }
 
 /// Reads one node, and refuses to nest without end.
 #[derive(Clone, Copy)]
-struct Reader {
+struct NodeReader {
     depth: usize,
 }
 
-impl<'de> DeserializeSeed<'de> for Reader {
+impl<'de> DeserializeSeed<'de> for NodeReader {
     type Value = Node;
 
     fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Node, D::Error> {
         if self.depth > limits::DATA_NESTING {
-            let most = limits::DATA_NESTING;
+            let max = limits::DATA_NESTING;
             return Err(de::Error::custom(format!(
-                "more than {most} levels of nesting"
+                "more than {max} levels of nesting"
             )));
         }
         let depth = self.depth + 1;
-        json.deserialize_any(Reader { depth })
+        json.deserialize_any(NodeReader { depth })
     }
 }
 
@@ -214,7 +209,7 @@ macro_rules! visit_numbers {
     )*};
 }
 
-impl<'de> Visitor<'de> for Reader {
+impl<'de> Visitor<'de> for NodeReader {
     type Value = Node;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {

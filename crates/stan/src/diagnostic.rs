@@ -77,10 +77,10 @@ impl Diagnostic {
 /// The candidate that differs least from `name`, if only in case or in a third of its letters.
 pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // Comparing takes time in the square of the length.
-    const LONGEST: usize = 64;
+    const MAX_LENGTH: usize = 64;
     let (name, allowed) = (name.to_lowercase(), name.len() / 3);
     candidates
-        .filter(|other| name.len() <= LONGEST && other.len().abs_diff(name.len()) <= allowed)
+        .filter(|other| name.len() <= MAX_LENGTH && other.len().abs_diff(name.len()) <= allowed)
         .map(|other| (strsim::osa_distance(&name, &other.to_lowercase()), other))
         .filter(|&(distance, _)| distance <= allowed)
         .min()

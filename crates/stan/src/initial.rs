@@ -13,7 +13,8 @@ pub struct Initial {
     pub parameters: Vec<(Variable, usize)>,
     /// Transformed parameters and generated quantities. A saved draw has them, so they may stay.
     pub ignored: Vec<String>,
-    /// Takes, for each parameter, whether it is given and then its numbers. Outputs the coordinates.
+    /// Takes, for each parameter, whether it is given and then its numbers. Outputs the
+    /// coordinates.
     pub unconstrain: Program,
 }
 
@@ -42,10 +43,7 @@ impl Initial {
         let is_stray =
             |name: &&str| !name.ends_with("__") && !self.ignored.iter().any(|other| other == name);
         if let Some(stray) = file.names().find(is_stray) {
-            let names = self
-                .parameters
-                .iter()
-                .map(|(variable, _)| variable.name.as_str());
+            let names = self.parameters.iter().map(|(one, _)| one.name.as_str());
             let hint = nearest(stray, names)
                 .map_or(String::new(), |meant| format!(". Did you mean `{meant}`?"));
             let (file, stray) = (&file.name, stray.escape_debug());

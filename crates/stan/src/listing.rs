@@ -31,16 +31,12 @@ impl Listing {
         if source.text.starts_with('\u{feff}') {
             source.text.remove(0);
         }
-        let bytes: usize = self
-            .files
-            .iter()
-            .chain([&source])
-            .map(|file| file.text.len())
-            .sum();
+        let files = self.files.iter().chain([&source]);
+        let bytes: usize = files.map(|file| file.text.len()).sum();
         if bytes > limits::SOURCE_BYTES {
-            let (name, most) = (source.name, limits::SOURCE_BYTES);
+            let (name, max) = (source.name, limits::SOURCE_BYTES);
             return Err(Error::Input(format!(
-                "{name}: a Stan program may have at most {most} bytes"
+                "{name}: a Stan program may have at most {max} bytes"
             )));
         }
         let file = self.files.len();
@@ -61,18 +57,13 @@ impl Listing {
                     "files include one another more than {depth} levels deep"
                 ))
             } else if self.files.len() == limits::FILES {
-                Err(format!(
-                    "a program may have at most {} files",
-                    limits::FILES
-                ))
+                let max = limits::FILES;
+                Err(format!("a program may have at most {max} files"))
             } else {
                 include(name)
             };
-            self.add(
-                included.map_err(|cause| report(Diagnostic::new(token.span, cause)))?,
-                include,
-                depth + 1,
-            )?;
+            let included = included.map_err(|cause| report(Diagnostic::new(token.span, cause)))?;
+            self.add(included, include, depth + 1)?;
         }
         self.append(file, start, source.text.len());
         Ok(())
@@ -91,19 +82,12 @@ impl Listing {
 
     /// The file in which a span starts, and the part of the span that lies there.
     fn locate(&self, span: Span) -> (&Source, Span) {
-        let piece = &self.pieces[self
-            .pieces
-            .partition_point(|piece| piece.start <= span.start)
-            - 1];
+        let next = self.pieces.partition_point(|one| one.start <= span.start);
+        let piece = &self.pieces[next - 1];
         let within =
             |at: usize| (at.max(span.start) - piece.start + piece.span.start).min(piece.span.end);
-        (
-            &self.files[piece.file],
-            Span {
-                start: within(span.start),
-                end: within(span.end),
-            },
-        )
+        let (start, end) = (within(span.start), within(span.end));
+        (&self.files[piece.file], Span { start, end })
     }
 
     pub fn render(&self, error: Diagnostic) -> String {
@@ -114,10 +98,7 @@ impl Listing {
     /// `line 3 of model.stan`
     pub fn place(&self, span: Span) -> String {
         let (source, span) = self.locate(span);
-        format!(
-            "line {} of {}",
-            1 + source.text[..span.start].matches('\n').count(),
-            source.name
-        )
+        let line = 1 + source.text[..span.start].matches('\n').count();
+        format!("line {line} of {}", source.name)
     }
 }

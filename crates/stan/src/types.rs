@@ -74,6 +74,14 @@ impl Type {
         }
     }
 
+    /// `int` if it holds integers, and otherwise `real`.
+    pub fn scalar(self) -> Type {
+        match self.base {
+            Base::Int => Type::INT,
+            _ => Type::REAL,
+        }
+    }
+
     /// Whether a value of type `given` can stand where this type is wanted.
     pub fn accepts(self, given: Type) -> bool {
         self == given || self == given.promoted()

@@ -136,10 +136,8 @@ pub fn damaged(text: &str, random: &mut impl Rng) -> String {
         .split_inclusive(|c: char| !c.is_alphanumeric())
         .collect();
     for _ in 0..random.random_range(1..3) {
-        let (at, other) = (
-            random.random_range(0..pieces.len()),
-            *pieces.choose(random).unwrap(),
-        );
+        let at = random.random_range(0..pieces.len());
+        let other = *pieces.choose(random).unwrap();
         match random.random_range(0..4) {
             0 => drop(pieces.remove(at)),
             1 => pieces.insert(at, other),

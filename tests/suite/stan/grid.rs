@@ -43,10 +43,8 @@ fn entries() -> Vec<Entry> {
             let numbers = part.split(' ').map(|x| x.parse().unwrap());
             Vec::from_iter(numbers).try_into().unwrap()
         };
-        let (given, answers) = (
-            Vec::from_iter(given.split(' ')),
-            Vec::from_iter(answers.split('|').map(answer)),
-        );
+        let given = Vec::from_iter(given.split(' '));
+        let answers = Vec::from_iter(answers.split('|').map(answer));
         let (integers, reals) = given.split_at(given.len() + 1 - answers.len());
         Case {
             line: line.to_owned(),
@@ -94,10 +92,10 @@ fn every_function_has_an_entry() {
         });
         words.any(|word| word == name)
     };
-    let is_truncated = |law: &str| {
+    let is_truncated = |family: &str| {
         entries
             .iter()
-            .any(|entry| entry.title.contains(&format!("~ {law}(")))
+            .any(|entry| entry.title.contains(&format!("~ {family}(")))
     };
     let lacking: Vec<&str> = stan::function_names()
         .filter(|name| SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) || is_scalar(name))

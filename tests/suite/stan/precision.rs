@@ -77,7 +77,7 @@ fn counts_near_ten_million() {
     check(program, 1e7, 3e7f64.sqrt() / 3.0);
 }
 
-/// With a flat prior on its logit, φ / (μ + φ) is Beta(3φ, Σ y), so μ / φ has a beta prime law.
+/// With a flat prior on its logit, φ / (μ + φ) is Beta(3φ, Σ y), so μ / φ has a beta prime distribution.
 fn overdispersed_counts_near_a_hundred_million() {
     let program = "parameters { real u; } transformed parameters { real x = exp(u); }
         model { {290000000, 300000000, 310000000} ~ neg_binomial_2(x, 500); }";

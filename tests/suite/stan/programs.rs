@@ -14,7 +14,7 @@ crate::tests![
     a_failure_in_generated_quantities_is_explained,
     chains_on_different_paths_do_not_disturb_each_other,
     the_tape_has_the_slope_of_every_operation,
-    a_gang_derives_what_each_draw_would_alone,
+    a_batch_derives_what_each_draw_would_alone,
     reports_keep_their_shapes,
     the_command_includes_files_and_prints,
 ];
@@ -232,7 +232,7 @@ fn the_tape_has_the_slope_of_every_operation() {
 }
 
 /// The draws take different branches, trips and indices, and the first is rejected.
-fn a_gang_derives_what_each_draw_would_alone() {
+fn a_batch_derives_what_each_draw_would_alone() {
     let program = "parameters { real x; } model { x ~ std_normal(); }
     generated quantities {
       if (x < -1.9) reject(\"too low\");
@@ -248,9 +248,9 @@ fn a_gang_derives_what_each_draw_would_alone() {
     }";
     let derive = compile(program, "").model.derive;
     let draws: [f64; 16] = std::array::from_fn(|lane| lane as f64 / 4.0 - 2.0);
-    let (mut gang, mut together) = (Gang::new(&derive, false), [[0.0; 16]; 11]);
-    gang.seed(std::array::from_fn(|lane| lane as u64));
-    let targets = gang.run(&[draws], &mut together).unwrap();
+    let (mut batch, mut together) = (Gang::new(&derive, false), [[0.0; 16]; 11]);
+    batch.seed(std::array::from_fn(|lane| lane as u64));
+    let targets = batch.run(&[draws], &mut together).unwrap();
     assert_eq!(targets[0], f64::NEG_INFINITY);
     for lane in 1..16 {
         let mut alone = [0.0; 11];

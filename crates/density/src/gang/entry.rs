@@ -1,52 +1,26 @@
-//! A gang's numbers, and the operations on them. All of it is inlined, to be compiled for the
-//! instruction set of its caller.
+//! The numbers of a masked batch, and the operations on them. All of it is inlined, to be compiled
+//! for the instruction set of its caller.
 
+use super::mask::{Mask, each, each_active, has, lanes_of};
 use super::tape::{CONSTANT, Node, Slope, Tape};
 use crate::primitive::{Binary, Unary};
 
-/// A bit for each chain.
-pub type Mask = u32;
-
-#[inline(always)]
-pub fn has(mask: Mask, lane: usize) -> bool {
-    mask >> lane & 1 == 1
-}
-
-/// The lanes of a mask, from the first.
-#[inline(always)]
-pub fn members(mut mask: Mask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
-#[inline(always)]
-pub fn each<const N: usize>(mut number: impl FnMut(usize) -> f64) -> [f64; N] {
-    let mut numbers = [0.0; N];
-    for (lane, to) in numbers.iter_mut().enumerate() {
-        *to = number(lane);
-    }
-    numbers
-}
-
-/// A number for each chain, and their place on the tape.
+/// A number for each chain, and their node on the tape.
 #[derive(Clone, Copy)]
 pub struct Entry<const N: usize> {
     pub numbers: [f64; N],
     pub node: Node,
-    /// Whether it is known to be one constant for all chains, so that the first lane will do.
-    pub is_shared: bool,
+    /// Whether it is known to be one constant for all chains, so that only lane 0 need be read.
+    pub is_uniform: bool,
 }
 
 impl<const N: usize> Entry<N> {
     #[inline(always)]
-    pub fn shared(number: f64) -> Self {
+    pub fn uniform(number: f64) -> Self {
         Entry {
             numbers: [number; N],
             node: CONSTANT,
-            is_shared: true,
+            is_uniform: true,
         }
     }
 
@@ -55,13 +29,13 @@ impl<const N: usize> Entry<N> {
         Entry {
             numbers,
             node,
-            is_shared: false,
+            is_uniform: false,
         }
     }
 
     #[inline(always)]
     pub fn mask(&self, holds: impl Fn(f64) -> bool) -> Mask {
-        if self.is_shared {
+        if self.is_uniform {
             return Mask::from(holds(self.numbers[0])) * ((1 << N) - 1);
         }
         let mut mask = 0;
@@ -71,32 +45,32 @@ impl<const N: usize> Entry<N> {
         mask
     }
 
-    /// The number that all the chains here have, if they agree.
+    /// The number that all active chains have, if they agree.
     #[inline(always)]
-    pub fn common(&self, here: Mask) -> Option<f64> {
-        if self.is_shared {
+    pub fn common(&self, active: Mask) -> Option<f64> {
+        if self.is_uniform {
             return Some(self.numbers[0]);
         }
-        let first = self.numbers[here.trailing_zeros() as usize % N];
-        (here & self.mask(|x| x.to_bits() != first.to_bits()) == 0).then_some(first)
+        let first = self.numbers[active.trailing_zeros() as usize % N];
+        (active & self.mask(|x| x.to_bits() != first.to_bits()) == 0).then_some(first)
     }
 
     #[inline(always)]
-    pub fn unary(&self, op: Unary, here: Mask, tape: &mut Tape<N>) -> Self {
+    pub fn unary(&self, op: Unary, active: Mask, tape: &mut Tape<N>) -> Self {
         let x = &self.numbers;
         let numbers = match op {
-            _ if self.is_shared => return Entry::shared(op.apply(x[0])),
+            _ if self.is_uniform => return Entry::uniform(op.apply(x[0])),
             Unary::Detach => return Entry::varying(*x, CONSTANT),
             Unary::Floor => return Entry::varying(each(|lane| x[lane].floor()), CONSTANT),
             Unary::Neg => each(|lane| -x[lane]),
             Unary::Abs => each(|lane| x[lane].abs()),
-            _ => where_needed(here, |lane| op.apply(x[lane])),
+            _ => each_active(active, |lane| op.apply(x[lane])),
         };
         let node = match op {
             _ if self.node == CONSTANT => CONSTANT,
-            Unary::Neg => tape.record(self.node, Slope::Shared(-1.0)),
+            Unary::Neg => tape.record(self.node, Slope::Uniform(-1.0)),
             _ => {
-                let slopes = where_needed(here, |lane| op.slope(x[lane], numbers[lane]));
+                let slopes = each_active(active, |lane| op.slope(x[lane], numbers[lane]));
                 tape.record(self.node, Slope::Each(&slopes))
             }
         };
@@ -104,10 +78,12 @@ impl<const N: usize> Entry<N> {
     }
 
     #[inline(always)]
-    pub fn binary(&self, op: Binary, other: &Self, here: Mask, tape: &mut Tape<N>) -> Self {
+    pub fn binary(&self, op: Binary, other: &Self, active: Mask, tape: &mut Tape<N>) -> Self {
         let (x, y) = (&self.numbers, &other.numbers);
         let numbers = match op {
-            _ if self.is_shared && other.is_shared => return Entry::shared(op.apply(x[0], y[0])),
+            _ if self.is_uniform && other.is_uniform => {
+                return Entry::uniform(op.apply(x[0], y[0]));
+            }
             Binary::Add => each(|lane| x[lane] + y[lane]),
             Binary::Sub => each(|lane| x[lane] - y[lane]),
             Binary::Mul => each(|lane| x[lane] * y[lane]),
@@ -117,7 +93,7 @@ impl<const N: usize> Entry<N> {
             Binary::Equal => each(|lane| f64::from(x[lane] == y[lane])),
             Binary::MulOrZero => each(|lane| op.apply(x[lane], y[lane])),
             Binary::Pow | Binary::DigammaStep => {
-                where_needed(here, |lane| op.apply(x[lane], y[lane]))
+                each_active(active, |lane| op.apply(x[lane], y[lane]))
             }
         };
         let operands = [self.node, other.node];
@@ -126,8 +102,8 @@ impl<const N: usize> Entry<N> {
             Binary::Less | Binary::LessOrEqual | Binary::Equal => CONSTANT,
             Binary::Add | Binary::Sub if other.node == CONSTANT => self.node,
             Binary::Add if self.node == CONSTANT => other.node,
-            Binary::Add => tape.record_two(operands, Slope::Shared(1.0), Slope::Shared(1.0)),
-            Binary::Sub => tape.record_two(operands, Slope::Shared(1.0), Slope::Shared(-1.0)),
+            Binary::Add => tape.record_two(operands, Slope::Uniform(1.0), Slope::Uniform(1.0)),
+            Binary::Sub => tape.record_two(operands, Slope::Uniform(1.0), Slope::Uniform(-1.0)),
             Binary::Mul | Binary::MulOrZero => {
                 tape.record_two(operands, other.as_slope(), self.as_slope())
             }
@@ -138,7 +114,7 @@ impl<const N: usize> Entry<N> {
             }
             Binary::Pow | Binary::DigammaStep => {
                 let (mut in_x, mut in_y) = ([0.0; N], [0.0; N]);
-                for lane in members(here) {
+                for lane in lanes_of(active) {
                     [in_x[lane], in_y[lane]] = op.slopes(x[lane], y[lane], numbers[lane]);
                 }
                 tape.record_two(operands, Slope::Each(&in_x), Slope::Each(&in_y))
@@ -147,18 +123,17 @@ impl<const N: usize> Entry<N> {
         Entry::varying(numbers, node)
     }
 
-    /// This for the chains in `holds`, and the other for the rest that `matter`.
+    /// `self` for the chains in `holds`, and `other` for the rest. Lanes outside `live` may get
+    /// either.
     #[inline(always)]
-    pub fn or(&self, other: &Self, holds: Mask, matter: Mask, tape: &mut Tape<N>) -> Self {
-        match holds & matter {
+    pub fn blend(&self, other: &Self, holds: Mask, live: Mask, tape: &mut Tape<N>) -> Self {
+        match holds & live {
             0 => return *other,
-            chosen if chosen == matter => return *self,
+            chosen if chosen == live => return *self,
             _ => {}
         }
-        let (mine, operands) = (
-            each(|lane| has(holds, lane).into()),
-            [self.node, other.node],
-        );
+        let mine = each(|lane| has(holds, lane).into());
+        let operands = [self.node, other.node];
         let (x, y) = (&self.numbers, &other.numbers);
         let numbers = each(|lane| if mine[lane] != 0.0 { x[lane] } else { y[lane] });
         if self.node == other.node {
@@ -171,19 +146,9 @@ impl<const N: usize> Entry<N> {
 
     #[inline(always)]
     fn as_slope(&self) -> Slope<'_, N> {
-        match self.is_shared {
-            true => Slope::Shared(self.numbers[0]),
+        match self.is_uniform {
+            true => Slope::Uniform(self.numbers[0]),
             false => Slope::Each(&self.numbers),
         }
     }
-}
-
-/// For functions that cost too much to compute for chains that are elsewhere.
-#[inline(always)]
-pub fn where_needed<const N: usize>(here: Mask, mut number: impl FnMut(usize) -> f64) -> [f64; N] {
-    let mut numbers = [0.0; N];
-    for lane in members(here) {
-        numbers[lane] = number(lane);
-    }
-    numbers
 }

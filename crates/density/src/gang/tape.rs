@@ -1,21 +1,21 @@
-//! Records each operation on a number that depends on the input, and plays that back in reverse.
+//! The tape for reverse-mode differentiation of a masked batch.
 
-use super::entry::{Mask, each, members};
+use super::mask::{Mask, each, lanes_of};
 
-/// A place on the tape. The first stands for all constants, and the input follows it.
+/// A node of the tape. Node 0 stands for all constants, and the inputs follow it.
 pub type Node = u32;
 pub const CONSTANT: Node = 0;
 
 /// The derivative of a result in one operand.
 pub enum Slope<'a, const N: usize> {
-    Shared(f64),
+    Uniform(f64),
     Each(&'a [f64; N]),
 }
 
 struct Edge {
     result: Node,
     operand: Node,
-    /// `None` if each chain has its own.
+    /// `None` if it differs by chain, and so is in `Tape::slopes`.
     slope: Option<f64>,
 }
 
@@ -24,7 +24,7 @@ pub struct Tape<const N: usize> {
     inputs: usize,
     last: Node,
     edges: Vec<Edge>,
-    /// Those of the edges that have one for each chain, in their order.
+    /// The slopes that differ by chain, in the order of their edges.
     slopes: Vec<[f64; N]>,
     terms: Vec<(Node, Mask)>,
     adjoints: Vec<[f64; N]>,
@@ -38,7 +38,8 @@ impl<const N: usize> Tape<N> {
         self.slopes.clear();
     }
 
-    /// Several chains part long before one alone would run out of memory.
+    /// Whether the tape has passed its limit. A batch has a lower one, and then runs as single
+    /// chains.
     pub fn is_full(&self) -> bool {
         self.last as usize > if N == 1 { 1 << 26 } else { (1 << 23) / N }
     }
@@ -67,7 +68,7 @@ impl<const N: usize> Tape<N> {
     fn link(&mut self, operand: Node, slope: Slope<N>) {
         let slope = match slope {
             _ if operand == CONSTANT => return,
-            Slope::Shared(slope) => Some(slope),
+            Slope::Uniform(slope) => Some(slope),
             Slope::Each(slopes) => {
                 self.slopes.push(*slopes);
                 None
@@ -81,21 +82,19 @@ impl<const N: usize> Tape<N> {
         });
     }
 
-    /// The slope of the sum of the terms in each input.
+    /// The gradient of the sum of the terms.
     #[inline(always)]
     pub fn gradient(&mut self) -> &[[f64; N]] {
         let adjoints = &mut self.adjoints;
         adjoints.clear();
         adjoints.resize(1 + self.last as usize, [0.0; N]);
         for &(node, chains) in &self.terms {
-            members(chains).for_each(|lane| adjoints[node as usize][lane] += 1.0);
+            lanes_of(chains).for_each(|lane| adjoints[node as usize][lane] += 1.0);
         }
         let mut next = self.slopes.len();
         for edge in self.edges.iter().rev() {
-            let (adjoint, sum) = (
-                adjoints[edge.result as usize],
-                &mut adjoints[edge.operand as usize],
-            );
+            let adjoint = adjoints[edge.result as usize];
+            let sum = &mut adjoints[edge.operand as usize];
             let slopes = match edge.slope {
                 Some(slope) if slope.is_normal() => {
                     *sum = each(|lane| sum[lane] + adjoint[lane] * slope);
@@ -107,15 +106,11 @@ impl<const N: usize> Tape<N> {
                     self.slopes[next]
                 }
             };
-            // What a chain computed and did not use may have any slope.
+            // An inactive lane may hold an infinite or NaN slope, which must contribute zero.
             *sum = each(|lane| {
                 let is_unused = (adjoint[lane] == 0.0) | (slopes[lane] == 0.0);
-                sum[lane]
-                    + if is_unused {
-                        0.0
-                    } else {
-                        adjoint[lane] * slopes[lane]
-                    }
+                let product = adjoint[lane] * slopes[lane];
+                sum[lane] + if is_unused { 0.0 } else { product }
             });
         }
         &adjoints[1..][..self.inputs]

@@ -1,4 +1,4 @@
-//! The instructions that compute.
+//! The arithmetic instructions.
 //!
 //! Loops here are written out or made by macros, because a closure would not be compiled for its
 //! caller's instruction set.
@@ -20,7 +20,7 @@ macro_rules! each {
     };
 }
 
-/// The same for rows and scalars, which it first finds.
+/// As `each!`, for operands that are given as rows and scalars.
 macro_rules! set {
     ($view:ident, $to:ident, |$($x:ident),*; $($a:ident),*| $result:expr) => {{
         let $to = $view.lines($to);
@@ -43,7 +43,7 @@ macro_rules! by_length {
     };
 }
 
-impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
+impl<T: Real, S: Simd, const IN_STRIP: bool> View<'_, T, S, IN_STRIP> {
     /// `targets` are those of the chains in view.
     #[inline(always)]
     pub(super) fn compute(&self, instruction: &Instruction, targets: &mut [f64]) {
@@ -91,14 +91,12 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                 let x = self.lines(x);
                 for at in 0..self.count {
                     if T::load(simd, x.at(at).get()).simd_eq(zero).any_true() {
-                        reject::<T>(
-                            x.at(at).get(),
-                            &mut targets[if STRIPED { 0 } else { at * T::LANES }..],
-                        );
+                        let first = if IN_STRIP { 0 } else { at * T::LANES };
+                        reject::<T>(x.at(at).get(), &mut targets[first..]);
                     }
                 }
             }
-            _ if STRIPED => self.across_trips(instruction),
+            _ if IN_STRIP => self.across_trips(instruction),
             _ => unreachable!("this computes nothing"),
         }
     }
@@ -110,22 +108,16 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
         let zero = f64x8::splat(simd, 0.0);
         let mut totals = [zero; 2];
         for at in 0..self.count {
-            let ([low, high], factor) = (
-                T::widened(T::load(simd, x.at(at).get())),
-                f64x8::splat(simd, (*factors.at(at)).into()),
-            );
+            let [low, high] = T::widened(T::load(simd, x.at(at).get()));
+            let factor = f64x8::splat(simd, (*factors.at(at)).into());
             totals = [
                 low.mul_add(factor, totals[0]),
                 high.mul_add(factor, totals[1]),
             ];
-            if !STRIPED || at + 1 == self.count {
-                let first = if STRIPED { 0 } else { at * T::LANES };
-                for (sums, total) in targets[first..][..T::LANES]
-                    .as_chunks_mut::<8>()
-                    .0
-                    .iter_mut()
-                    .zip(totals)
-                {
+            if !IN_STRIP || at + 1 == self.count {
+                let first = if IN_STRIP { 0 } else { at * T::LANES };
+                let (halves, _) = targets[first..][..T::LANES].as_chunks_mut::<8>();
+                for (sums, total) in halves.iter_mut().zip(totals) {
                     (total + f64x8::from_slice(simd, sums)).store_slice(sums);
                 }
                 totals = [zero; 2];
@@ -140,7 +132,7 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
             ($($x:ident $a:ident),*) => {{
                 $(let ($x, $a) = (self.lines($x.0), self.scalars($x.1));)*
                 // A regression's coefficients stay in registers while its rows go by.
-                if STRIPED $(&& $x.stands_still())* {
+                if IN_STRIP $(&& $x.is_invariant())* {
                     $(let $x = T::load(simd, $x.at(0).get());)*
                     for at in 0..self.count {
                         let total = T::load(simd, sum.at(at).get());
@@ -162,25 +154,25 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
     fn across_trips(&self, instruction: &Instruction) {
         let (simd, zero) = (self.simd, T::splat(self.simd, 0.0));
         match *instruction {
-            Instruction::Gather(to, start, ref picked) => {
+            Instruction::Gather(to, start, ref indexed) => {
                 let (to, has_start) = (self.lines(to), start.is_some());
                 let start = self.lines(start.unwrap_or(Offset::fixed(0)));
                 macro_rules! work {
                     ($($x:ident $_spare:ident),*) => {{
-                        $(let $x = self.picks($x);)*
+                        $(let $x = self.indexed($x);)*
                         for at in 0..self.count {
                             let total = if has_start { T::load(simd, start.at(at).get()) } else { zero };
                             to.at(at).set(T::line(simd, total $(+ T::load(simd, $x.at(at).get()))*));
                         }
                     }};
                 }
-                by_length!(picked, work);
+                by_length!(indexed, work);
             }
-            Instruction::Scatter(ref picked, x) => {
+            Instruction::Scatter(ref indexed, x) => {
                 let x = self.lines(x);
                 macro_rules! work {
                     ($($to:ident $_spare:ident),*) => {{
-                        $(let $to = self.picks($to);)*
+                        $(let $to = self.indexed($to);)*
                         for at in 0..self.count {
                             let x = T::load(simd, x.at(at).get());
                             $(let $to = $to.at(at);
@@ -188,7 +180,7 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                         }
                     }};
                 }
-                by_length!(picked, work);
+                by_length!(indexed, work);
             }
             Instruction::Reduce(ref sums, x) => {
                 let x = self.lines(x);
@@ -211,10 +203,8 @@ impl<T: Real, S: Simd, const STRIPED: bool> View<'_, T, S, STRIPED> {
                     total =
                         T::load(simd, x.at(at).get()).mul_add(T::load(simd, y.at(at).get()), total);
                 }
-                to.set(T::line(
-                    simd,
-                    total.mul_add(self.scalars(a).at(0), T::load(simd, to.get())),
-                ));
+                let sum = total.mul_add(self.scalars(a).at(0), T::load(simd, to.get()));
+                to.set(T::line(simd, sum));
             }
             _ => unreachable!("a strip has no control flow"),
         }
@@ -283,23 +273,21 @@ fn unary<T: Real, S: Simd>(simd: S, op: Unary, to: Lines, x: Lines) {
     );
 }
 
-/// `usual` in the lanes where `x` is positive and finite, and `op` of `x` in the others.
+/// `fast` in the lanes where `x` is positive and finite, and the scalar `op` of `x` in the others.
 #[inline(always)]
 fn where_positive<T: Real, S: Simd>(
     simd: S,
     op: Unary,
     x: Vector<T, S>,
-    usual: Vector<T, S>,
+    fast: Vector<T, S>,
 ) -> Vector<T, S> {
-    let is_usual =
+    let in_range =
         x.simd_ge(T::splat(simd, T::SMALLEST_NORMAL)) & x.simd_lt(T::splat(simd, f64::INFINITY));
-    if is_usual.all_true() {
-        return usual;
+    if in_range.all_true() {
+        return fast;
     }
-    is_usual.select(
-        usual,
-        T::load(simd, lane_by_lane::<T>(op, T::line(simd, x))),
-    )
+    let scalar = lane_by_lane::<T>(op, T::line(simd, x));
+    in_range.select(fast, T::load(simd, scalar))
 }
 
 /// For the functions that have no vector form.

@@ -1,21 +1,21 @@
 //! Turns a lockstep program into instructions, in one pass.
 //!
-//! Every instruction reads and writes memory, so the fewer the better. A load costs none: its
-//! users read the array itself. A sum of products that is used once is emitted whole, where it
-//! is used, and straight into its destination.
+//! Every instruction reads and writes memory, so the emitter fuses where it can. A load needs no
+//! instruction: its users read the array itself. A sum of products with one use is emitted at that
+//! use, straight into its destination.
 
 use super::instruction::*;
 use crate::memory::{Affine, Tables, Use};
 use crate::passes::{Lockstep, Variation};
 use crate::primitive::{Binary, Unary};
 use crate::program::*;
-use crate::walk::visit;
+
 use std::collections::HashMap;
 
 mod strips;
 mod sums;
 
-/// The most operations that wait to be emitted as one. All their operands stay in memory.
+/// The most operations that are fused into one sum. All their operands stay live until then.
 const MAX_DELAYED: usize = 16;
 
 /// Where a varying value is.
@@ -33,7 +33,7 @@ struct Emitter<'p> {
     program: &'p Program,
     tables: &'p mut Tables,
     varies: Per<Value, bool>,
-    steers: Per<Value, bool>,
+    is_control: Per<Value, bool>,
     routine: Routine,
     inputs: usize,
     starts: Per<ArrayId, usize>,
@@ -48,8 +48,8 @@ struct Emitter<'p> {
     free_rows: Vec<Row>,
     /// Rows that the current statement reads for the last time.
     spent_rows: Vec<Row>,
-    /// For each open block, the uses of its values from inside the current statement. A loop
-    /// may come round again, so they only count once the statement is over.
+    /// For each open block, the uses of its values from inside the current statement. They are
+    /// counted only after that statement, since a loop may read them again.
     inner_uses: Vec<Vec<Value>>,
     max_trips: &'p Per<Value, usize>,
     strip: Option<strips::Strip>,
@@ -62,21 +62,16 @@ pub(super) fn emit(
     tables: &mut Tables,
 ) -> Routine {
     let program = &lockstep.program;
-    let mut uses = program.per_value(0);
-    visit(&program.body, &mut |statement| {
-        (program.operands(statement).into_iter()).for_each(|value| uses[value] += 1);
-    });
     let mut emitter = Emitter {
         program,
         tables,
         varies: Variation::of(program).values,
-        steers: program.steering_loads(),
+        is_control: program.control_loads(),
         routine: Routine {
-            instructions: Vec::new(),
             outputs,
             rows: inputs + outputs,
             counters: 1,
-            tiles: 0,
+            ..Routine::default()
         },
         inputs,
         starts: program.per_array(0),
@@ -84,7 +79,7 @@ pub(super) fn emit(
         constants: HashMap::new(),
         splats: HashMap::new(),
         locations: program.per_value(Location::Delayed(0)),
-        uses_left: uses,
+        uses_left: program.use_counts(),
         depths: program.per_value(0),
         borrowers: Vec::new(),
         free_rows: Vec::new(),
@@ -99,8 +94,8 @@ pub(super) fn emit(
 }
 
 impl Emitter<'_> {
-    /// Selections and comparisons take rows only. The constants that they need inside loops are
-    /// spread over a row once, and not in every trip.
+    /// Selections and comparisons take rows only, so the constants that they need inside loops are
+    /// broadcast once, ahead of the loop.
     fn splat_constants(&mut self) {
         let program = self.program;
         for outer in program.body.iter().filter(|outer| outer.is_compound()) {
@@ -147,7 +142,7 @@ impl Emitter<'_> {
     fn statement(&mut self, statement: &Statement) {
         if statement.is_compound() {
             for array in self.program.effects(statement).writes {
-                self.recall_borrowers(array);
+                self.copy_borrowed(array);
             }
         }
         match statement {
@@ -162,27 +157,19 @@ impl Emitter<'_> {
                 let row = self.element(place);
                 let onto = matches!(statement, Statement::Add(..)).then_some(row);
                 let instructions = self.computation(row, *value, onto);
-                self.recall_borrowers(place.array);
+                self.copy_borrowed(place.array);
                 self.routine.instructions.extend(instructions);
             }
             Statement::Target(term) => {
                 let (row, factor) = self.scaled_row(*term, 1.0);
                 self.push(Instruction::Target(row, factor));
             }
-            Statement::Require { condition, .. } => {
+            Statement::Require(condition, ..) => {
                 let row = self.row(*condition);
                 self.push(Instruction::Require(row));
             }
-            Statement::Loop {
-                counter,
-                trips,
-                body,
-            } => self.repeat(*counter, *trips, body),
-            Statement::If {
-                condition,
-                then,
-                otherwise,
-            } => {
+            Statement::Loop(counter, trips, body) => self.repeat(*counter, *trips, body),
+            Statement::If(condition, then, otherwise) => {
                 let condition = self.whole(*condition);
                 let skip = self.push(Instruction::JumpIfZero(0, 0));
                 self.block(then);
@@ -223,14 +210,14 @@ impl Emitter<'_> {
     fn define(&mut self, value: Value, user: Option<&Statement>) {
         self.depths[value] = self.inner_uses.len() - 1;
         match self.program.op(value) {
-            Op::Load(place) if self.varies[value] && !self.is_picked(place) => {
+            Op::Load(place) if self.varies[value] && !self.is_indexed(place) => {
                 self.locations[value] = Location::Borrowed(self.element(place), place.array);
                 if self.program.is_mutable(place.array) {
                     self.borrowers.push(value);
                 }
             }
-            Op::Load(place) if self.steers[value] => {
-                let address = self.tables.address(self.program, place, true);
+            Op::Load(place) if self.is_control[value] => {
+                let address = self.tables.address(self.program, place, Use::Whole);
                 let offset = self.offset(&address);
                 if let Some(strip) = self.strip.as_mut().filter(|_| offset.step != 0) {
                     strip.indices.insert(value, offset);
@@ -292,7 +279,7 @@ impl Emitter<'_> {
         !self.varies[value] && *self.program.op(value) != Op::Counter
     }
 
-    /// Uses a value once, as a row.
+    /// Consumes one use of a value, and returns its row.
     fn row(&mut self, value: Value) -> Row {
         if let Some(&row) = self.splats.get(&value) {
             return row;
@@ -325,7 +312,7 @@ impl Emitter<'_> {
     }
 
     /// Copies out the values that still live in an array which is about to be written.
-    fn recall_borrowers(&mut self, written: ArrayId) {
+    fn copy_borrowed(&mut self, written: ArrayId) {
         for value in std::mem::take(&mut self.borrowers) {
             match self.locations[value] {
                 _ if self.uses_left[value] == 0 => {}
@@ -345,7 +332,7 @@ impl Emitter<'_> {
             Op::Constant(bits) => self.constant(f64::from_bits(*bits) * f64::from(sign)),
             Op::Load(place) => {
                 let way = if sign < 0.0 { Use::Negated } else { Use::Real };
-                let address = self.tables.address_for(self.program, place, way);
+                let address = self.tables.address(self.program, place, way);
                 self.offset(&address)
             }
             _ => unreachable!("all other arithmetic on data is folded by now"),
@@ -417,10 +404,10 @@ impl Emitter<'_> {
 
     fn new_row(&mut self) -> Row {
         self.free_rows.pop().unwrap_or_else(|| {
-            let count = self
-                .strip
-                .as_mut()
-                .map_or(&mut self.routine.rows, |strip| &mut strip.tiles);
+            let count = match &mut self.strip {
+                Some(strip) => &mut strip.tiles,
+                None => &mut self.routine.rows,
+            };
             *count += 1;
             let row = Offset::fixed(*count - 1);
             Offset {

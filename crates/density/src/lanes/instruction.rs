@@ -1,18 +1,20 @@
 //! The instructions of the CPU executor.
 //!
-//! Each runs over a series of lines. Usually those are one row, and so all chains. In a loop whose
-//! trips do not depend on each other, they are instead a *strip* of trips, for one line of chains.
-//! Decoding then costs little however few the chains are, and sums stay in registers.
+//! Each runs over a series of *lines*, which are SIMD vectors of chains. Usually those are one row,
+//! and so all chains. In a loop with independent trips, they are instead a *strip* of trips, for
+//! one line of chains. Decoding then costs little however few the chains are, and sums stay in
+//! registers.
 
 use crate::primitive::{Binary, Unary};
 
 /// The trips in a strip. Each value of the loop takes a *tile* of this many lines.
 pub(super) const STRIP: usize = 64;
 
-/// The most operands of one instruction that are each of the same kind.
+/// The longest list of operands in one instruction.
 pub(super) const MAX_TERMS: usize = 4;
 
 /// One compiled program.
+#[derive(Default)]
 pub(super) struct Routine {
     pub instructions: Vec<Instruction>,
     pub outputs: usize,
@@ -22,11 +24,11 @@ pub(super) struct Routine {
     pub tiles: usize,
 }
 
-/// A register for a whole number that all chains share. Register 0 is always zero.
+/// A register for an integer that all chains share. Register 0 is always zero.
 pub(super) type Counter = u32;
 
 /// base + stride · counter + step · trip
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Offset {
     pub base: i32,
     pub stride: i32,
@@ -41,10 +43,7 @@ impl Offset {
     pub fn fixed(base: usize) -> Offset {
         Offset {
             base: base as i32,
-            stride: 0,
-            counter: 0,
-            step: 0,
-            is_tile: false,
+            ..Offset::default()
         }
     }
 }
@@ -55,9 +54,9 @@ pub(super) type Row = Offset;
 /// An entry of the table of reals, the same for all chains.
 pub(super) type Scalar = Offset;
 
-/// In a strip, the row `start + weight · index`, with an index from the table of whole numbers.
+/// In a strip, the row `start + weight · index`, with an index from the table of integers.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Picked {
+pub(super) struct IndexedRow {
     pub start: Row,
     pub weight: i32,
     pub index: Offset,
@@ -74,10 +73,10 @@ pub(super) enum Instruction {
     Affine(Row, Row, Scalar, Scalar),
     /// y + Σ x·a. It makes sums, regressions and their gradients.
     AddScaled(Row, Row, Vec<(Row, Scalar)>),
-    /// In a strip: the sum of some picked rows, and perhaps one more.
-    Gather(Row, Option<Row>, Vec<Picked>),
-    /// In a strip: adds the last row to each picked one.
-    Scatter(Vec<Picked>, Row),
+    /// In a strip: the sum of some indexed rows, and optionally of one plain row.
+    Gather(Row, Option<Row>, Vec<IndexedRow>),
+    /// In a strip: adds the last row to each indexed one.
+    Scatter(Vec<IndexedRow>, Row),
     /// In a strip: adds Σ x·a over the trips to each row, where x is the last.
     Reduce(Vec<(Row, Scalar)>, Row),
     /// In a strip: adds a · Σ x·y over the trips.
@@ -96,7 +95,7 @@ pub(super) enum Instruction {
     /// Adds x·a to the target.
     Target(Row, Scalar),
     Require(Row),
-    /// Reads the table of whole numbers.
+    /// Reads the table of integers.
     LookUp(Counter, Offset),
     /// Sets a counter to another plus an offset.
     Count(Counter, Counter, Offset),

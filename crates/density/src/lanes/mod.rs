@@ -19,14 +19,14 @@ pub struct Code<T> {
     reals: Vec<T>,
     wholes: Vec<i32>,
     inputs: usize,
-    /// A run that this cuts short leaves its results unfinished.
+    /// When this is due, a run returns early with incomplete results.
     interrupt: Interrupt,
 }
 
 enum Method {
-    Together(Routine),
-    /// In gangs, with the length of the output.
-    Apart(Box<Lockstep>, usize),
+    Lockstep(Routine),
+    /// A program that must run in masked batches, with the length of its output.
+    Masked(Box<Lockstep>, usize),
 }
 
 /// The memory for running a [`Code`] on one block of chains. It is a list of *rows*, each one
@@ -48,8 +48,8 @@ impl<T: Real> Code<T> {
         let mut tables = Tables::default();
         let methods = (programs.iter())
             .map(|&(lockstep, outputs)| match lockstep.obstacle() {
-                None => Method::Together(emit::emit(lockstep, inputs, outputs, &mut tables)),
-                Some(_) => Method::Apart(Box::new(lockstep.clone()), outputs),
+                None => Method::Lockstep(emit::emit(lockstep, inputs, outputs, &mut tables)),
+                Some(_) => Method::Masked(Box::new(lockstep.clone()), outputs),
             })
             .collect();
         Code {
@@ -66,8 +66,8 @@ impl<T: Real> Code<T> {
     /// How many numbers each chain needs.
     pub fn rows(&self) -> usize {
         let rows = self.methods.iter().map(|method| match method {
-            Method::Together(routine) => routine.rows,
-            Method::Apart(_, outputs) => self.inputs + outputs,
+            Method::Lockstep(routine) => routine.rows,
+            Method::Masked(_, outputs) => self.inputs + outputs,
         });
         rows.max().unwrap_or(0)
     }
@@ -75,19 +75,19 @@ impl<T: Real> Code<T> {
     /// Room for `chains` chains, a multiple of the lanes in a line.
     pub fn workspace(&self, chains: usize) -> Workspace {
         let width = chains / T::LANES;
-        let most = |need: fn(&Routine) -> usize| {
-            let needs = self.methods.iter().map(|method| match method {
-                Method::Together(routine) => need(routine),
-                Method::Apart(..) => 0,
-            });
-            needs.max().unwrap_or(0)
+        let routines = || {
+            self.methods.iter().filter_map(|method| match method {
+                Method::Lockstep(routine) => Some(routine),
+                Method::Masked(..) => None,
+            })
         };
+        let max = |need: fn(&Routine) -> usize| routines().map(need).max().unwrap_or(0);
         Workspace {
             width,
             inputs: self.inputs,
             lines: vec![Line::ZERO; self.rows() * width],
-            tiles: vec![Line::ZERO; most(|routine| routine.tiles) * instruction::STRIP],
-            counters: vec![0; most(|routine| routine.counters)],
+            tiles: vec![Line::ZERO; max(|routine| routine.tiles) * instruction::STRIP],
+            counters: vec![0; max(|routine| routine.counters)],
             targets: vec![0.0; chains],
         }
     }

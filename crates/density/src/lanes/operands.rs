@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 /// Evenly spaced elements of a slice. Their range is checked once, when it is made.
-pub(super) struct Series<'a, X> {
+pub(super) struct Strided<'a, X> {
     first: *const X,
     step: isize,
     count: usize,
@@ -15,16 +15,16 @@ pub(super) struct Series<'a, X> {
 }
 
 /// Cells, because a result may go to a row that is also an operand.
-pub(super) type Lines<'a> = Series<'a, Cell<Line>>;
+pub(super) type Lines<'a> = Strided<'a, Cell<Line>>;
 
-impl<'a, X> Series<'a, X> {
+impl<'a, X> Strided<'a, X> {
     #[inline(always)]
     fn new(slice: &'a [X], first: usize, step: isize, count: usize) -> Self {
         let last = step
             .checked_mul(count as isize - 1)
             .and_then(|span| first.checked_add_signed(span));
         assert!(first < slice.len() && last.is_some_and(|last| last < slice.len()));
-        Series {
+        Strided {
             first: slice.as_ptr().wrapping_add(first),
             step,
             count,
@@ -35,12 +35,9 @@ impl<'a, X> Series<'a, X> {
     #[inline(always)]
     pub fn at(&self, nth: usize) -> &'a X {
         assert!(nth < self.count);
+        let offset = self.step.wrapping_mul(nth as isize);
         // SAFETY: the first and the last element lie in the slice, and this is between them.
-        unsafe {
-            &*self
-                .first
-                .wrapping_offset(self.step.wrapping_mul(nth as isize))
-        }
+        unsafe { &*self.first.wrapping_offset(offset) }
     }
 
     #[inline(always)]
@@ -49,13 +46,14 @@ impl<'a, X> Series<'a, X> {
     }
 
     #[inline(always)]
-    pub fn stands_still(&self) -> bool {
+    pub fn is_invariant(&self) -> bool {
         self.step == 0
     }
 }
 
-/// What an instruction sees: all chains in one trip, or if `STRIPED` one line of them in a strip.
-pub(super) struct View<'a, T, S, const STRIPED: bool> {
+/// What an instruction runs over: all chains in one trip, or if `IN_STRIP` one line of chains in a
+/// strip of trips.
+pub(super) struct View<'a, T, S, const IN_STRIP: bool> {
     pub simd: S,
     pub memory: Memory<'a, T>,
     /// The first trip, the line of chains, and how many lines an instruction runs over.
@@ -76,35 +74,32 @@ pub(super) struct Memory<'a, T> {
 }
 
 /// A scalar for each line.
-pub(super) struct Scalars<'a, T: Real, S: Simd, const STRIPED: bool> {
+pub(super) struct Scalars<'a, T: Real, S: Simd, const IN_STRIP: bool> {
     simd: S,
-    series: Series<'a, T>,
+    strided: Strided<'a, T>,
     first: T,
 }
 
-impl<T: Real, S: Simd, const STRIPED: bool> Scalars<'_, T, S, STRIPED> {
+impl<T: Real, S: Simd, const IN_STRIP: bool> Scalars<'_, T, S, IN_STRIP> {
     #[inline(always)]
     pub fn at(&self, nth: usize) -> Vector<T, S> {
-        Vector::<T, S>::splat(
-            self.simd,
-            if STRIPED {
-                *self.series.at(nth)
-            } else {
-                self.first
-            },
-        )
+        let x = match IN_STRIP {
+            true => *self.strided.at(nth),
+            false => self.first,
+        };
+        Vector::<T, S>::splat(self.simd, x)
     }
 }
 
-/// A line for each trip, by an index.
-pub(super) struct Picks<'a> {
+/// A line for each trip, chosen by an index.
+pub(super) struct IndexedLines<'a> {
     lines: &'a [Cell<Line>],
     start: isize,
     weight: isize,
-    indices: Series<'a, i32>,
+    indices: Strided<'a, i32>,
 }
 
-impl<'a> Picks<'a> {
+impl<'a> IndexedLines<'a> {
     #[inline(always)]
     pub fn at(&self, nth: usize) -> &'a Cell<Line> {
         let shift = self.weight.wrapping_mul(*self.indices.at(nth) as isize);
@@ -112,7 +107,7 @@ impl<'a> Picks<'a> {
     }
 }
 
-impl<'a, T: Real, S: Simd, const STRIPED: bool> View<'a, T, S, STRIPED> {
+impl<'a, T: Real, S: Simd, const IN_STRIP: bool> View<'a, T, S, IN_STRIP> {
     #[inline(always)]
     pub fn counter(&self, counter: Counter) -> &'a Cell<i32> {
         &self.memory.counters[counter as usize]
@@ -123,7 +118,7 @@ impl<'a, T: Real, S: Simd, const STRIPED: bool> View<'a, T, S, STRIPED> {
         let outer = offset
             .stride
             .wrapping_mul(self.counter(offset.counter).get());
-        let along = if STRIPED {
+        let along = if IN_STRIP {
             offset.step.wrapping_mul(self.trip)
         } else {
             0
@@ -133,55 +128,50 @@ impl<'a, T: Real, S: Simd, const STRIPED: bool> View<'a, T, S, STRIPED> {
 
     #[inline(always)]
     pub fn lines(&self, row: Row) -> Lines<'a> {
-        let Memory {
-            width,
-            lines,
-            tiles,
-            ..
-        } = self.memory;
-        if STRIPED && row.is_tile {
-            return Series::new(tiles, row.base as usize * STRIP, 1, self.count);
+        let width = self.memory.width;
+        if IN_STRIP && row.is_tile {
+            return Strided::new(self.memory.tiles, row.base as usize * STRIP, 1, self.count);
         }
         let first = (self.offset(row) as usize)
             .wrapping_mul(width)
             .wrapping_add(self.column);
-        let step = if STRIPED {
+        let step = if IN_STRIP {
             (row.step as isize).wrapping_mul(width as isize)
         } else {
             1
         };
-        Series::new(lines, first, step, self.count)
+        Strided::new(self.memory.lines, first, step, self.count)
     }
 
     #[inline(always)]
-    fn entries<X>(&self, table: &'a [X], offset: Offset) -> Series<'a, X> {
-        let step = if STRIPED { offset.step as isize } else { 0 };
-        Series::new(table, self.offset(offset) as usize, step, self.count)
+    fn entries<X>(&self, table: &'a [X], offset: Offset) -> Strided<'a, X> {
+        let step = if IN_STRIP { offset.step as isize } else { 0 };
+        Strided::new(table, self.offset(offset) as usize, step, self.count)
     }
 
     #[inline(always)]
-    pub fn scalars(&self, scalar: Scalar) -> Scalars<'a, T, S, STRIPED> {
-        let series = self.numbers(scalar);
+    pub fn scalars(&self, scalar: Scalar) -> Scalars<'a, T, S, IN_STRIP> {
+        let strided = self.numbers(scalar);
         Scalars {
             simd: self.simd,
-            first: *series.at(0),
-            series,
+            first: *strided.at(0),
+            strided,
         }
     }
 
     #[inline(always)]
-    pub fn numbers(&self, scalar: Scalar) -> Series<'a, T> {
+    pub fn numbers(&self, scalar: Scalar) -> Strided<'a, T> {
         self.entries(self.memory.reals, scalar)
     }
 
     #[inline(always)]
-    pub fn picks(&self, picked: Picked) -> Picks<'a> {
+    pub fn indexed(&self, indexed: IndexedRow) -> IndexedLines<'a> {
         let width = self.memory.width as isize;
-        Picks {
+        IndexedLines {
             lines: self.memory.lines,
-            start: self.offset(picked.start) as isize * width + self.column as isize,
-            weight: picked.weight as isize * width,
-            indices: self.entries(self.memory.wholes, picked.index),
+            start: self.offset(indexed.start) as isize * width + self.column as isize,
+            weight: indexed.weight as isize * width,
+            indices: self.entries(self.memory.wholes, indexed.index),
         }
     }
 }

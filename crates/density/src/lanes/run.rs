@@ -3,7 +3,7 @@
 use super::instruction::*;
 use super::operands::{Memory, View};
 use super::{Code, Method, Workspace};
-use crate::Lockstep;
+use crate::passes::Lockstep;
 use fearless_simd::{Level, Simd, dispatch};
 use manychain_base::Interrupt;
 use manychain_base::ensemble::BLOCK;
@@ -11,16 +11,18 @@ use manychain_base::simd::{Line, Real, lanes_mut};
 use std::array::from_fn;
 use std::cell::Cell;
 
-/// The loop trips between two looks at the interrupt.
-const POLLED_TRIPS: i32 = 1 << 16;
+/// The loop trips between two polls of the interrupt.
+const POLL_INTERVAL: i32 = 1 << 16;
 
 impl<T: Real> Code<T> {
     /// Runs the `nth` program on the workspace's input.
     #[inline(never)]
     pub fn run(&self, level: Level, nth: usize, workspace: &mut Workspace) {
         let routine = match &self.methods[nth] {
-            Method::Together(routine) => routine,
-            Method::Apart(program, outputs) => return run_apart::<T>(program, *outputs, workspace),
+            Method::Lockstep(routine) => routine,
+            Method::Masked(program, outputs) => {
+                return run_masked::<T>(program, *outputs, workspace);
+            }
         };
         let width = workspace.width;
         workspace.lines[self.inputs * width..][..routine.outputs * width].fill(Line::ZERO);
@@ -37,25 +39,20 @@ impl<T: Real> Code<T> {
     }
 }
 
-/// Runs the chains in gangs, and those of a gang that gives up one by one. A chain that is
-/// rejected gets NaN for its output.
-fn run_apart<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
+/// Runs the chains in masked batches, and one by one where a batch fails. A chain that is rejected
+/// gets NaN for its output.
+fn run_masked<T: Real>(program: &Lockstep, outputs: usize, workspace: &mut Workspace) {
     let (chains, inputs) = (workspace.chains(), workspace.inputs);
     let (given, results) = lanes_mut::<T>(&mut workspace.lines).split_at_mut(inputs * chains);
-    let (mut gang, mut output) = (program.gang::<BLOCK>(), vec![[0.0; BLOCK]; outputs]);
-    for (nth, targets) in workspace
-        .targets
-        .as_chunks_mut::<BLOCK>()
-        .0
-        .iter_mut()
-        .enumerate()
-    {
+    let (mut batch, mut output) = (program.batch::<BLOCK>(), vec![[0.0; BLOCK]; outputs]);
+    let (blocks, _) = workspace.targets.as_chunks_mut::<BLOCK>();
+    for (nth, targets) in blocks.iter_mut().enumerate() {
         let rows = given
             .chunks(chains)
             .map(|row| from_fn(|lane| row[nth * BLOCK + lane].into()));
         let input: Vec<[f64; BLOCK]> = rows.collect();
-        *targets = gang.run(&input, &mut output).unwrap_or_else(|| {
-            let (mut one, mut own) = (program.gang(), vec![[0.0]; outputs]);
+        *targets = batch.run(&input, &mut output).unwrap_or_else(|| {
+            let (mut one, mut own) = (program.batch(), vec![[0.0]; outputs]);
             from_fn(|lane| {
                 let point: Vec<[f64; 1]> = input.iter().map(|row| [row[lane]]).collect();
                 let target = one.run(&point, &mut own);
@@ -117,7 +114,7 @@ fn interpret<T: Real, S: Simd>(
                     next = start as usize;
                 }
                 trips += 1;
-                if trips >= POLLED_TRIPS {
+                if trips >= POLL_INTERVAL {
                     if interrupt.is_due() {
                         return;
                     }
@@ -132,14 +129,15 @@ fn interpret<T: Real, S: Simd>(
             Instruction::Strips(limit, ref body) => {
                 let count = view.counter(limit).get();
                 in_strips(simd, memory, count, body, targets, interrupt);
-                trips += count.clamp(0, POLLED_TRIPS);
+                trips += count.clamp(0, POLL_INTERVAL);
             }
             _ => view.compute(instruction, targets),
         }
     }
 }
 
-/// Every line of chains takes its turn at a strip while the strip's data is in the cache.
+/// Runs every line of chains over one strip before the next, while the strip's data is in the
+/// cache.
 #[inline(never)]
 fn in_strips<T: Real, S: Simd>(
     simd: S,
@@ -153,7 +151,7 @@ fn in_strips<T: Real, S: Simd>(
         #[inline(always)]
         || {
             for trip in (0..trips).step_by(STRIP) {
-                if trip > 0 && trip % POLLED_TRIPS < STRIP as i32 && interrupt.is_due() {
+                if trip > 0 && trip % POLL_INTERVAL < STRIP as i32 && interrupt.is_due() {
                     return;
                 }
                 let count = ((trips - trip) as usize).clamp(1, STRIP);

@@ -32,38 +32,31 @@ struct Fusion {
 
 fn find_fusion(program: &Program, block: &Block) -> Option<Fusion> {
     let effects: Vec<Effects> = block.iter().map(|s| program.effects(s)).collect();
-    block
-        .iter()
-        .enumerate()
-        .find_map(|(declaration, statement)| {
-            let &Statement::Declare(array, _) = statement else {
-                return None;
-            };
-            let users = (declaration + 1..block.len()).filter(|&at| effects[at].touches(array));
-            let loops: Vec<usize> = users.collect();
-            let members: Vec<&Statement> = loops.iter().map(|&at| &block[at]).collect();
-            let (_, count) = counted(members.first()?)?;
-            let same_count = members
-                .iter()
-                .all(|s| counted(s).is_some_and(|(_, n)| n == count));
-            let axis = shared_axis(program, array, &members).filter(|_| same_count)?;
-            can_sink(program, block, &effects, &loops).then_some(Fusion {
-                array,
-                axis,
-                declaration,
-                loops,
-            })
+    (0..block.len()).find_map(|declaration| {
+        let Statement::Declare(array, _) = block[declaration] else {
+            return None;
+        };
+        let users = (declaration + 1..block.len()).filter(|&at| effects[at].touches(array));
+        let loops: Vec<usize> = users.collect();
+        let bodies: Vec<&Statement> = loops.iter().map(|&at| &block[at]).collect();
+        let (_, count) = counted(bodies.first()?)?;
+        let same_count = bodies
+            .iter()
+            .all(|s| counted(s).is_some_and(|(_, n)| n == count));
+        let axis = shared_axis(program, array, &bodies).filter(|_| same_count)?;
+        can_sink(program, block, &effects, &loops).then_some(Fusion {
+            array,
+            axis,
+            declaration,
+            loops,
         })
+    })
 }
 
 /// A counted loop's counter and count.
 fn counted(statement: &Statement) -> Option<(Value, Value)> {
     match *statement {
-        Statement::Loop {
-            counter,
-            trips: Trips::Count(count),
-            ..
-        } => Some((counter, count)),
+        Statement::Loop(counter, Trips::Count(count), _) => Some((counter, count)),
         _ => None,
     }
 }
@@ -71,9 +64,9 @@ fn counted(statement: &Statement) -> Option<(Value, Value)> {
 /// A dimension along which trip `i` of each of the loops touches only slice `i` of the array.
 fn shared_axis(program: &Program, array: ArrayId, loops: &[&Statement]) -> Option<usize> {
     let mut axes: Vec<usize> = (0..program.array(array).extents.len()).collect();
-    for member in loops {
-        let (counter, _) = counted(member)?;
-        member.visit(&mut |statement| {
+    for one in loops {
+        let (counter, _) = counted(one)?;
+        one.visit(&mut |statement| {
             if let Some(place) = program.place_of(statement).filter(|p| p.array == array) {
                 axes.retain(|&axis| place.index[axis] == counter);
             }
@@ -101,12 +94,7 @@ impl Fusion {
         let (counter, count) = counted(&block[last]).expect("only counted loops are fused");
         let mut body = vec![block[self.declaration].clone()];
         for &at in &self.loops {
-            if let Statement::Loop {
-                counter: old,
-                body: statements,
-                ..
-            } = &mut block[at]
-            {
+            if let Statement::Loop(old, _, statements) = &mut block[at] {
                 self.rename(program, statements, *old, counter);
                 body.append(statements);
             }
@@ -115,11 +103,7 @@ impl Fusion {
             extents.remove(self.axis);
         }
         (program.arrays[usize::from(self.array)].extents).remove(self.axis);
-        block[last] = Statement::Loop {
-            counter,
-            trips: Trips::Count(count),
-            body,
-        };
+        block[last] = Statement::Loop(counter, Trips::Count(count), body);
         for &at in self.loops.iter().rev().skip(1).chain([&self.declaration]) {
             block.remove(at);
         }
@@ -141,20 +125,13 @@ impl Fusion {
                 Statement::Store(place, value) | Statement::Add(place, value) => {
                     (Some(place), vec![value])
                 }
-                Statement::Require {
-                    condition,
-                    evidence,
-                    ..
-                } => (None, evidence.iter_mut().chain([condition]).collect()),
-                Statement::Target(value)
-                | Statement::Loop {
-                    trips: Trips::Count(value),
-                    ..
+                Statement::Require(condition, _, evidence) => {
+                    (None, evidence.iter_mut().chain([condition]).collect())
                 }
-                | Statement::If {
-                    condition: value, ..
-                } => (None, vec![value]),
-                Statement::Loop { .. } | Statement::Call(..) => (None, vec![]),
+                Statement::Target(value)
+                | Statement::Loop(_, Trips::Count(value), _)
+                | Statement::If(value, ..) => (None, vec![value]),
+                Statement::Loop(..) | Statement::Call(..) => (None, vec![]),
             };
             if let Some(place) = place {
                 if place.array == self.array {

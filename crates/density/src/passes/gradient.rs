@@ -1,25 +1,25 @@
 //! Reverse-mode differentiation of a whole program.
 //!
-//! A *scope* is a block that runs forwards and then backwards. The program is one. So is each
-//! trip of a loop whose only effect is on the target: its terms have adjoint 1 whatever comes
-//! later, so the loop waits for the backward sweep and does both sweeps row by row, with no tape.
+//! A *scope* is a block that runs forwards and then backwards. The program is one. So is each trip
+//! of a loop whose only effect is on the target: its terms have adjoint 1 whatever comes later, so
+//! the loop is deferred to the backward sweep, and does both sweeps row by row with no tape.
 //!
 //! Any other loop runs in the forward sweep, and again in reverse order in the backward sweep,
 //! where it computes its values afresh. Only a load whose element is overwritten in between is
 //! kept on a tape, and pruning removes that too unless a derivative needs it.
 
 use super::Variation;
-use super::facts::Facts;
+use super::profile::Profile;
 use super::rewrite::Rewriter;
 use crate::program::*;
 use std::collections::{BTreeSet, HashMap};
 
 /// Arrays that hold, during the backward sweep, what they held when a statement read them.
-type Settled = BTreeSet<ArrayId>;
+type Unchanged = BTreeSet<ArrayId>;
 
 struct Differentiator<'p> {
     rewriter: Rewriter<'p>,
-    facts: &'p Facts,
+    profile: &'p Profile,
     variation: Variation,
     adjoints: Per<Value, Adjoint>,
     array_adjoints: Per<ArrayId, Option<ArrayId>>,
@@ -45,10 +45,10 @@ impl<'p> AsMut<Rewriter<'p>> for Differentiator<'p> {
 }
 
 /// A program with the same target, whose output is the target's gradient.
-pub(super) fn gradient(program: &Program, facts: &Facts) -> Program {
+pub(super) fn gradient(program: &Program, profile: &Profile) -> Program {
     let mut pass = Differentiator {
         rewriter: Rewriter::new(program),
-        facts,
+        profile,
         variation: Variation::of(program),
         adjoints: program.per_value(Adjoint::default()),
         array_adjoints: program.per_array(None),
@@ -65,74 +65,74 @@ pub(super) fn gradient(program: &Program, facts: &Facts) -> Program {
             pass.array_adjoints[ArrayId(id as u32)] = Some(pass.rewriter.out.array(slope));
         }
     }
-    pass.both_sweeps(&program.body, &Settled::new());
+    pass.both_sweeps(&program.body, &Unchanged::new());
     pass.rewriter.out.finish()
 }
 
 impl<'p> Differentiator<'p> {
-    fn both_sweeps(&mut self, block: &'p Block, inherited: &Settled) {
+    fn both_sweeps(&mut self, block: &'p Block, inherited: &Unchanged) {
         let scope = (self.rewriter.out.depth(), Vec::new());
         let outer = std::mem::replace(&mut self.scope, scope);
-        let settled = self.settled_arrays(block, inherited);
-        for (statement, settled) in block.iter().zip(&settled) {
-            self.forward(statement, settled, false);
+        let unchanged = self.unchanged_arrays(block, inherited);
+        for (statement, unchanged) in block.iter().zip(&unchanged) {
+            self.forward(statement, unchanged, false);
         }
         self.open_adjoints(block);
-        for (statement, settled) in block.iter().zip(&settled).rev() {
-            self.backward(statement, settled);
+        for (statement, unchanged) in block.iter().zip(&unchanged).rev() {
+            self.backward(statement, unchanged);
         }
         self.scope = outer;
     }
 
     /// For each loop or branch of a scope, the arrays that it may read again later.
-    fn settled_arrays(&self, block: &Block, inherited: &Settled) -> Vec<Settled> {
-        let mut unchanged = inherited.clone();
+    fn unchanged_arrays(&self, block: &Block, inherited: &Unchanged) -> Vec<Unchanged> {
+        let mut so_far = inherited.clone();
         for statement in block {
             if let Statement::Declare(array, _) = statement {
-                unchanged.insert(*array);
+                so_far.insert(*array);
             }
         }
-        let mut settled = vec![Settled::new(); block.len()];
-        for (statement, settled) in block.iter().zip(&mut settled).rev() {
+        let mut unchanged = vec![Unchanged::new(); block.len()];
+        for (statement, unchanged) in block.iter().zip(&mut unchanged).rev() {
             for array in self.rewriter.source.effects(statement).writes {
-                if self.facts.arrays[array].overwritten {
-                    unchanged.remove(&array);
+                if self.profile.arrays[array].overwritten {
+                    so_far.remove(&array);
                 }
             }
             if statement.is_compound() {
-                settled.clone_from(&unchanged);
+                unchanged.clone_from(&so_far);
             }
         }
-        settled
+        unchanged
     }
 
-    /// Whether a loop or branch can wait for the backward sweep.
-    fn can_wait(&self, statement: &Statement, settled: &Settled) -> bool {
+    /// Whether a loop or branch can be deferred to the backward sweep.
+    fn can_defer(&self, statement: &Statement, unchanged: &Unchanged) -> bool {
         let effects = self.rewriter.source.effects(statement);
         let mut outside_reads = effects.reads.difference(&effects.declares);
-        effects.writes == effects.declares && outside_reads.all(|array| settled.contains(array))
+        effects.writes == effects.declares && outside_reads.all(|array| unchanged.contains(array))
     }
 
-    fn forward(&mut self, statement: &'p Statement, settled: &Settled, nested: bool) {
-        if statement.is_compound() && self.can_wait(statement, settled) {
+    fn forward(&mut self, statement: &'p Statement, unchanged: &Unchanged, nested: bool) {
+        if statement.is_compound() && self.can_defer(statement, unchanged) {
             return;
         }
         let loops_open = self.scope.1.len();
-        if let Statement::Loop { counter, .. } = statement {
+        if let Statement::Loop(counter, ..) = statement {
             self.scope.1.push(*counter);
         }
         Rewriter::copy(self, statement, |pass, block| {
             block
                 .iter()
-                .for_each(|inner| pass.forward(inner, settled, true));
+                .for_each(|inner| pass.forward(inner, unchanged, true));
         });
         self.scope.1.truncate(loops_open);
         if let Statement::Let(value) = statement
             && nested
-            && self.needs_tape(*value, settled)
+            && self.needs_tape(*value, unchanged)
         {
             let (depth, counters) = &self.scope;
-            let extents: Vec<usize> = counters.iter().map(|&c| self.facts.max_trips[c]).collect();
+            let extents = Vec::from_iter(counters.iter().map(|&c| self.profile.max_trips[c]));
             let tape = self.rewriter.declare_sized(*depth, &extents);
             let (index, loaded) = (self.rewriter.all(counters), self.rewriter.value(*value));
             self.rewriter.out.store(tape, &index, loaded);
@@ -140,10 +140,10 @@ impl<'p> Differentiator<'p> {
         }
     }
 
-    fn needs_tape(&self, value: Value, settled: &Settled) -> bool {
+    fn needs_tape(&self, value: Value, unchanged: &Unchanged) -> bool {
         let source = self.rewriter.source;
         matches!(source.op(value), Op::Load(place)
-            if source.is_mutable(place.array) && !settled.contains(&place.array))
+            if source.is_mutable(place.array) && !unchanged.contains(&place.array))
     }
 
     /// Starts the adjoints of a block's own values and arrays at zero.
@@ -168,16 +168,16 @@ impl<'p> Differentiator<'p> {
         }
     }
 
-    fn backward(&mut self, statement: &'p Statement, settled: &Settled) {
+    fn backward(&mut self, statement: &'p Statement, unchanged: &Unchanged) {
         match statement {
             Statement::Let(value) => self.backward_value(*value),
             Statement::Store(place, value) | Statement::Add(place, value) => {
                 let (array, index) = self.adjoint_place(place);
                 let adjoint = self.rewriter.out.load(array, &index);
                 self.contribute(*value, adjoint);
-                // What the element held before this store has no effect through it.
+                // The store overwrites the element, so its earlier value has adjoint zero.
                 if matches!(statement, Statement::Store(..))
-                    && self.facts.arrays[place.array].overwritten
+                    && self.profile.arrays[place.array].overwritten
                 {
                     let zero = self.rewriter.out.constant(0.0);
                     self.rewriter.out.store(array, &index, zero);
@@ -187,36 +187,32 @@ impl<'p> Differentiator<'p> {
                 let one = self.rewriter.out.constant(1.0);
                 self.contribute(*term, one);
             }
-            Statement::Declare(..) | Statement::Require { .. } => {}
-            _ if self.can_wait(statement, settled) => {
+            Statement::Declare(..) | Statement::Require(..) => {}
+            _ if self.can_defer(statement, unchanged) => {
                 Rewriter::copy(self, statement, |pass, block| {
-                    pass.both_sweeps(block, settled)
+                    pass.both_sweeps(block, unchanged)
                 });
             }
-            Statement::Loop {
-                counter,
-                trips: Trips::Count(count),
-                body,
-            } => {
+            Statement::Loop(counter, Trips::Count(count), body) => {
                 let count = self.rewriter.value(*count);
                 let out = &mut self.rewriter.out;
                 let last = out.shift(count, -1.0);
                 let trip = out.open_loop(count);
                 self.rewriter.values[*counter] = Some(out.sub(last, trip));
                 self.scope.1.push(*counter);
-                self.replay(body, settled);
+                self.replay(body, unchanged);
                 self.scope.1.pop();
                 self.rewriter.out.close();
             }
-            Statement::Loop { .. } | Statement::Call(..) => unreachable!("this is not lockstep"),
-            Statement::If { .. } => {
-                Rewriter::copy(self, statement, |pass, block| pass.replay(block, settled));
+            Statement::Loop(..) | Statement::Call(..) => unreachable!("this is not lockstep"),
+            Statement::If(..) => {
+                Rewriter::copy(self, statement, |pass, block| pass.replay(block, unchanged));
             }
         }
     }
 
-    /// The backward sweep of a block whose forward values are gone.
-    fn replay(&mut self, block: &'p Block, settled: &Settled) {
+    /// The backward sweep of a block, which first recomputes its forward values.
+    fn replay(&mut self, block: &'p Block, unchanged: &Unchanged) {
         for statement in block {
             let &Statement::Let(value) = statement else {
                 continue;
@@ -229,19 +225,18 @@ impl<'p> Differentiator<'p> {
             }
         }
         self.open_adjoints(block);
-        (block.iter().rev()).for_each(|statement| self.backward(statement, settled));
+        (block.iter().rev()).for_each(|statement| self.backward(statement, unchanged));
     }
 
     fn backward_value(&mut self, value: Value) {
         let Adjoint { sum, collector, .. } = std::mem::take(&mut self.adjoints[value]);
         let out = &mut self.rewriter.out;
         let collected = collector.map(|scalar| out.load(scalar, &[]));
-        let Some(adjoint) = sum
+        let total = sum
             .into_iter()
             .chain(collected)
-            .reduce(|x, y| out.add(x, y))
-            .filter(|&adjoint| out.as_constant(adjoint) != Some(0.0))
-        else {
+            .reduce(|x, y| out.add(x, y));
+        let Some(adjoint) = total.filter(|&x| out.as_constant(x) != Some(0.0)) else {
             return;
         };
         let op = self.rewriter.source.op(value);
@@ -279,10 +274,8 @@ impl<'p> Differentiator<'p> {
         let array = *adjoint.collector.get_or_insert_with(|| {
             let (array, zero) = (out.declare_at(adjoint.depth, &[], false), out.constant(0.0));
             let index = Vec::new();
-            out.push_at(
-                adjoint.depth,
-                Statement::Store(Place { array, index }, zero),
-            );
+            let clear = Statement::Store(Place { array, index }, zero);
+            out.push_at(adjoint.depth, clear);
             array
         });
         out.add_to(array, &[], share);

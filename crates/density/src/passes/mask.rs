@@ -1,4 +1,4 @@
-//! Turns branches that differ between chains into masks: all chains run both arms, and each keeps
+//! If-conversion of branches that differ between chains: all chains run both arms, and each keeps
 //! the effects of its own.
 //!
 //! An arm that a chain should have skipped may compute NaN, and so may its derivative. So each
@@ -9,10 +9,10 @@ use super::Variation;
 use super::rewrite::Rewriter;
 use crate::primitive::Binary;
 use crate::program::*;
-use crate::walk::visit;
+use crate::walk::{declared_in, visit};
 use std::collections::BTreeSet;
 
-/// What an idle chain computes with. Most functions are finite there.
+/// The operand for a chain that does not take the arm. Most functions are finite there.
 const IDLE_NUMBER: f64 = 0.5;
 
 struct Masker<'p> {
@@ -47,11 +47,7 @@ impl<'p> Masker<'p> {
         for statement in block {
             match statement {
                 _ if self.arm.is_some() => self.masked(statement),
-                Statement::If {
-                    condition,
-                    then,
-                    otherwise,
-                } if self.variation.values[*condition] => {
+                Statement::If(condition, then, otherwise) if self.variation.values[*condition] => {
                     let (condition, out) =
                         (self.rewriter.value(*condition), &mut self.rewriter.out);
                     let zero = out.constant(0.0);
@@ -67,19 +63,16 @@ impl<'p> Masker<'p> {
 
     fn run_arm(&mut self, arm: &'p Block, mask: Value) {
         let source = self.rewriter.source;
-        let (mut entering, mut own) = (BTreeSet::new(), BTreeSet::new());
+        let mut entering = BTreeSet::new();
         visit(arm, &mut |statement| {
             let operands = source.operands(statement).into_iter();
             entering.extend(
                 operands.filter(|&x| self.variation.values[x] && self.rewriter.values[x].is_some()),
             );
-            if let Statement::Declare(array, _) = statement {
-                own.insert(*array);
-            }
         });
         let outside: Vec<_> = entering.iter().map(|&x| self.rewriter.values[x]).collect();
         entering.iter().for_each(|&value| self.guard(value, mask));
-        self.arm = Some((mask, own));
+        self.arm = Some((mask, declared_in(arm)));
         self.block(arm);
         self.arm = None;
         (entering.into_iter().zip(outside)).for_each(|(x, copy)| self.rewriter.values[x] = copy);
@@ -90,10 +83,8 @@ impl<'p> Masker<'p> {
     }
 
     fn or_else(&mut self, mask: Value, value: Value, number: f64) -> Value {
-        let (copy, number) = (
-            self.rewriter.value(value),
-            self.rewriter.out.constant(number),
-        );
+        let copy = self.rewriter.value(value);
+        let number = self.rewriter.out.constant(number);
         self.rewriter.out.select(mask, copy, number)
     }
 
@@ -121,12 +112,7 @@ impl<'p> Masker<'p> {
                 let term = self.or_else(mask, *term, 0.0);
                 self.rewriter.out.target(term);
             }
-            (
-                Statement::Require {
-                    condition, site, ..
-                },
-                _,
-            ) => {
+            (Statement::Require(condition, site, _), _) => {
                 let condition = self.or_else(mask, *condition, 1.0);
                 self.rewriter.out.require(condition, *site, &[]);
             }

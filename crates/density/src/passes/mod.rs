@@ -5,11 +5,11 @@
 //! those. So the lockstep executors do no other arithmetic on data.
 
 mod compress;
-mod facts;
 mod fuse;
 mod gradient;
-mod marks;
+mod markers;
 mod mask;
+mod profile;
 mod prune;
 mod rewrite;
 mod simplify;
@@ -22,7 +22,7 @@ use super::gang::Gang;
 use super::primitive::{Binary, Unary};
 use super::program::{Block, Op, Per, Program, Statement, Value};
 use super::reference::{Cause, Failure, Machine, Observer};
-use facts::Facts;
+use profile::Profile;
 use prune::{Keep, prune};
 use simplify::simplify;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub(super) const LONG_LOOP: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passes {
     All,
-    /// Only those without which no lockstep executor can run. It is what tests compare with.
+    /// Only those that the lockstep executors require. Tests compare the two.
     Required,
 }
 
@@ -49,7 +49,7 @@ impl Passes {
 }
 
 /// A program that the lockstep executors can run. One that has an [obstacle](Lockstep::obstacle)
-/// runs on the CPU only, in gangs of a few chains.
+/// runs on the CPU only, in masked batches.
 #[derive(Clone, Debug)]
 pub struct Lockstep {
     pub(super) program: Program,
@@ -57,17 +57,19 @@ pub struct Lockstep {
     pub constant: f64,
     /// For each loop counter, the most trips that its loop takes.
     pub(super) max_trips: Per<Value, usize>,
-    apart: Option<Apart>,
-    /// The form to differentiate, if that has work which only the gradient needs.
+    fallback: Option<Fallback>,
+    /// Whether the output is the target's gradient, from the tape of a masked batch.
+    taped: bool,
+    /// The program with its markers, if it has work that only the gradient needs.
     marked: Option<Arc<Lockstep>>,
     passes: Passes,
 }
 
+/// How a program runs if its chains take different paths.
 #[derive(Clone, Debug)]
-struct Apart {
+struct Fallback {
     obstacle: Failure,
-    /// Whether the output is the target's gradient, which a tape finds.
-    taped: bool,
+
     /// How many values one run computed.
     steps: usize,
 }
@@ -92,24 +94,18 @@ impl Lockstep {
             masked = tidy(&next);
         }
         if passes == Passes::All
-            && let Some(decided) = marks::decide(&masked)
+            && let Some(decided) = markers::decide(&masked)
         {
             masked = tidy(&decided);
         }
         let (program, constant) = match tabulate(&masked) {
             Ok(tabulated) => tabulated,
-            // An index may stray in an arm that no chain would take.
-            Err(Failure {
-                site,
-                cause: Cause::NotLockstep | Cause::OutOfBounds,
-            }) => {
-                return Ok(Lockstep::apart(
-                    plain,
-                    Failure {
-                        site,
-                        cause: Cause::NotLockstep,
-                    },
-                ));
+            // An index may be out of bounds in a masked arm that no chain would take.
+            Err(mut failure)
+                if matches!(failure.cause, Cause::NotLockstep | Cause::OutOfBounds) =>
+            {
+                failure.cause = Cause::NotLockstep;
+                return Ok(Lockstep::in_batches(plain, failure));
             }
             Err(failure) => return Err(failure),
         };
@@ -117,11 +113,11 @@ impl Lockstep {
             Passes::All => Lockstep::shortened(&program, constant)?,
             Passes::Required => Lockstep::finish(&program, constant, passes)?,
         };
-        if passes == Passes::All && !marks::has_mark(&short.program, Unary::Tangent) {
+        if passes == Passes::All && !markers::has_marker(&short.program, Unary::Tangent) {
             return Ok(short);
         }
         let mut values =
-            Lockstep::finish(&marks::unmarked(&short.program), short.constant, passes)?;
+            Lockstep::finish(&markers::unmarked(&short.program), short.constant, passes)?;
         values.marked = Some(Arc::new(short));
         Ok(values)
     }
@@ -137,53 +133,44 @@ impl Lockstep {
         }
     }
 
-    fn apart(program: Program, obstacle: Failure) -> Lockstep {
+    fn in_batches(program: Program, obstacle: Failure) -> Lockstep {
         let (inputs, outputs) = program.vector_lengths();
+        let (input, mut output) = (vec![0.1; inputs], vec![0.0; outputs]);
         let mut steps = 0;
         // A run that is rejected part of the way still gives the scale of the work.
-        _ = Machine::for_counting(&program).run_observed(
-            &vec![0.1; inputs],
-            &mut vec![0.0; outputs],
-            &mut steps,
-        );
+        _ = Machine::for_counting(&program).run_observed(&input, &mut output, &mut steps);
         Lockstep {
             max_trips: program.per_value(0),
             program,
             constant: 0.0,
             marked: None,
             passes: Passes::All,
-            apart: Some(Apart {
-                obstacle,
-                taped: false,
-                steps,
-            }),
+            fallback: Some(Fallback { obstacle, steps }),
+            taped: false,
         }
     }
 
     /// The place where chains would take different paths, if there is one.
     pub fn obstacle(&self) -> Option<&Failure> {
-        self.apart.as_ref().map(|apart| &apart.obstacle)
+        self.fallback.as_ref().map(|fallback| &fallback.obstacle)
     }
 
     /// The same target, with its gradient as the output.
     pub fn with_gradient(&self) -> Result<Lockstep, Failure> {
-        if let Some(apart) = self.apart.clone() {
+        if self.fallback.is_some() {
             return Ok(Lockstep {
-                apart: Some(Apart {
-                    taped: true,
-                    ..apart
-                }),
+                taped: true,
                 ..self.clone()
             });
         }
         let source = self.marked.as_deref().unwrap_or(self);
-        let program = gradient::gradient(&source.program, &Facts::of(&source.program)?);
-        Lockstep::finish(&marks::unmarked(&program), source.constant, self.passes)
+        let program = gradient::gradient(&source.program, &Profile::of(&source.program)?);
+        Lockstep::finish(&markers::unmarked(&program), source.constant, self.passes)
     }
 
     /// The same output, without the work that only the target needs.
     pub fn output_only(&self) -> Lockstep {
-        if self.apart.is_some() {
+        if self.fallback.is_some() {
             return self.clone();
         }
         Lockstep {
@@ -195,38 +182,33 @@ impl Lockstep {
 
     /// Runs one point in f64: it fills the output, and returns the target unless that is rejected.
     pub fn evaluate(&self, input: &[f64], output: &mut [f64]) -> Option<f64> {
-        match self.apart {
-            Some(_) => (self
-                .gang()
-                .run(input.as_chunks::<1>().0, output.as_chunks_mut().0))
-            .map(|[target]| target),
-            None => Machine::new(&self.program, 0).run(input, output).ok(),
+        if self.fallback.is_none() {
+            return Machine::new(&self.program, 0).run(input, output).ok();
         }
+        let (input, output) = (input.as_chunks::<1>().0, output.as_chunks_mut().0);
+        self.batch().run(input, output).map(|[target]| target)
     }
 
-    pub(super) fn gang<const N: usize>(&self) -> Gang<'_, N> {
-        Gang::new(
-            &self.program,
-            self.apart.as_ref().is_some_and(|apart| apart.taped),
-        )
+    pub(super) fn batch<const N: usize>(&self) -> Gang<'_, N> {
+        Gang::new(&self.program, self.taped)
     }
 
     pub fn program(&self) -> &Program {
         &self.program
     }
 
-    /// Roughly how many operations on a lane one run takes. One that calls `exp` or `log` counts
-    /// as six, and one of a chain that runs apart as forty.
+    /// Roughly how many operations on a lane one run takes. One that calls `exp` or `log` counts as
+    /// six, and one in a masked batch as forty.
     pub fn operations(&self) -> f64 {
-        match &self.apart {
-            Some(apart) => 40.0 * apart.steps as f64,
+        match &self.fallback {
+            Some(fallback) => 40.0 * fallback.steps as f64,
             None => self.operations_in(&self.program.body),
         }
     }
 
     fn operations_in(&self, block: &Block) -> f64 {
         let each = block.iter().map(|statement| match statement {
-            Statement::Loop { counter, body, .. } => {
+            Statement::Loop(counter, _, body) => {
                 self.max_trips[*counter] as f64 * self.operations_in(body)
             }
             Statement::Let(value) => match self.program.op(*value) {
@@ -247,10 +229,11 @@ impl Lockstep {
             return Lockstep::finish(&program, constant + more, passes);
         }
         Ok(Lockstep {
-            max_trips: facts::max_trips(&program)?,
+            max_trips: profile::max_trips(&program)?,
             program,
             constant: constant + more,
-            apart: None,
+            fallback: None,
+            taped: false,
             marked: None,
             passes,
         })

@@ -1,4 +1,4 @@
-//! Removes what no result depends on.
+//! Dead code elimination.
 
 use crate::program::*;
 use crate::walk::visit;
@@ -28,7 +28,7 @@ pub(super) fn prune(mut program: Program, keep: Keep) -> Program {
     };
     let mut statements = Vec::new();
     visit(&program.body, &mut |statement| statements.push(statement));
-    // Going backwards settles values in one round. Only arrays carry liveness round a loop.
+    // One backward round finds the live values. Only arrays carry liveness around a loop.
     let mut spreading = true;
     while std::mem::take(&mut spreading) {
         for statement in statements.iter().rev() {
@@ -50,8 +50,8 @@ impl Liveness<'_> {
                 let output = matches!(self.program.array(place.array).role, Role::Output(_));
                 (output && self.keep != Keep::Loops) || self.arrays[place.array]
             }
-            Statement::Target(_) | Statement::Require { .. } => self.keep == Keep::Everything,
-            Statement::Loop { .. } if self.keep == Keep::Loops => true,
+            Statement::Target(_) | Statement::Require(..) => self.keep == Keep::Everything,
+            Statement::Loop(..) if self.keep == Keep::Loops => true,
             _ => (statement.blocks().flatten()).any(|inner| self.is_live(inner)),
         }
     }
@@ -59,16 +59,13 @@ impl Liveness<'_> {
     /// Marks what a live statement needs, and says whether that made an array live.
     fn mark_needs(&mut self, statement: &Statement) -> bool {
         let mut needed = self.program.operands(statement);
-        needed.extend(self.program.steering(statement));
+        needed.extend(self.program.controls(statement));
         let mut read = None;
         match statement {
-            Statement::Require { evidence, .. } => needed.extend(evidence),
+            Statement::Require(_, _, evidence) => needed.extend(evidence),
             Statement::Call(_, input, _) => read = Some(*input),
             Statement::Let(_) => read = self.program.place_of(statement).map(|place| place.array),
-            Statement::Loop {
-                trips: Trips::While(flag),
-                ..
-            } => read = Some(*flag),
+            Statement::Loop(_, Trips::While(flag), _) => read = Some(*flag),
             _ => {}
         }
         needed.iter().for_each(|&value| self.values[value] = true);

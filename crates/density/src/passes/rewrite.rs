@@ -65,7 +65,7 @@ impl<'p> Rewriter<'p> {
             Op::Unary(op, _) => self.out.unary(*op, operands[0]),
             Op::Binary(op, ..) => self.out.binary(*op, operands[0], operands[1]),
             Op::Select(..) => self.out.select(operands[0], operands[1], operands[2]),
-            Op::Random(law, _) => self.out.random(*law, &operands),
+            Op::Random(kind, _) => self.out.random(*kind, &operands),
         });
     }
 
@@ -107,28 +107,16 @@ impl<'p> Rewriter<'p> {
                 let term = this.value(*term);
                 this.out.target(term);
             }
-            Statement::Require {
-                condition,
-                site,
-                evidence,
-            } => {
+            Statement::Require(condition, site, evidence) => {
                 let (condition, evidence) = (this.value(*condition), this.all(evidence));
                 this.out.require(condition, *site, &evidence);
             }
-            Statement::Loop {
-                counter,
-                trips,
-                body,
-            } => {
+            Statement::Loop(counter, trips, body) => {
                 this.open_loop(*counter, *trips);
                 copy_block(pass, body);
                 pass.as_mut().out.close();
             }
-            Statement::If {
-                condition,
-                then,
-                otherwise,
-            } => {
+            Statement::If(condition, then, otherwise) => {
                 let condition = this.value(*condition);
                 this.out.open_if(condition);
                 copy_block(pass, then);

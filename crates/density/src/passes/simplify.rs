@@ -16,7 +16,7 @@ const MAX_SPLITS: usize = 256;
 struct Simplifier<'p> {
     rewriter: Rewriter<'p>,
     varies: Per<Value, bool>,
-    /// By array of the source: the elements whose value is at hand, with their new indices.
+    /// For each array of the source: the new index and the value of each element that is known.
     known: HashMap<ArrayId, Vec<(Vec<Value>, Value)>>,
     /// The arrays that each open loop or branch writes.
     written: Vec<BTreeSet<ArrayId>>,
@@ -34,10 +34,9 @@ impl<'p> AsMut<Rewriter<'p>> for Simplifier<'p> {
 pub(super) fn simplify(program: &Program, faithful: bool) -> Program {
     let mut pass = Simplifier {
         rewriter: Rewriter::new(program),
-        varies: if faithful {
-            program.per_value(false)
-        } else {
-            Variation::of(program).values
+        varies: match faithful {
+            true => program.per_value(false),
+            false => Variation::of(program).values,
         },
         known: HashMap::new(),
         written: Vec::new(),
@@ -62,34 +61,26 @@ impl<'p> Simplifier<'p> {
             Statement::Store(place, value) => self.store(place, *value),
             Statement::Add(place, value) => self.add(place, *value),
             Statement::Target(term) => self.target(*term),
-            Statement::Require {
-                condition,
-                site,
-                evidence,
-            } => self.require(*condition, *site, evidence),
-            Statement::Loop {
-                counter,
-                trips: Trips::Count(count),
-                body,
-            } => match self.as_constant(*count).map(|count| count as usize) {
-                Some(count)
-                    if is_short(count, self.size(body))
-                        && (count < LONG_LOOP || self.rewriter.out.depth() > 0) =>
-                {
-                    for trip in 0..count {
-                        let trip = self.rewriter.out.constant(trip as f64);
-                        self.rewriter.values[*counter] = Some(trip);
-                        self.block(body);
+            Statement::Require(condition, site, evidence) => {
+                self.require(*condition, *site, evidence)
+            }
+            Statement::Loop(counter, Trips::Count(count), body) => {
+                match self.as_constant(*count).map(|count| count as usize) {
+                    Some(count)
+                        if is_short(count, self.size(body))
+                            && (count < LONG_LOOP || self.rewriter.out.depth() > 0) =>
+                    {
+                        for trip in 0..count {
+                            let trip = self.rewriter.out.constant(trip as f64);
+                            self.rewriter.values[*counter] = Some(trip);
+                            self.block(body);
+                        }
                     }
+                    _ => self.compound(statement),
                 }
-                _ => self.compound(statement),
-            },
-            Statement::Loop { .. } => self.compound(statement),
-            Statement::If {
-                condition,
-                then,
-                otherwise,
-            } => match self.as_constant(*condition) {
+            }
+            Statement::Loop(..) => self.compound(statement),
+            Statement::If(condition, then, otherwise) => match self.as_constant(*condition) {
                 Some(0.0) => self.block(otherwise),
                 Some(_) => self.block(then),
                 None => self.compound(statement),
@@ -101,9 +92,9 @@ impl<'p> Simplifier<'p> {
         let writes = self.rewriter.source.effects(statement).writes;
         let mut throughout = self.known.clone();
         throughout.retain(|array, _| !writes.contains(array));
-        // A branch starts from all that is known. A trip may follow another that wrote.
+        // A branch starts with all known elements, and a loop with those that it never writes.
         let at_start = match statement {
-            Statement::If { .. } => std::mem::take(&mut self.known),
+            Statement::If(..) => std::mem::take(&mut self.known),
             _ => throughout.clone(),
         };
         self.written.push(writes);
@@ -180,7 +171,7 @@ impl<'p> Simplifier<'p> {
         known.find(|(at, _)| at == index).map(|&(_, value)| value)
     }
 
-    /// Notes a write, which may also have hit any element not provably elsewhere.
+    /// Notes a write, and forgets every element that it may alias.
     fn remember(&mut self, array: ArrayId, index: Vec<Value>, value: Option<Value>) {
         let program = &self.rewriter.out.program;
         let known = self.known.entry(array).or_default();
@@ -220,30 +211,20 @@ impl<'p> Simplifier<'p> {
 
     fn require(&mut self, condition: Value, site: Site, evidence: &[Value]) {
         // A rejected point needs no message: the reference executor can explain it.
-        let quoted = if self.varies[condition] {
-            &[]
-        } else {
-            evidence
-        };
+        let is_fixed = !self.varies[condition];
+        let quoted = if is_fixed { evidence } else { &[] };
         let (condition, evidence) = (self.rewriter.value(condition), self.rewriter.all(quoted));
         let out = &mut self.rewriter.out;
         let holds = out.as_constant(condition).is_some_and(|x| x != 0.0);
         if holds || self.required.contains(&condition) {
             return;
         }
-        let needs = evidence
-            .iter()
-            .chain([&condition])
-            .map(|&x| out.depth_of(x));
-        let depth = out.lift(needs.max().unwrap_or(0));
+        let depths = evidence.iter().map(|&x| out.depth_of(x));
+        let depth = out.lift(depths.fold(out.depth_of(condition), usize::max));
         if depth == out.depth_of(condition) {
             self.required.insert(condition);
         }
-        let statement = Statement::Require {
-            condition,
-            site,
-            evidence,
-        };
+        let statement = Statement::Require(condition, site, evidence);
         out.push_at(depth, statement);
     }
 
@@ -257,7 +238,7 @@ impl<'p> Simplifier<'p> {
         let sizes = block.iter().map(|statement| {
             let inner: usize = statement.blocks().map(|inner| self.size(inner)).sum();
             match statement {
-                Statement::Loop { trips, .. } => {
+                Statement::Loop(_, trips, _) => {
                     match self.rewriter.source.constant_trips(*trips) {
                         Some(count) if is_short(count, inner) => count * inner,
                         // Each copy of a loop that stays is a loop in the shader.

@@ -1,4 +1,4 @@
-//! Folds all that depends on data alone, on the host and in f64.
+//! Partial evaluation: folds all that depends on data alone, on the host and in f64.
 //!
 //! The program runs once. Each fixed value that a varying statement needs is recorded, and
 //! becomes a constant or a table with one entry for each trip of the loop around it. Fixed
@@ -6,7 +6,7 @@
 //! mutable integers, and the tests of `while` loops.
 
 use super::Variation;
-use super::facts::Facts;
+use super::profile::Profile;
 use super::rewrite::Rewriter;
 use crate::primitive::{Binary, Unary};
 use crate::program::*;
@@ -18,7 +18,7 @@ pub(super) fn tabulate(program: &Program) -> Result<(Program, f64), Failure> {
     let variation = Variation::of(program);
     variation.require_lockstep(program)?;
     let mut recorder = Recorder {
-        plan: Plan::new(program, &variation),
+        plan: FoldPlan::new(program, &variation),
         varies: &variation.values,
         tables: program.per_value(Vec::new()),
         loops: program.per_value(LoopRecord::default()),
@@ -27,7 +27,7 @@ pub(super) fn tabulate(program: &Program) -> Result<(Program, f64), Failure> {
         constant: 0.0,
         too_long: None,
     };
-    let facts = Facts::with(program, &mut recorder)?;
+    let profile = Profile::with(program, &mut recorder)?;
     if let Some(value) = recorder.too_long {
         return Err(program.failure(value, Cause::Extents(vec![MAX_ELEMENTS as f64 + 1.0])));
     }
@@ -35,7 +35,7 @@ pub(super) fn tabulate(program: &Program) -> Result<(Program, f64), Failure> {
     let mut pass = Tabulator {
         rewriter: Rewriter::new(program),
         variation: &variation,
-        facts,
+        profile,
         recorder,
         position: None,
     };
@@ -62,14 +62,14 @@ pub(super) fn is_tabulated(program: &Program) -> bool {
 
 /// What becomes of a fixed value.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Fold {
     Dropped,
     Kept,
     Recorded,
 }
 
-struct Plan {
-    fates: Per<Value, Fate>,
+struct FoldPlan {
+    folds: Per<Value, Fold>,
     /// By counter: the trip count of a loop that runs in full on every trip of its parent.
     /// The trips of such a loop are numbered by arithmetic, and those of any other by a table.
     regular: Per<Value, Option<usize>>,
@@ -77,10 +77,10 @@ struct Plan {
     stays: Per<Value, bool>,
 }
 
-impl Plan {
-    fn new(program: &Program, variation: &Variation) -> Plan {
-        let mut plan = Plan {
-            fates: program.per_value(Fate::Dropped),
+impl FoldPlan {
+    fn new(program: &Program, variation: &Variation) -> FoldPlan {
+        let mut plan = FoldPlan {
+            folds: program.per_value(Fold::Dropped),
             regular: program.per_value(None),
             stays: program.per_value(false),
         };
@@ -95,9 +95,9 @@ impl Plan {
                 }
             }
             match statement {
-                Statement::Loop { counter, .. } => plan.stays[*counter] = true,
+                Statement::Loop(counter, ..) => plan.stays[*counter] = true,
                 Statement::Declare(..) => {}
-                _ => (program.steering(statement).iter())
+                _ => (program.controls(statement).iter())
                     .for_each(|&at| plan.need(program, at, true)),
             }
         });
@@ -106,33 +106,34 @@ impl Plan {
 
     fn find_regular(&mut self, program: &Program, block: &Block, in_branch: bool) {
         for statement in block {
-            let is_branch = matches!(statement, Statement::If { .. });
-            if let Statement::Loop { counter, trips, .. } = statement {
+            let is_branch = matches!(statement, Statement::If(..));
+            if let Statement::Loop(counter, trips, _) = statement {
                 self.regular[*counter] = program.constant_trips(*trips).filter(|_| !in_branch);
             }
             (statement.blocks()).for_each(|inner| self.find_regular(program, inner, is_branch));
         }
     }
 
-    /// Notes that a fixed value is used, either to steer or as a real operand.
-    fn need(&mut self, program: &Program, value: Value, steers: bool) {
+    /// Notes that a fixed value is used: as an index, trip count or condition if `is_control`, and
+    /// otherwise as a real operand.
+    fn need(&mut self, program: &Program, value: Value, is_control: bool) {
         let op = program.op(value);
         let executors_can = match *op {
             Op::Constant(_) | Op::Counter => return,
             Op::Load(ref place) => !program.is_mutable(place.array),
-            _ => steers && program.is_affine(value),
+            _ => is_control && program.is_affine(value),
         };
         if !executors_can {
-            self.fates[value] = Fate::Recorded;
-        } else if self.fates[value] == Fate::Dropped {
-            self.fates[value] = Fate::Kept;
+            self.folds[value] = Fold::Recorded;
+        } else if self.folds[value] == Fold::Dropped {
+            self.folds[value] = Fold::Kept;
             (op.operands().into_iter()).for_each(|operand| self.need(program, operand, true));
         }
     }
 }
 
 impl Program {
-    /// Whether a value is a short sum of whole multiples of counters and loads.
+    /// Whether a value is a short sum of integer multiples of counters and loads.
     fn is_affine(&self, value: Value) -> bool {
         let mut pending = vec![value];
         for _ in 0..32 {
@@ -163,9 +164,10 @@ struct LoopRecord {
     total: usize,
 }
 
-/// Watches the run. A *position* numbers the trips of a loop through the whole run.
+/// Records fixed values during the run. A *position* numbers the trips of a loop through the whole
+/// run.
 struct Recorder<'v> {
-    plan: Plan,
+    plan: FoldPlan,
     varies: &'v Per<Value, bool>,
     tables: Per<Value, Vec<f64>>,
     loops: Per<Value, LoopRecord>,
@@ -188,7 +190,7 @@ impl Observer for Recorder<'_> {
         {
             self.position = first.saturating_add(number as usize);
         }
-        if self.plan.fates[value] == Fate::Recorded {
+        if self.plan.folds[value] == Fold::Recorded {
             if self.position < MAX_ELEMENTS {
                 record(&mut self.tables[value], self.position, number);
             } else {
@@ -230,7 +232,7 @@ impl Observer for Recorder<'_> {
 struct Tabulator<'p> {
     rewriter: Rewriter<'p>,
     variation: &'p Variation,
-    facts: Facts,
+    profile: Profile,
     recorder: Recorder<'p>,
     /// The position of the current trip, or `None` outside all loops.
     position: Option<Value>,
@@ -249,21 +251,17 @@ impl<'p> Tabulator<'p> {
                 Statement::Let(value) if !self.variation.values[*value] => self.fixed(*value),
                 _ if !self.variation.statement(statement) => {}
                 Statement::Declare(array, _) => self.declare(*array),
-                Statement::Loop {
-                    counter,
-                    trips,
-                    body,
-                } => self.repeat(*counter, *trips, body),
+                Statement::Loop(counter, trips, body) => self.repeat(*counter, *trips, body),
                 _ => Rewriter::copy(self, statement, Self::block),
             }
         }
     }
 
     fn fixed(&mut self, value: Value) {
-        match self.recorder.plan.fates[value] {
-            Fate::Dropped => {}
-            Fate::Kept => self.rewriter.compute(value),
-            Fate::Recorded => {
+        match self.recorder.plan.folds[value] {
+            Fold::Dropped => {}
+            Fold::Kept => self.rewriter.compute(value),
+            Fold::Recorded => {
                 let table = std::mem::take(&mut self.recorder.tables[value]);
                 self.rewriter.values[value] = Some(self.look_up(table));
             }
@@ -281,12 +279,11 @@ impl<'p> Tabulator<'p> {
 
     /// An array whose extents change from trip to trip gets the largest of them.
     fn declare(&mut self, array: ArrayId) {
-        let usage = &self.facts.arrays[array];
+        let usage = &self.profile.arrays[array];
         let mut extents = usage.extents.clone();
         extents.resize(self.rewriter.source.array(array).extents.len(), 0);
-        let copy = self
-            .rewriter
-            .declare_sized(self.rewriter.out.depth(), &extents);
+        let depth = self.rewriter.out.depth();
+        let copy = self.rewriter.declare_sized(depth, &extents);
         self.rewriter.arrays[array] = Some(copy);
         if usage.reads_unset {
             self.rewriter.out.fill(copy, f64::NAN);

@@ -1,7 +1,7 @@
 //! Which values and arrays depend on the input, and so differ between chains.
 
+use crate::failure::{Cause, Failure};
 use crate::program::*;
-use crate::reference::{Cause, Failure};
 use crate::walk::visit;
 
 pub(crate) struct Variation {
@@ -47,21 +47,19 @@ impl Variation {
     pub fn require_lockstep(&self, program: &Program) -> Result<(), Failure> {
         let (mut culprit, mut stored) = (None, program.per_array(None));
         visit(&program.body, &mut |statement| {
-            let mut steering = program.steering(statement).iter().copied();
+            let mut controls = program.controls(statement).iter().copied();
             if let Statement::Store(place, value) = statement {
                 stored[place.array] = Some(*value);
             }
             culprit = culprit.or(match statement {
                 Statement::Call(_, input, _) if self.arrays[*input] => stored[*input],
-                Statement::Loop {
-                    counter,
-                    trips: Trips::While(flag),
-                    ..
-                } if self.arrays[*flag] => Some(*counter),
+                Statement::Loop(counter, Trips::While(flag), _) if self.arrays[*flag] => {
+                    Some(*counter)
+                }
                 Statement::Let(value) if matches!(program.op(*value), Op::Random(..)) => {
                     Some(*value)
                 }
-                _ => steering.find(|&value| self.values[value]),
+                _ => controls.find(|&value| self.values[value]),
             });
         });
         culprit.map_or(Ok(()), |at| Err(program.failure(at, Cause::NotLockstep)))
@@ -70,11 +68,9 @@ impl Variation {
     /// Whether a statement, or any inside it, does something that differs between chains.
     pub fn statement(&self, statement: &Statement) -> bool {
         match statement {
-            Statement::Let(value)
-            | Statement::Target(value)
-            | Statement::Require {
-                condition: value, ..
-            } => self.values[*value],
+            Statement::Let(value) | Statement::Target(value) | Statement::Require(value, ..) => {
+                self.values[*value]
+            }
             Statement::Declare(array, _) | Statement::Call(_, _, array) => self.arrays[*array],
             Statement::Store(place, _) | Statement::Add(place, _) => self.arrays[place.array],
             _ => (statement.blocks().flatten()).any(|inner| self.statement(inner)),

@@ -1,8 +1,8 @@
 //! Writes one lockstep program as one WGSL function.
 
-use super::team::{self, FIRST_SUM, SharedLoop};
-use super::{ALWAYS_WHOLE, Function, Stage};
-use crate::memory::{Affine, Tables};
+use super::shared_loop::{self, FIRST_SUM, SharedLoop};
+use super::{Function, MAX_UNCUT_COST, Stage};
+use crate::memory::{Affine, Tables, Use};
 use crate::passes::{Lockstep, Variation};
 use crate::primitive::{Binary, Unary};
 use crate::program::*;
@@ -10,7 +10,7 @@ use crate::walk::visit;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-pub(super) struct Frame<'a> {
+pub(super) struct Signature<'a> {
     pub name: &'a str,
     pub inputs: usize,
     pub outputs: usize,
@@ -21,7 +21,7 @@ pub(super) struct Written {
     pub source: String,
     pub function: Function,
     pub rows: usize,
-    /// The rows that each member of a team needs.
+    /// The scratch rows for each thread of a shared loop.
     pub member_rows: usize,
 }
 
@@ -31,7 +31,7 @@ struct Writer<'a> {
     tables: &'a mut Tables,
     inputs: usize,
     varies: Per<Value, bool>,
-    steers: Per<Value, bool>,
+    is_control: Per<Value, bool>,
     is_operand: Per<Value, bool>,
     /// For an array that is only indexed by constants, the offsets used. Each is a variable.
     variables: Per<ArrayId, Option<BTreeSet<i64>>>,
@@ -39,36 +39,36 @@ struct Writer<'a> {
     rows: usize,
     /// The variables of the outermost block, which must survive from one window to the next.
     carried: Vec<String>,
-    /// While a shared loop is written: the member's own rows, and the arrays that lie in them.
-    member: Option<(usize, BTreeMap<ArrayId, usize>)>,
+    /// While a shared loop is written: the thread's own rows, and the arrays that lie in them.
+    thread: Option<(usize, BTreeMap<ArrayId, usize>)>,
     text: String,
 }
 
-pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> Written {
+pub(super) fn write(lockstep: &Lockstep, signature: &Signature, tables: &mut Tables) -> Written {
     let program = &lockstep.program;
     let mut writer = Writer {
         lockstep,
         program,
         tables,
-        inputs: frame.inputs,
+        inputs: signature.inputs,
         varies: Variation::of(program).values,
-        steers: program.steering_loads(),
+        is_control: program.control_loads(),
         is_operand: program.per_value(false),
         variables: program.per_array(None),
         starts: program.per_array(0),
-        rows: frame.first_free_row,
+        rows: signature.first_free_row,
         carried: ["total", "total_error", "rejected"]
             .map(String::from)
             .into(),
-        member: None,
+        thread: None,
         text: String::new(),
     };
-    writer.survey();
-    let mut function = writer.stages(frame.outputs);
-    let resumable = function.whole().cost > ALWAYS_WHOLE;
-    writer.outermost(frame.outputs, &function, resumable);
+    writer.find_variables();
+    let mut function = writer.stages(signature.outputs);
+    let resumable = function.whole().cost > MAX_UNCUT_COST;
+    writer.outermost(signature.outputs, &function, resumable);
 
-    let (name, units) = (frame.name, function.units());
+    let (name, units) = (signature.name, function.units());
     let mut source = format!(
         "\nconst {}_UNITS = {units}u;\n\nfn {name}(chain: u32, first: u32, end: u32) {{\n",
         name.to_uppercase()
@@ -88,15 +88,14 @@ pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> 
          set_target(chain, vec2f(total, total_error), rejected);\n}}\n",
         std::mem::take(&mut writer.text)
     );
-    let member_rows = if resumable {
-        writer.shared_loops(&mut function, carried_row)
-    } else {
-        0
+    let member_rows = match resumable {
+        true => writer.shared_loops(&mut function, carried_row),
+        false => 0,
     };
     if !function.shared.is_empty() {
         source += &format!(
-            "\nfn share_{name}(chain: u32, member: u32, members: u32, first: u32, end: u32) {{\n\
-             let own = member_row(member);\n{declare}{restore}{}}}\n",
+            "\nfn share_{name}(chain: u32, nth: u32, threads: u32, first: u32, end: u32) {{\n\
+             let own = thread_row(nth);\n{declare}{restore}{}}}\n",
             writer.text
         );
     }
@@ -109,7 +108,7 @@ pub(super) fn write(lockstep: &Lockstep, frame: &Frame, tables: &mut Tables) -> 
 }
 
 impl Writer<'_> {
-    fn survey(&mut self) {
+    fn find_variables(&mut self) {
         let program = self.program;
         visit(&program.body, &mut |statement| {
             (program.operands(statement).into_iter()).for_each(|x| self.is_operand[x] = true);
@@ -135,7 +134,7 @@ impl Writer<'_> {
         };
         let mut stages = vec![stage(outputs, 1), stage(1, 0)];
         for statement in &self.program.body {
-            if let Statement::Loop { counter, body, .. } = statement {
+            if let Statement::Loop(counter, _, body) = statement {
                 let trips = self.lockstep.max_trips[*counter];
                 stages.extend([stage(trips, 1 + self.cost(body)), stage(1, 0)]);
             } else if let Some(plain) = stages.last_mut() {
@@ -151,7 +150,7 @@ impl Writer<'_> {
     /// The most loop iterations that a block can take. Leaving a loop counts as one.
     fn cost(&self, block: &Block) -> u64 {
         let each = block.iter().map(|statement| match statement {
-            Statement::Loop { counter, body, .. } => {
+            Statement::Loop(counter, _, body) => {
                 let trips = self.lockstep.max_trips[*counter] as u64;
                 1 + (trips * (1 + self.cost(body))).min(u32::MAX.into())
             }
@@ -182,7 +181,7 @@ impl Writer<'_> {
                 false => String::new(),
             };
             match statement {
-                Statement::Loop { counter, body, .. } => {
+                Statement::Loop(counter, _, body) => {
                     let trips = loop_stages.next().map_or(0, |stage| stage.units);
                     self.line(header(&whole_name(*counter), unit + 1, trips));
                     self.close_with(body);
@@ -210,8 +209,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes the outermost block again, with only the loops that a team can share. Returns the
-    /// rows that a member needs.
+    /// Writes the outermost block again, with only the loops that threads can share. Returns the
+    /// scratch rows for each thread.
     fn shared_loops(&mut self, function: &mut Function, carried_row: usize) -> usize {
         let (program, stages) = (self.program, function.stages.clone());
         let (mut stage, mut member_rows) = (0, 0);
@@ -220,31 +219,24 @@ impl Writer<'_> {
                 Statement::Let(value) if !self.carried.contains(&self.real(*value)) => {
                     self.define(*value)
                 }
-                Statement::Loop { counter, body, .. } => {
+                Statement::Loop(counter, _, body) => {
                     stage += 2;
                     let Stage { units, cost_each } = stages[stage];
-                    let is_long = u64::from(units) * cost_each >= team::SHORTEST;
+                    let is_long = u64::from(units) * cost_each >= shared_loop::MIN_COST;
                     let Some(arrays) =
-                        team::accumulators(program, *counter, body).filter(|_| is_long)
+                        shared_loop::accumulators(program, *counter, body).filter(|_| is_long)
                     else {
                         continue;
                     };
-                    let (first, table) = (
-                        stages[..stage].iter().map(|stage| stage.units).sum(),
-                        self.tables.wholes.len(),
-                    );
+                    let first = stages[..stage].iter().map(|stage| stage.units).sum();
+                    let table = self.tables.wholes.len();
                     self.tables.wholes.push(carried_row as i32);
-                    let sums = self.shared_loop(
-                        first..first + units,
-                        *counter,
-                        body,
-                        &arrays,
-                        carried_row,
-                    );
-                    member_rows = member_rows.max(self.member.take().map_or(0, |(rows, _)| rows));
+                    let end = first + units;
+                    let sums = self.shared_loop(first..end, *counter, body, &arrays, carried_row);
+                    member_rows = member_rows.max(self.thread.take().map_or(0, |(rows, _)| rows));
                     function.shared.push(SharedLoop {
                         first,
-                        end: first + units,
+                        end,
                         cost_each,
                         sums,
                         table: table as u32,
@@ -274,20 +266,14 @@ impl Writer<'_> {
                 continue;
             };
             for name in offsets.iter().map(|&at| variable_name(array, at)) {
-                rows.push(
-                    carried_row
-                        + self
-                            .carried
-                            .iter()
-                            .take_while(|other| **other != name)
-                            .count(),
-                );
+                let earlier = self.carried.iter().take_while(|other| **other != name);
+                rows.push(carried_row + earlier.count());
                 kept.push((name, FIRST_SUM + rows.len() - 1));
             }
         }
         let (Range { start, end }, trip, sums_end) =
             (units, whole_name(counter), FIRST_SUM + rows.len());
-        self.member = Some((sums_end, starts));
+        self.thread = Some((sums_end, starts));
         self.tables
             .wholes
             .extend(rows.iter().map(|&row| row as i32));
@@ -297,7 +283,7 @@ impl Writer<'_> {
         ));
         kept.iter()
             .for_each(|(name, _)| self.line(format!("{name} = 0f;")));
-        self.line(format!("for (var {trip} = first - {start}u + member; {trip} < end - {start}u; {trip} += members) {{"));
+        self.line(format!("for (var {trip} = first - {start}u + nth; {trip} < end - {start}u; {trip} += threads) {{"));
         self.close_with(body);
         (kept.iter())
             .for_each(|(name, row)| self.line(format!("work[at(own + {row}u, chain)] = {name};")));
@@ -319,46 +305,36 @@ impl Writer<'_> {
                     self.line(format!("var {name} = 0f;"));
                 }
             }
-            Statement::Store(place, value) | Statement::Add(place, value) => {
-                let assign = if matches!(statement, Statement::Add(..)) {
-                    "+="
-                } else {
-                    "="
-                };
-                let element = self.element(place);
-                self.line(format!("{element} {assign} {};", self.real(*value)));
-            }
+            Statement::Store(place, value) => self.assign(place, "=", *value),
+            Statement::Add(place, value) => self.assign(place, "+=", *value),
             Statement::Target(term) => {
-                self.line(format!(
-                    "add_term(&total, &total_error, {});",
-                    self.real(*term)
-                ));
+                let term = self.real(*term);
+                self.line(format!("add_term(&total, &total_error, {term});"));
             }
-            Statement::Require { condition, .. } => {
+            Statement::Require(condition, ..) => {
                 self.line(format!("rejected += f32({} == 0f);", self.real(*condition)));
             }
-            Statement::Loop { counter, body, .. } => {
-                let count = self.program.affine(self.program.steering(statement)[0]);
+            Statement::Loop(counter, _, body) => {
+                let count = self.program.affine(self.program.controls(statement)[0]);
                 let (name, count) = (whole_name(*counter), whole(&count));
                 self.line(format!(
                     "for (var {name} = 0u; i32({name}) < i32({count}); {name}++) {{"
                 ));
                 self.close_with(body);
             }
-            Statement::If {
-                condition,
-                then,
-                otherwise,
-            } => {
-                self.line(format!(
-                    "if {} != 0u {{",
-                    whole(&self.program.affine(*condition))
-                ));
+            Statement::If(condition, then, otherwise) => {
+                let condition = whole(&self.program.affine(*condition));
+                self.line(format!("if {condition} != 0u {{"));
                 self.close_with(then);
                 self.line("else {".to_owned());
                 self.close_with(otherwise);
             }
         }
+    }
+
+    fn assign(&mut self, place: &Place, operator: &str, value: Value) {
+        let (element, value) = (self.element(place), self.real(value));
+        self.line(format!("{element} {operator} {value};"));
     }
 
     /// Finds room for an array, and returns the variables that it needs.
@@ -367,7 +343,7 @@ impl Writer<'_> {
             return offsets.iter().map(|&at| variable_name(array, at)).collect();
         }
         let size = self.program.array(array).size();
-        if let Some((rows, starts)) = &mut self.member {
+        if let Some((rows, starts)) = &mut self.thread {
             starts.insert(array, *rows);
             *rows += size;
         } else {
@@ -379,8 +355,8 @@ impl Writer<'_> {
 
     fn define(&mut self, value: Value) {
         let op = self.program.op(value);
-        if let (Op::Load(place), true) = (op, self.steers[value]) {
-            let address = whole(&self.tables.address(self.program, place, true));
+        if let (Op::Load(place), true) = (op, self.is_control[value]) {
+            let address = whole(&self.tables.address(self.program, place, Use::Whole));
             self.line(format!("let {} = wholes[{address}];", whole_name(value)));
         }
         if !self.is_operand[value] {
@@ -389,7 +365,7 @@ impl Writer<'_> {
         let expression = match *op {
             Op::Load(ref place) if self.varies[value] => self.element(place),
             Op::Load(ref place) => {
-                let address = self.tables.address(self.program, place, false);
+                let address = self.tables.address(self.program, place, Use::Real);
                 format!("reals[{}]", whole(&address))
             }
             Op::Unary(op, x) => format!("{}({})", function_name(op), self.real(x)),
@@ -416,12 +392,8 @@ impl Writer<'_> {
                 }
             }
             Op::Select(test, x, y) => {
-                format!(
-                    "select({}, {}, {} != 0f)",
-                    self.real(y),
-                    self.real(x),
-                    self.real(test)
-                )
+                let [test, x, y] = [test, x, y].map(|value| self.real(value));
+                format!("select({y}, {x}, {test} != 0f)")
             }
             _ => unreachable!("a lockstep program has no other definitions"),
         };
@@ -438,10 +410,7 @@ impl Writer<'_> {
     }
 
     fn element(&self, place: &Place) -> String {
-        let own = self
-            .member
-            .as_ref()
-            .and_then(|(_, starts)| starts.get(&place.array));
+        let own = (self.thread.as_ref()).and_then(|(_, starts)| starts.get(&place.array));
         let (base, start) = own.map_or(("", self.start(place.array)), |&start| ("own + ", start));
         let address = self.program.address(place, start);
         match self.variables[place.array] {

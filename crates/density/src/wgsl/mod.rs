@@ -7,16 +7,16 @@
 //! No text from the user's program reaches the shader.
 
 mod function;
-mod team;
+mod shared_loop;
 
-pub use team::SharedLoop;
+pub use shared_loop::SharedLoop;
 
 use super::memory::Tables;
 use super::passes::Lockstep;
 use manychain_base::simd::special::MEAN_EXCESS_F32;
 
-/// A function that takes no more loop iterations than this is never cut, and has no code for it.
-const ALWAYS_WHOLE: u64 = team::SHORTEST;
+/// A function of at most this many loop iterations always runs in one call.
+const MAX_UNCUT_COST: u64 = shared_loop::MIN_COST;
 
 /// Lockstep programs over one input vector.
 pub struct Shader {
@@ -27,7 +27,7 @@ pub struct Shader {
     /// How many numbers each chain needs in the buffer `work`: first the input, then the output,
     /// the target (two numbers, to be added) and scratch.
     pub rows: usize,
-    /// How many more each member of a team needs, after those. It is zero if no loop is shared.
+    /// The further rows for each thread of a shared loop. It is zero if no loop is shared.
     pub member_rows: usize,
 }
 
@@ -67,18 +67,18 @@ impl Shader {
         let (mut functions, mut rows, mut member_rows) = (Vec::new(), 0, 0);
         let mut cases = String::new();
         for &(name, lockstep, outputs) in programs {
-            let frame = function::Frame {
+            let signature = function::Signature {
                 name,
                 inputs,
                 outputs,
                 first_free_row: target_row + 2,
             };
-            let written = function::write(lockstep, &frame, &mut tables);
+            let written = function::write(lockstep, &signature, &mut tables);
             source += &written.source;
             if written.member_rows > 0 {
                 let nth = functions.len();
                 cases += &format!(
-                    "if which == {nth}u {{ share_{name}(chain, member, members, first, end); }}\n"
+                    "if which == {nth}u {{ share_{name}(chain, nth, threads, first, end); }}\n"
                 );
             }
             member_rows = member_rows.max(written.member_rows);
@@ -87,9 +87,9 @@ impl Shader {
         }
         if member_rows > 0 {
             source += &format!(
-                "const TEAM_ROW = {rows}u;\nconst MEMBER_ROWS = {member_rows}u;\nconst FIRST_SUM = {}u;\n\
-                 fn share_loop(which: u32, chain: u32, member: u32, members: u32, first: u32, end: u32) {{\n{cases}}}\n",
-                team::FIRST_SUM
+                "const FIRST_THREAD_ROW = {rows}u;\nconst THREAD_ROWS = {member_rows}u;\nconst FIRST_SUM = {}u;\n\
+                 fn share_loop(which: u32, chain: u32, nth: u32, threads: u32, first: u32, end: u32) {{\n{cases}}}\n",
+                shared_loop::FIRST_SUM
             );
         }
         Shader {
@@ -108,17 +108,17 @@ impl Function {
         self.stages.iter().map(|stage| stage.units).sum()
     }
 
-    /// If clearing the output is long enough to leave to others: the unit that follows it, and
-    /// the cost of an empty window.
+    /// If the output is long enough to clear in a separate dispatch: the unit that follows the
+    /// clearing, and the cost of an empty window.
     pub fn after_clearing(&self) -> Option<(u32, u64)> {
         let units = self.stages[0].units;
-        (u64::from(units) > ALWAYS_WHOLE).then(|| (units, self.overhead()))
+        (u64::from(units) > MAX_UNCUT_COST).then(|| (units, self.overhead()))
     }
 
     /// The cost of the smallest window that is sure to make progress.
     pub fn min_cost(&self) -> u64 {
         match self.whole().cost {
-            cost if cost <= ALWAYS_WHOLE => cost,
+            cost if cost <= MAX_UNCUT_COST => cost,
             _ => self.overhead() + self.stages.iter().map(|s| s.cost_each).max().unwrap_or(0),
         }
     }
@@ -127,7 +127,7 @@ impl Function {
     /// `limit`. It has at least one unit.
     pub fn window(&self, first: u32, limit: u32, budget: u64) -> Window {
         let whole = self.whole();
-        if whole.cost <= ALWAYS_WHOLE {
+        if whole.cost <= MAX_UNCUT_COST {
             return whole;
         }
         let (mut end, mut cost, mut stage_end) = (first, self.overhead(), 0);

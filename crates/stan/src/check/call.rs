@@ -34,14 +34,10 @@ impl Checker<'_> {
                 Err(name_error(name, "takes `|` after its first argument"))
             }
             (false, true) => Err(name_error(name, "takes commas between its arguments")),
-            _ => self.resolve(
-                Name {
-                    text: &text,
-                    ..name
-                },
-                self.all(arguments)?,
-                span,
-            ),
+            _ => {
+                let text = text.as_str();
+                self.resolve(Name { text, ..name }, self.all(arguments)?, span)
+            }
         }
     }
 
@@ -90,7 +86,7 @@ impl Checker<'_> {
 
     fn function_names(&self) -> impl Iterator<Item = &str> {
         let built_in =
-            (library::function_names().chain(super::solver_names())).map(|name| -> &str { name });
+            (library::function_names().chain(library::solver_names())).map(|name| -> &str { name });
         built_in.chain(self.overloads.keys().copied())
     }
 
@@ -141,9 +137,9 @@ impl Checker<'_> {
             return Ok(compound(arguments, ty, span, |all| ExprKind::User(id, all)));
         }
         if name.text == "log_diff_exp"
-            && let Some(window) = super::truncation::as_window(&arguments, span)
+            && let Some(mass) = super::truncation::as_interval(&arguments, span)
         {
-            return Ok(window);
+            return Ok(mass);
         }
         let (function, ty) =
             library::resolve(name.text, &given).ok_or_else(|| self.mismatch(name, &given))?;
@@ -167,10 +163,8 @@ impl Checker<'_> {
         let id = match fitting[..] {
             [] => return Ok(None),
             [(best, _), (next, _), ..] if best == next => {
-                return Err(name_error(
-                    name,
-                    "has two definitions that fit equally well",
-                ));
+                let fault = "has two definitions that fit equally well";
+                return Err(name_error(name, fault));
             }
             [(_, id), ..] => id,
         };
@@ -197,13 +191,13 @@ impl Checker<'_> {
     }
 }
 
-/// The unnormalised forms may drop constants. They need not.
+/// `_lpdf` for `_lupdf`, and `_lpmf` for `_lupmf`: this compiler keeps all constants.
 pub(super) fn normalised(name: &str) -> String {
     name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
 }
 
 /// `normal` for `normal_lpdf`.
-fn stem(name: &str) -> Option<&str> {
+pub(super) fn stem(name: &str) -> Option<&str> {
     name.strip_suffix("_lpdf").or(name.strip_suffix("_lpmf"))
 }
 
@@ -212,9 +206,6 @@ fn promotions(function: &ast::Function, arguments: &[Expr]) -> Option<usize> {
     let pairs = || function.arguments.iter().zip(arguments);
     let fits = function.arguments.len() == arguments.len()
         && pairs().all(|(wanted, given)| wanted.ty.accepts(given.ty));
-    fits.then(|| {
-        pairs()
-            .filter(|(wanted, given)| wanted.ty != given.ty)
-            .count()
-    })
+    let promoted = pairs().filter(|(wanted, given)| wanted.ty != given.ty);
+    fits.then(|| promoted.count())
 }

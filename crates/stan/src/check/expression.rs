@@ -183,12 +183,8 @@ fn common_type(parts: &[Expr], span: Span) -> Outcome<Type> {
 fn array_literal(parts: Vec<Expr>, span: Span) -> Outcome<Expr> {
     let Type { base, dimensions } = common_type(&parts, span)?;
     limits::check_dimensions(dimensions + 1, span)?;
-    Ok(compound(
-        parts,
-        base.array(dimensions + 1),
-        span,
-        ExprKind::Stack,
-    ))
+    let ty = base.array(dimensions + 1);
+    Ok(compound(parts, ty, span, ExprKind::Stack))
 }
 
 fn row_literal(parts: Vec<Expr>, span: Span) -> Outcome<Expr> {
@@ -197,10 +193,8 @@ fn row_literal(parts: Vec<Expr>, span: Span) -> Outcome<Expr> {
     } else if common_type(&parts, span)? == Base::RowVector.array(0) {
         Base::Matrix
     } else {
-        let message = format!(
-            "`[...]` holds scalars or row vectors, not `{}`",
-            parts[0].ty
-        );
+        let ty = parts[0].ty;
+        let message = format!("`[...]` holds scalars or row vectors, not `{ty}`");
         return Err(Diagnostic::new(span, message));
     };
     Ok(compound(parts, base.array(0), span, ExprKind::Stack))

@@ -9,8 +9,6 @@ mod truncation;
 mod unnormalised;
 mod uses;
 
-pub use solver::solver_names;
-
 use super::diagnostic::{Diagnostic, Outcome};
 use super::parse::ast::{self, Name};
 use super::types::Type;
@@ -25,7 +23,7 @@ pub fn program(syntax: &ast::Program) -> Outcome<Program> {
         declared: Vec::new(),
         definitions: Vec::new(),
         overloads: HashMap::new(),
-        context: Context::Block(Block::Data),
+        enclosing: Enclosing::Block(Block::Data),
         loops: 0,
         sizing: false,
         prints: false,
@@ -55,7 +53,7 @@ struct Checker<'a> {
     declared: Vec<&'a str>,
     definitions: Vec<&'a ast::Function<'a>>,
     overloads: HashMap<&'a str, Vec<FunctionId>>,
-    context: Context<'a>,
+    enclosing: Enclosing<'a>,
     /// How many loops are open.
     loops: usize,
     /// Whether this is the size of a block's variable, which only data may decide.
@@ -64,7 +62,7 @@ struct Checker<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Context<'a> {
+enum Enclosing<'a> {
     Block(Block),
     Function(&'a ast::Function<'a>),
 }
@@ -77,10 +75,8 @@ impl<'a> Checker<'a> {
         for function in defined {
             check_signature(function)?;
             if self.is_defined(function) {
-                return Err(name_error(
-                    function.name,
-                    "is already defined for these types",
-                ));
+                let fault = "is already defined for these types";
+                return Err(name_error(function.name, fault));
             }
             let overloads = self.overloads.entry(function.name.text).or_default();
             overloads.push(self.definitions.len());
@@ -99,7 +95,7 @@ impl<'a> Checker<'a> {
     }
 
     fn function(&mut self, function: &'a ast::Function<'a>) -> Outcome<Function> {
-        self.context = Context::Function(function);
+        self.enclosing = Enclosing::Function(function);
         self.loops = 0;
         let (arguments, body) = self.scoped(|checker| {
             let arguments = (function.arguments.iter())
@@ -111,10 +107,8 @@ impl<'a> Checker<'a> {
         match &body {
             Err(error) if !error.unsupported => return Err(error.clone()),
             Ok(body) if function.result.is_some() && !always_returns(body) => {
-                return Err(name_error(
-                    function.name,
-                    "may end without returning a value",
-                ));
+                let fault = "may end without returning a value";
+                return Err(name_error(function.name, fault));
             }
             _ => {}
         }
@@ -127,7 +121,7 @@ impl<'a> Checker<'a> {
     }
 
     fn block(&mut self, block: Block, body: &'a [ast::Statement<'a>]) -> Outcome<Vec<Statement>> {
-        self.context = Context::Block(block);
+        self.enclosing = Enclosing::Block(block);
         self.loops = 0;
         if block == Block::Model {
             return self.scoped(|checker| checker.statements(body, Origin::Local));
@@ -180,11 +174,11 @@ impl<'a> Checker<'a> {
     }
 
     fn in_blocks(&self, blocks: &[Block]) -> bool {
-        matches!(self.context, Context::Block(block) if blocks.contains(&block))
+        matches!(self.enclosing, Enclosing::Block(block) if blocks.contains(&block))
     }
 
     fn in_function_ending(&self, suffixes: &[&str]) -> bool {
-        matches!(self.context, Context::Function(function) if ends_in(function.name.text, suffixes))
+        matches!(self.enclosing, Enclosing::Function(function) if ends_in(function.name.text, suffixes))
     }
 }
 

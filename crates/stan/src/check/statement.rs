@@ -1,7 +1,7 @@
 //! Checks statements and declarations.
 
 use super::tree::*;
-use super::{Checker, Context, name_error};
+use super::{Checker, Enclosing, name_error};
 use crate::diagnostic::{Diagnostic, Outcome, Span};
 use crate::parse::ast::{self, Name};
 use crate::types::Type;
@@ -23,18 +23,12 @@ impl<'a> Checker<'a> {
             };
             for (name, value) in names {
                 let declaration = self.declaration(ty, *name, origin)?;
-                let (id, ty) = (
-                    declaration.variable,
-                    self.variables[declaration.variable].ty,
-                );
+                let id = declaration.variable;
+                let ty = self.variables[declaration.variable].ty;
                 push(StatementKind::Declare(Box::new(declaration)));
                 if let Some(value) = value {
-                    let value = self.expression(value)?;
-                    push(StatementKind::Assign(
-                        id,
-                        Vec::new(),
-                        assignable(ty, value)?,
-                    ));
+                    let value = assignable(ty, self.expression(value)?)?;
+                    push(StatementKind::Assign(id, Vec::new(), value));
                 }
             }
         }
@@ -50,10 +44,8 @@ impl<'a> Checker<'a> {
         let ty = (written.base).array(written.sizes.len() - written.base.rank());
         let sampled = [Block::Parameters, Block::TransformedParameters].map(Origin::Block);
         if ty.holds_ints() && sampled.contains(&origin) {
-            return Err(name_error(
-                name,
-                "is a parameter, so it cannot be an integer",
-            ));
+            let fault = "is a parameter, so it cannot be an integer";
+            return Err(name_error(name, fault));
         }
         match written.constraint {
             Constraint::None => {}
@@ -79,15 +71,8 @@ impl<'a> Checker<'a> {
     /// A bound is a scalar, or has the type of the variable or of its array's elements.
     fn bound(&self, bound: &ast::Expr, ty: Type) -> Outcome<Expr> {
         let bound = self.expression(bound)?;
-        let scalar = if ty.holds_ints() {
-            Type::INT
-        } else {
-            Type::REAL
-        };
-        if [scalar, ty.base.array(0), ty]
-            .iter()
-            .any(|allowed| allowed.accepts(bound.ty))
-        {
+        let allowed = [ty.scalar(), ty.base.array(0), ty];
+        if allowed.iter().any(|allowed| allowed.accepts(bound.ty)) {
             return Ok(bound);
         }
         let message = format!("`{}` cannot constrain `{ty}`", bound.ty);
@@ -231,7 +216,7 @@ impl<'a> Checker<'a> {
     }
 
     fn returned(&self, value: Option<&ast::Expr>, span: Span) -> Outcome<Option<Expr>> {
-        let Context::Function(function) = self.context else {
+        let Enclosing::Function(function) = self.enclosing else {
             return Err(Diagnostic::new(span, "`return` is not inside a function"));
         };
         match (function.result, value) {

@@ -122,7 +122,7 @@ pub struct Expr {
     pub kind: ExprKind,
     pub ty: Type,
     pub span: Span,
-    /// Whether it is made of data and integers alone, so that checking it costs a chain nothing.
+    /// Whether it is made of data and integers alone, so that its checks run at compile time.
     pub fixed: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Spells out `y ~ law(...) T[lower, upper]`: the density, the bounds, and the mass between them.
+//! Spells out `y ~ distribution(...) T[lower, upper]`: the density, the bounds, and the mass
+//! between them.
 
 use super::Checker;
 use super::expression::{compound, number, types_of};
@@ -8,9 +9,9 @@ use crate::library;
 use crate::parse::ast::{self, Name};
 use crate::types::Type;
 
-/// `log_diff_exp(law_lcdf(high | …), law_lcdf(low | …))`, as the library's own entry for that
+/// `log_diff_exp(f_lcdf(high | …), f_lcdf(low | …))`, as the library's own entry for that
 /// mass, if it has one. brms writes truncation and interval censoring this way.
-pub(super) fn as_window(arguments: &[Expr], span: Span) -> Option<Expr> {
+pub(super) fn as_interval(arguments: &[Expr], span: Span) -> Option<Expr> {
     let [
         ExprKind::Library(upper, high),
         ExprKind::Library(lower, low),
@@ -18,12 +19,12 @@ pub(super) fn as_window(arguments: &[Expr], span: Span) -> Option<Expr> {
     else {
         return None;
     };
-    let law = upper.name.strip_suffix("_lcdf")?;
+    let family = upper.name.strip_suffix("_lcdf")?;
     if arguments.len() != 2 || upper.name != lower.name || !all_same(&high[1..], &low[1..]) {
         return None;
     }
     let all = [&high[..], &low[..1]].concat();
-    let (function, ty) = library::resolve(&library::window_name(law), &types_of(&all))?;
+    let (function, ty) = library::resolve(&library::interval_name(family), &types_of(&all))?;
     Some(compound(all, ty, span, |all| {
         ExprKind::Library(function, all)
     }))
@@ -54,7 +55,7 @@ fn is_same(a: &Expr, b: &Expr) -> bool {
 impl Checker<'_> {
     pub(super) fn truncated(
         &mut self,
-        law: Name,
+        family: Name,
         density: Expr,
         bounds: &[Option<ast::Expr>; 2],
     ) -> Outcome<StatementKind> {
@@ -64,45 +65,30 @@ impl Checker<'_> {
             unreachable!("a density is a call");
         };
         let (y, parameters) = (&arguments[0], &arguments[1..]);
-        let ty = if y.ty.holds_ints() {
-            Type::INT
-        } else {
-            Type::REAL
-        };
+        let ty = y.ty.scalar();
         let [lower, upper] = bounds.each_ref().map(|bound| {
-            bound
-                .as_ref()
-                .map(|x| self.typed(x, ty, "this bound"))
-                .transpose()
+            let typed = bound.as_ref().map(|x| self.typed(x, ty, "this bound"));
+            typed.transpose()
         });
         let bounds = [lower?, upper?];
         if y.ty.rank() > 1 {
-            return Err(Diagnostic::new(
-                y.span,
-                format!("`{}` cannot be truncated", y.ty),
-            ));
+            let message = format!("`{}` cannot be truncated", y.ty);
+            return Err(Diagnostic::new(y.span, message));
         }
-        let call =
-            |checker: &Self, text, arguments| checker.resolve(Name { text, span }, arguments, span);
+        let call = |checker: &Self, text: &str, arguments| {
+            checker.resolve(Name { text, span }, arguments, span)
+        };
         let end = |side: usize, x: f64| bounds[side].clone().unwrap_or(number(x, Type::REAL, span));
-        let inside = call(
-            self,
-            "T[,]",
-            vec![y.clone(), end(0, f64::NEG_INFINITY), end(1, f64::INFINITY)],
-        )?;
+        let ends = [end(0, f64::NEG_INFINITY), end(1, f64::INFINITY)];
+        let inside = call(self, "T[,]", [&arguments[..1], &ends].concat())?;
         let target = |term| Statement {
             kind: StatementKind::Target(term),
             span,
         };
         let is_built_in = matches!(density.kind, ExprKind::Library(..));
-        let joint = library::truncated_name(law.text);
+        let joint = library::truncated_name(family.text);
         if is_built_in && self.has_function(&joint) {
-            let ends = [end(0, f64::NEG_INFINITY), end(1, f64::INFINITY)];
-            let density = self.resolve(
-                Name { text: &joint, span },
-                [&arguments[..], &ends].concat(),
-                span,
-            )?;
+            let density = call(self, &joint, [&arguments[..], &ends].concat())?;
             return Ok(StatementKind::Block(vec![target(inside), target(density)]));
         }
 
@@ -111,15 +97,10 @@ impl Checker<'_> {
         let is_whole = !is_built_in && y.ty.is_scalar();
         let normaliser = match list.filter(|_| !is_whole) {
             None => {
-                let (count, mass) = (
-                    call(self, "size", vec![y.clone()])?,
-                    self.log_mass(law, parameters, &bounds)?,
-                );
-                target(self.operator(
-                    "*",
-                    vec![self.operator("-", vec![count], span)?, mass],
-                    span,
-                )?)
+                let count = call(self, "size", vec![y.clone()])?;
+                let mass = self.log_mass(family, parameters, &bounds)?;
+                let negated = self.operator("-", vec![count], span)?;
+                target(self.operator("*", vec![negated, mass], span)?)
             }
             Some(list) => {
                 let counter = self.variables.len();
@@ -133,51 +114,39 @@ impl Checker<'_> {
                 });
                 let at = compound(Vec::new(), Type::INT, span, |_| ExprKind::Variable(counter));
                 let elements: Vec<Expr> = parameters.iter().map(|x| element(x, &at)).collect();
-                let body = vec![target(self.operator(
-                    "-",
-                    vec![self.log_mass(law, &elements, &bounds)?],
-                    span,
-                )?)];
-                let (first, last) = (
-                    number(1.0, Type::INT, span),
-                    call(self, "size", vec![list.clone()])?,
-                );
+                let mass = self.log_mass(family, &elements, &bounds)?;
+                let body = vec![target(self.operator("-", vec![mass], span)?)];
+                let first = number(1.0, Type::INT, span);
+                let last = call(self, "size", vec![list.clone()])?;
                 Statement {
                     kind: StatementKind::For(counter, first, last, body),
                     span,
                 }
             }
         };
-        Ok(StatementKind::Block(vec![
-            target(inside),
-            target(density),
-            normaliser,
-        ]))
+        let terms = vec![target(inside), target(density), normaliser];
+        Ok(StatementKind::Block(terms))
     }
 
     fn log_mass(
         &self,
-        law: Name,
+        family: Name,
         parameters: &[Expr],
         [lower, upper]: &[Option<Expr>; 2],
     ) -> Outcome<Expr> {
-        let span = law.span;
+        let span = family.span;
         let tail = |suffix: &str, bound: &Expr| {
-            let text = &format!("{}_{suffix}", law.text);
+            let text = &format!("{}_{suffix}", family.text);
             if !self.has_function(text) {
-                return Err(Diagnostic::new(
-                    span,
-                    format!("truncation needs `{text}`, and there is no such function here"),
-                ));
+                let message =
+                    format!("truncation needs `{text}`, and there is no such function here");
+                return Err(Diagnostic::new(span, message));
             }
-            self.resolve(
-                Name { text, span },
-                [std::slice::from_ref(bound), parameters].concat(),
-                span,
-            )
+            let arguments = [std::slice::from_ref(bound), parameters].concat();
+            self.resolve(Name { text, span }, arguments, span)
         };
         // A count may equal its lower bound, so the mass to leave out ends one below.
-        let is_count = self.has_function(&format!("{}_lpmf", law.text));
+        let is_count = self.has_function(&format!("{}_lpmf", family.text));
         let lower = match lower.clone() {
             Some(bound) if is_count => {
                 Some(self.operator("-", vec![bound, number(1.0, Type::INT, span)], span)?)
@@ -186,11 +155,8 @@ impl Checker<'_> {
         };
         match (&lower, upper) {
             (Some(lower), Some(upper)) => {
-                let name = Name {
-                    text: "log_diff_exp",
-                    span,
-                };
-                self.resolve(name, vec![tail("lcdf", upper)?, tail("lcdf", lower)?], span)
+                let (text, tails) = ("log_diff_exp", [tail("lcdf", upper)?, tail("lcdf", lower)?]);
+                self.resolve(Name { text, span }, tails.into(), span)
             }
             (Some(lower), None) => tail("lccdf", lower),
             (None, Some(upper)) => tail("lcdf", upper),
@@ -205,11 +171,7 @@ fn element(x: &Expr, at: &Expr) -> Expr {
         return x.clone();
     }
     Expr {
-        ty: if x.ty.holds_ints() {
-            Type::INT
-        } else {
-            Type::REAL
-        },
+        ty: x.ty.scalar(),
         kind: ExprKind::Index(Box::new(x.clone()), vec![Index::At(at.clone())]),
         ..*x
     }

@@ -1,8 +1,9 @@
 //! Refuses a program whose posterior depends on the constants that Stan drops from `_lupdf` and
-//! `_lupmf`. We keep them, which is the same only while they merely shift the target: so such a
-//! term may be added, and scaled by data, on a path that no parameter decides.
+//! `_lupmf`. This compiler keeps them, which is equivalent only if they merely shift the target. So
+//! a taint analysis checks that such a term is only added and scaled by data, and is never
+//! *guarded*: inside a branch or loop that depends on parameters.
 
-use super::call::normalised;
+use super::call::{normalised, stem};
 use super::ends_in;
 use crate::diagnostic::{Diagnostic, Outcome, Span};
 use crate::parse::ast::*;
@@ -12,7 +13,7 @@ use std::collections::HashMap;
 const MAX_CALL_DEPTH: usize = 40;
 
 pub(super) fn check(program: &Program) -> Outcome<()> {
-    let mut tracer = Tracer {
+    let mut analysis = TaintAnalysis {
         functions: &program.functions,
         results: HashMap::new(),
         depth: 0,
@@ -30,32 +31,32 @@ pub(super) fn check(program: &Program) -> Outcome<()> {
             }
         }
     }
-    tracer.run(&mut frame, &program.blocks[Block::Model as usize], false)
+    analysis.run(&mut frame, &program.blocks[Block::Model as usize], false)
 }
 
-/// What is known of a value.
+/// Whether a value depends on parameters, and whether it holds a constant that Stan drops.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Flow {
+struct Taint {
     varies: bool,
     /// A call whose constant it may hold.
     constant_of: Option<Span>,
 }
 
-const VARYING: Flow = Flow {
+const VARYING: Taint = Taint {
     varies: true,
     constant_of: None,
 };
 
-impl Flow {
-    fn join(self, other: Flow) -> Flow {
-        Flow {
+impl Taint {
+    fn join(self, other: Taint) -> Taint {
+        Taint {
             varies: self.varies || other.varies,
             constant_of: self.constant_of.or(other.constant_of),
         }
     }
 
-    /// Requires that it holds no such constant, since it is used in this way.
-    fn plain(self, usage: &str) -> Outcome<Flow> {
+    /// Requires that it holds no dropped constant. `usage` completes the message.
+    fn plain(self, usage: &str) -> Outcome<Taint> {
         let Some(span) = self.constant_of else {
             return Ok(self);
         };
@@ -65,9 +66,9 @@ impl Flow {
         Err(Diagnostic::new(span, message).help("write `_lpdf` or `_lpmf`, which keep them"))
     }
 
-    /// As it is on a path that parameters decide, if `steered`.
-    fn on_path(self, steered: bool) -> Outcome<Flow> {
-        match steered {
+    /// The taint of the same value under a condition that depends on parameters, if `guarded`.
+    fn on_path(self, guarded: bool) -> Outcome<Taint> {
+        match guarded {
             true => Ok(self
                 .plain("in a branch or loop that depends on parameters")?
                 .join(VARYING)),
@@ -81,60 +82,60 @@ impl Flow {
 struct Frame<'a> {
     /// Whether Stan drops constants here. It does not in a density that is called as `_lpdf`.
     drops: bool,
-    /// By the place of their declaration: all that each variable is ever given.
-    variables: HashMap<Span, Flow>,
+    /// By the place of its declaration: the join of all that a variable is assigned.
+    variables: HashMap<Span, Taint>,
     visible: HashMap<&'a str, Span>,
-    result: Flow,
+    result: Taint,
     changed: bool,
-    /// Whether parameters may have ended the function by now, or the trip of the loop.
+    /// Whether a guarded `return`, or a guarded `break` or `continue`, may have run by now.
     has_returned: bool,
     has_left: bool,
 }
 
 impl<'a> Frame<'a> {
-    fn declare(&mut self, name: Name<'a>, flow: Flow) {
+    fn declare(&mut self, name: Name<'a>, taint: Taint) {
         self.visible.insert(name.text, name.span);
-        self.assign(name.text, flow);
+        self.assign(name.text, taint);
     }
 
-    fn assign(&mut self, name: &str, flow: Flow) {
+    fn assign(&mut self, name: &str, taint: Taint) {
         if let Some(&span) = self.visible.get(name) {
             let known = self.variables.entry(span).or_default();
-            self.changed |= known.join(flow) != *known;
-            *known = known.join(flow);
+            self.changed |= known.join(taint) != *known;
+            *known = known.join(taint);
         }
     }
 
-    fn read(&self, name: &str) -> Flow {
+    fn read(&self, name: &str) -> Taint {
         self.visible
             .get(name)
-            .map_or(Flow::default(), |span| self.variables[span])
+            .map_or(Taint::default(), |span| self.variables[span])
     }
 
-    fn is_steered(&self, by_branch: bool) -> bool {
+    fn path_varies(&self, by_branch: bool) -> bool {
         by_branch || self.has_returned || self.has_left
     }
 }
 
-struct Tracer<'a> {
+struct TaintAnalysis<'a> {
     functions: &'a [Function<'a>],
-    /// By function, arguments, `drops` and whether the call is steered.
-    results: HashMap<(usize, Vec<Flow>, bool, bool), Flow>,
+    /// By function, arguments, `drops` and whether the call is guarded.
+    results: HashMap<(usize, Vec<Taint>, bool, bool), Taint>,
     depth: usize,
 }
 
-impl<'a> Tracer<'a> {
-    /// Goes over a body until nothing more is learnt.
+impl<'a> TaintAnalysis<'a> {
+    /// Iterates over a body to a fixed point.
     fn run(
         &mut self,
         frame: &mut Frame<'a>,
         body: &'a [Statement<'a>],
-        steered: bool,
+        guarded: bool,
     ) -> Outcome<()> {
         loop {
             (frame.changed, frame.has_returned) = (false, false);
             body.iter()
-                .try_for_each(|statement| self.statement(frame, statement, steered))?;
+                .try_for_each(|statement| self.statement(frame, statement, guarded))?;
             if !frame.changed {
                 return Ok(());
             }
@@ -145,91 +146,90 @@ impl<'a> Tracer<'a> {
         &mut self,
         frame: &mut Frame<'a>,
         statement: &'a Statement<'a>,
-        steered: bool,
+        guarded: bool,
     ) -> Outcome<()> {
-        let steered = frame.is_steered(steered);
+        let guarded = frame.path_varies(guarded);
         match &statement.kind {
             StatementKind::Declare(_, names) => {
                 for (name, value) in names {
-                    let flow = self
-                        .all(frame, value, steered)?
-                        .on_path(steered && value.is_some())?;
-                    frame.declare(*name, flow);
+                    let taint = self
+                        .all(frame, value, guarded)?
+                        .on_path(guarded && value.is_some())?;
+                    frame.declare(*name, taint);
                 }
             }
             StatementKind::Assign(place, operator, value) => {
                 let operands = [
-                    self.expression(frame, place, steered)?,
-                    self.expression(frame, value, steered)?,
+                    self.expression(frame, place, guarded)?,
+                    self.expression(frame, value, guarded)?,
                 ];
-                let flow = operator.map_or(Ok(operands[1]), |sign| built_in(sign, &operands))?;
+                let taint = operator.map_or(Ok(operands[1]), |sign| built_in(sign, &operands))?;
                 let is_sum = matches!(operator, Some("+" | "-"));
-                let (mut flow, mut place) = (if is_sum { operands[1] } else { flow }, place);
+                let (mut taint, mut place) = (if is_sum { operands[1] } else { taint }, place);
                 while let ExprKind::Index(base, indices) = &place.kind {
                     let at =
-                        self.all(frame, indices.iter().flat_map(Index::expressions), steered)?;
-                    (flow, place) = (flow.on_path(at.varies)?, base);
+                        self.all(frame, indices.iter().flat_map(Index::expressions), guarded)?;
+                    (taint, place) = (taint.on_path(at.varies)?, base);
                 }
                 if let ExprKind::Variable(name) = place.kind {
-                    frame.assign(name, flow.on_path(steered)?);
-                    // What it held is lost on some paths only.
+                    frame.assign(name, taint.on_path(guarded)?);
+                    // The old value is overwritten on some paths only.
                     if operator.is_none() {
-                        frame.read(name).on_path(steered)?;
+                        frame.read(name).on_path(guarded)?;
                     }
                 }
             }
             StatementKind::Tilde(name, arguments, _) => {
                 for suffix in ["_lupdf", "_lupmf"] {
                     let text = &format!("{}{suffix}", name.text);
-                    let flows = self.each(frame, arguments, steered)?;
-                    match self.own_function(frame, text, &flows, steered)? {
-                        Some(flow) => _ = flow.on_path(steered)?,
+                    let taints = self.each(frame, arguments, guarded)?;
+                    match self.own_function(frame, text, &taints, guarded)? {
+                        Some(taint) => _ = taint.on_path(guarded)?,
                         None if self.is_defined(name.text) => {}
-                        None => _ = built_in(name.text, &flows)?,
+                        None => _ = built_in(name.text, &taints)?,
                     }
                 }
             }
             StatementKind::Target(term) | StatementKind::Jacobian(term) => {
-                self.expression(frame, term, steered)?.on_path(steered)?;
+                self.expression(frame, term, guarded)?.on_path(guarded)?;
             }
             StatementKind::Call(name, arguments) => {
-                _ = self.call(frame, *name, arguments, steered)?
+                _ = self.call(frame, *name, arguments, guarded)?
             }
             StatementKind::For(counter, first, last, body) => {
-                let bounds = self.all(frame, [first, last], steered)?;
+                let bounds = self.all(frame, [first, last], guarded)?;
                 frame.declare(*counter, bounds);
-                self.repeat(frame, body, steered || bounds.varies)?;
+                self.repeat(frame, body, guarded || bounds.varies)?;
             }
             StatementKind::ForEach(element, container, body) => {
-                let flow = self.expression(frame, container, steered)?;
-                frame.declare(*element, flow);
-                self.repeat(frame, body, steered)?;
+                let taint = self.expression(frame, container, guarded)?;
+                frame.declare(*element, taint);
+                self.repeat(frame, body, guarded)?;
             }
             StatementKind::While(test, body) => {
-                let varies = self.expression(frame, test, steered)?.varies;
-                self.repeat(frame, body, steered || varies)?;
+                let varies = self.expression(frame, test, guarded)?.varies;
+                self.repeat(frame, body, guarded || varies)?;
             }
             StatementKind::If(test, then, otherwise) => {
-                let varies = self.expression(frame, test, steered)?.varies;
+                let varies = self.expression(frame, test, guarded)?.varies;
                 for arm in [then].into_iter().chain(otherwise) {
-                    self.statement(frame, arm, steered || varies)?;
+                    self.statement(frame, arm, guarded || varies)?;
                 }
             }
             StatementKind::Block(body) => {
                 body.iter()
-                    .try_for_each(|inner| self.statement(frame, inner, steered))?;
+                    .try_for_each(|inner| self.statement(frame, inner, guarded))?;
             }
-            StatementKind::Break | StatementKind::Continue => frame.has_left |= steered,
+            StatementKind::Break | StatementKind::Continue => frame.has_left |= guarded,
             // This rejects the point, so it leaves the other paths as they are.
             StatementKind::Return(Some(Expr {
                 kind: ExprKind::Call(name, ..),
                 ..
             })) if name.text == "negative_infinity" => {}
             StatementKind::Return(value) => {
-                frame.result = frame
-                    .result
-                    .join(self.all(frame, value, steered)?.on_path(steered)?);
-                frame.has_returned |= steered;
+                let taint = self.all(frame, value, guarded)?.on_path(guarded)?;
+                frame.result = frame.result.join(taint);
+                frame.has_returned |= guarded;
             }
             _ => {}
         }
@@ -240,12 +240,12 @@ impl<'a> Tracer<'a> {
         &mut self,
         frame: &mut Frame<'a>,
         body: &'a Statement<'a>,
-        steered: bool,
+        guarded: bool,
     ) -> Outcome<()> {
-        let (outer, steered) = (frame.has_left, frame.is_steered(steered));
-        self.statement(frame, body, steered)?;
+        let (outer, guarded) = (frame.has_left, frame.path_varies(guarded));
+        self.statement(frame, body, guarded)?;
         // A jump also decides whether the next trip starts.
-        if !steered && frame.is_steered(false) {
+        if !guarded && frame.path_varies(false) {
             self.statement(frame, body, true)?;
         }
         frame.has_left = outer;
@@ -256,41 +256,39 @@ impl<'a> Tracer<'a> {
         &mut self,
         frame: &Frame,
         exprs: impl IntoIterator<Item = &'a Expr<'a>>,
-        steered: bool,
-    ) -> Outcome<Vec<Flow>> {
-        exprs
-            .into_iter()
-            .map(|expr| self.expression(frame, expr, steered))
-            .collect()
+        guarded: bool,
+    ) -> Outcome<Vec<Taint>> {
+        let taint = |expr| self.expression(frame, expr, guarded);
+        exprs.into_iter().map(taint).collect()
     }
 
     fn all(
         &mut self,
         frame: &Frame,
         exprs: impl IntoIterator<Item = &'a Expr<'a>>,
-        steered: bool,
-    ) -> Outcome<Flow> {
-        Ok(joined(&self.each(frame, exprs, steered)?))
+        guarded: bool,
+    ) -> Outcome<Taint> {
+        Ok(joined(&self.each(frame, exprs, guarded)?))
     }
 
-    fn expression(&mut self, frame: &Frame, expr: &'a Expr<'a>, steered: bool) -> Outcome<Flow> {
+    fn expression(&mut self, frame: &Frame, expr: &'a Expr<'a>, guarded: bool) -> Outcome<Taint> {
         match &expr.kind {
             ExprKind::Variable(name) => Ok(frame.read(name)),
             ExprKind::Operator(sign, operands) => {
-                built_in(sign, &self.each(frame, operands, steered)?)
+                built_in(sign, &self.each(frame, operands, guarded)?)
             }
-            ExprKind::Call(name, arguments, _) => self.call(frame, *name, arguments, steered),
+            ExprKind::Call(name, arguments, _) => self.call(frame, *name, arguments, guarded),
             ExprKind::Conditional(parts) => {
-                let varies = self.expression(frame, &parts[0], steered)?.varies;
-                self.all(frame, &parts[1..], steered || varies)?
+                let varies = self.expression(frame, &parts[0], guarded)?.varies;
+                self.all(frame, &parts[1..], guarded || varies)?
                     .on_path(varies)
             }
             ExprKind::Index(base, indices) => {
-                let at = self.all(frame, indices.iter().flat_map(Index::expressions), steered)?;
-                self.expression(frame, base, steered)?.on_path(at.varies)
+                let at = self.all(frame, indices.iter().flat_map(Index::expressions), guarded)?;
+                self.expression(frame, base, guarded)?.on_path(at.varies)
             }
-            ExprKind::Array(parts) | ExprKind::Row(parts) => self.all(frame, parts, steered),
-            ExprKind::Integer(_) | ExprKind::Real(_) => Ok(Flow::default()),
+            ExprKind::Array(parts) | ExprKind::Row(parts) => self.all(frame, parts, guarded),
+            ExprKind::Integer(_) | ExprKind::Real(_) => Ok(Taint::default()),
         }
     }
 
@@ -299,43 +297,28 @@ impl<'a> Tracer<'a> {
         frame: &Frame,
         name: Name,
         arguments: &'a [Expr<'a>],
-        steered: bool,
-    ) -> Outcome<Flow> {
-        let mut flows = self.each(frame, arguments, steered)?;
+        guarded: bool,
+    ) -> Outcome<Taint> {
+        let mut taints = self.each(frame, arguments, guarded)?;
         let mut callee = name.text;
         if name.text.starts_with("reduce_sum")
-            && let [
-                Expr {
-                    kind: ExprKind::Variable(function),
-                    ..
-                },
-                _,
-                _,
-                ..,
-            ] = arguments
+            && let [first, _, _, ..] = arguments
+            && let ExprKind::Variable(function) = first.kind
         {
             // The slice, its two ends, and the rest.
-            (callee, flows[0], flows[1]) = (function, flows[1], Flow::default());
+            (callee, taints[0], taints[1]) = (function, taints[1], Taint::default());
         }
-        if let Some(flow) = self.own_function(frame, callee, &flows, steered)? {
-            return Ok(flow);
+        if let Some(taint) = self.own_function(frame, callee, &taints, guarded)? {
+            return Ok(taint);
         }
         let drops = frame.drops && ends_in(callee, &["_lupdf", "_lupmf"]);
-        Ok(Flow {
-            constant_of: drops.then_some(name.span),
-            varies: false,
-        }
-        .join(built_in(callee, &flows)?))
+        let mut taint = built_in(callee, &taints)?;
+        taint.constant_of = drops.then_some(name.span).or(taint.constant_of);
+        Ok(taint)
     }
 
-    fn is_defined(&self, law: &str) -> bool {
-        let stems = self
-            .functions
-            .iter()
-            .filter_map(|function| function.name.text.rsplit_once('_'));
-        stems
-            .into_iter()
-            .any(|(stem, suffix)| stem == law && ["lpdf", "lpmf"].contains(&suffix))
+    fn is_defined(&self, family: &str) -> bool {
+        (self.functions.iter()).any(|function| stem(function.name.text) == Some(family))
     }
 
     /// What any of the program's functions of this name and number of arguments may return.
@@ -343,31 +326,31 @@ impl<'a> Tracer<'a> {
         &mut self,
         caller: &Frame,
         name: &str,
-        flows: &[Flow],
-        steered: bool,
-    ) -> Outcome<Option<Flow>> {
+        taints: &[Taint],
+        guarded: bool,
+    ) -> Outcome<Option<Taint>> {
         let drops = caller.drops && ends_in(name, &["_lupdf", "_lupmf", "_lp"]);
         // Other functions only return a value, and their caller judges where that goes.
-        let (steered, name) = (steered && name.ends_with("_lp"), normalised(name));
+        let (guarded, name) = (guarded && name.ends_with("_lp"), normalised(name));
         let mut result = None;
         for (id, function) in self.functions.iter().enumerate() {
-            let fits = function.name.text == name && function.arguments.len() == flows.len();
+            let fits = function.name.text == name && function.arguments.len() == taints.len();
             let Some(body) = function.body.as_ref().filter(|_| fits) else {
                 continue;
             };
-            let key = (id, flows.to_vec(), drops, steered);
+            let key = (id, taints.to_vec(), drops, guarded);
             if !self.results.contains_key(&key) {
-                // A recursive call finds this guess.
-                self.results.insert(key.clone(), joined(flows));
+                // The initial guess, for recursive calls.
+                self.results.insert(key.clone(), joined(taints));
                 let mut frame = Frame {
                     drops,
                     ..Frame::default()
                 };
-                (function.arguments.iter().zip(flows))
-                    .for_each(|(argument, &flow)| frame.declare(argument.name, flow));
+                (function.arguments.iter().zip(taints))
+                    .for_each(|(argument, &taint)| frame.declare(argument.name, taint));
                 if self.depth < MAX_CALL_DEPTH {
                     self.depth += 1;
-                    self.run(&mut frame, body, steered)?;
+                    self.run(&mut frame, body, guarded)?;
                     self.depth -= 1;
                     self.results.insert(key.clone(), frame.result);
                 }
@@ -378,14 +361,14 @@ impl<'a> Tracer<'a> {
     }
 }
 
-fn joined(flows: &[Flow]) -> Flow {
-    flows.iter().copied().fold(Flow::default(), Flow::join)
+fn joined(taints: &[Taint]) -> Taint {
+    taints.iter().copied().fold(Taint::default(), Taint::join)
 }
 
-fn built_in(name: &str, flows: &[Flow]) -> Outcome<Flow> {
+fn built_in(name: &str, taints: &[Taint]) -> Outcome<Taint> {
     const SCALED: &str = "scaled by what depends on parameters";
-    match (name, flows) {
-        ("size" | "rows" | "cols" | "num_elements" | "dims", _) => return Ok(Flow::default()),
+    match (name, taints) {
+        ("size" | "rows" | "cols" | "num_elements" | "dims", _) => return Ok(Taint::default()),
         ("+" | "-" | "'" | "sum" | "mean" | "to_vector" | "to_row_vector" | "to_array_1d", _) => {}
         ("*" | ".*" | "dot_product", &[x, y]) => {
             for (term, factor) in [(x, y), (y, x)] {
@@ -399,7 +382,7 @@ fn built_in(name: &str, flows: &[Flow]) -> Outcome<Flow> {
                 x.plain(SCALED)?;
             }
         }
-        _ => _ = joined(flows).plain(&format!("given to `{name}`"))?,
+        _ => _ = joined(taints).plain(&format!("given to `{name}`"))?,
     }
-    Ok(joined(flows))
+    Ok(joined(taints))
 }

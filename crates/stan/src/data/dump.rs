@@ -8,12 +8,12 @@ type Outcome<T> = Result<T, String>;
 
 /// Whether the text starts by assigning to a name.
 pub fn is_dump(text: &str) -> bool {
-    let mut reader = Reader::new(text);
+    let mut reader = DumpReader::new(text);
     reader.name().is_ok() && (reader.eat("<-") || reader.eat("="))
 }
 
 pub fn parse(text: &str) -> Outcome<Node> {
-    let mut reader = Reader::new(text);
+    let mut reader = DumpReader::new(text);
     let mut members = Vec::new();
     while !reader.skip_blanks().is_empty() {
         let name = reader.name()?.to_owned();
@@ -26,16 +26,16 @@ pub fn parse(text: &str) -> Outcome<Node> {
     Ok(Node::Object(members.into()))
 }
 
-struct Reader<'t> {
+struct DumpReader<'t> {
     text: &'t str,
     rest: &'t str,
     /// How many more numbers ranges and repeats may stand for.
     room: usize,
 }
 
-impl<'t> Reader<'t> {
+impl<'t> DumpReader<'t> {
     fn new(text: &'t str) -> Self {
-        Reader {
+        DumpReader {
             text,
             rest: text,
             room: limits::DUMP_EXPANSION,
@@ -45,10 +45,8 @@ impl<'t> Reader<'t> {
     fn skip_blanks(&mut self) -> &'t str {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with('#') {
-            self.rest = self
-                .rest
-                .trim_start_matches(|c| c != '\n' && c != '\r')
-                .trim_start();
+            let line_end = self.rest.trim_start_matches(|c| c != '\n' && c != '\r');
+            self.rest = line_end.trim_start();
         }
         self.rest
     }
@@ -68,10 +66,8 @@ impl<'t> Reader<'t> {
 
     fn fault(&self, cause: &str) -> String {
         let before = &self.text[..self.text.len() - self.rest.len()];
-        format!(
-            "line {} of the R dump: {cause}",
-            1 + before.matches('\n').count()
-        )
+        let line = 1 + before.matches('\n').count();
+        format!("line {line} of the R dump: {cause}")
     }
 
     fn word(&mut self, signs: &str) -> &'t str {
@@ -105,10 +101,9 @@ impl<'t> Reader<'t> {
     fn value(&mut self) -> Outcome<Node> {
         if !self.opens("structure") {
             let (mut items, is_list) = self.numbers()?;
-            return Ok(if is_list {
-                Node::List(items.into())
-            } else {
-                items.remove(0)
+            return Ok(match is_list {
+                true => Node::List(items.into()),
+                false => items.remove(0),
             });
         }
         let items = self.numbers()?.0;
@@ -117,18 +112,13 @@ impl<'t> Reader<'t> {
             self.expect(".Dim")?;
         }
         self.expect("=")?;
-        let sizes = self.numbers()?.0;
-        let sizes: Vec<usize> = sizes
-            .iter()
-            .map(|size| self.count(size))
-            .collect::<Outcome<_>>()?;
+        let sizes = self.numbers()?.0.into_iter().map(|size| self.count(&size));
+        let sizes: Vec<usize> = sizes.collect::<Outcome<_>>()?;
         self.expect(")")?;
         let product: f64 = sizes.iter().map(|&size| size as f64).product();
         if product != items.len() as f64 || !(1..=limits::DATA_NESTING).contains(&sizes.len()) {
-            return Err(self.fault(&format!(
-                "{} numbers do not fill the sizes {sizes:?}",
-                items.len()
-            )));
+            let count = items.len();
+            return Err(self.fault(&format!("{count} numbers do not fill the sizes {sizes:?}")));
         }
         Ok(match items.is_empty() {
             true => Node::List(Box::new([])),
@@ -139,10 +129,7 @@ impl<'t> Reader<'t> {
     /// The flag is false for a single number written bare.
     fn numbers(&mut self) -> Outcome<(Vec<Node>, bool)> {
         let mut items = Vec::new();
-        if ["integer", "double", "numeric"]
-            .iter()
-            .any(|name| self.opens(name))
-        {
+        if self.opens("integer") || self.opens("double") || self.opens("numeric") {
             let count = self.number()?;
             let count = self.count(&count)?;
             items.resize(self.reserve(count)?, Node::Number(0.0));
@@ -198,16 +185,11 @@ impl<'t> Reader<'t> {
     }
 
     fn reserve(&mut self, count: usize) -> Outcome<usize> {
-        let excess = || {
-            format!(
-                "ranges may stand for at most {} numbers",
-                limits::DUMP_EXPANSION
-            )
-        };
-        self.room = self
-            .room
-            .checked_sub(count)
-            .ok_or_else(|| self.fault(&excess()))?;
+        let max = limits::DUMP_EXPANSION;
+        if count > self.room {
+            return Err(self.fault(&format!("ranges may stand for at most {max} numbers")));
+        }
+        self.room -= count;
         Ok(count)
     }
 }
@@ -217,9 +199,6 @@ fn nested(items: &[Node], sizes: &[usize], start: usize, stride: usize) -> Node 
     let Some((&size, inner)) = sizes.split_first() else {
         return items[start].clone();
     };
-    Node::List(
-        (0..size)
-            .map(|at| nested(items, inner, start + at * stride, stride * size))
-            .collect(),
-    )
+    let part = |at| nested(items, inner, start + at * stride, stride * size);
+    Node::List((0..size).map(part).collect())
 }

@@ -1,7 +1,7 @@
 //! Writes density programs in a notation close to the mathematics.
 //!
-//! [`Code`] is a program under construction. Arithmetic on a [`Num`] appends to it. A [`Tensor`]
-//! is a recipe for each element of a container, so that a whole expression becomes one loop.
+//! [`Code`] is a program under construction. Arithmetic on a [`Num`] appends to it. A [`Tensor`] is
+//! lazy: it writes the code for an element on demand, so that a whole expression becomes one loop.
 
 mod number;
 mod sites;
@@ -19,6 +19,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// A density program under construction.
+#[derive(Default)]
 pub struct Code {
     builder: RefCell<Builder>,
     /// Shared by all the programs of one model.
@@ -26,9 +28,9 @@ pub struct Code {
     span: Cell<Span>,
     open_blocks: Cell<usize>,
     /// Whether the terms being written go straight to the target.
-    targeting: Cell<bool>,
+    in_target: Cell<bool>,
     /// The `_rng` function that is being written, if any. Its requirements give its name.
-    drawing: RefCell<Option<String>>,
+    rng_name: RefCell<Option<String>>,
     /// For a value that is an offset plus a deviation, those two: see [`Tensor::offset_from`].
     offsets: RefCell<HashMap<Value, [Value; 2]>>,
 }
@@ -36,13 +38,8 @@ pub struct Code {
 impl Code {
     pub fn new(sites: &Rc<RefCell<Sites>>) -> Code {
         Code {
-            builder: RefCell::default(),
             sites: Rc::clone(sites),
-            span: Cell::default(),
-            open_blocks: Cell::new(0),
-            targeting: Cell::new(false),
-            drawing: RefCell::default(),
-            offsets: RefCell::default(),
+            ..Code::default()
         }
     }
 
@@ -87,8 +84,8 @@ impl Code {
         counts.iter().map(|&n| self.number(n as f64)).collect()
     }
 
-    pub fn random(&self, law: Random, arguments: &[Num]) -> Num<'_> {
-        self.build(|builder| builder.random(law, &values(arguments)))
+    pub fn random(&self, family: Random, arguments: &[Num]) -> Num<'_> {
+        self.build(|builder| builder.random(family, &values(arguments)))
     }
 
     /// The results of a procedure, which have these extents.
@@ -98,10 +95,8 @@ impl Code {
         input: &Tensor<'c>,
         extents: &[Num<'c>],
     ) -> Tensor<'c> {
-        let (copy, output) = (
-            self.declare(&input.extents, false),
-            self.declare(extents, false),
-        );
+        let copy = self.declare(&input.extents, false);
+        let output = self.declare(extents, false);
         copy.fill(&input.map(Num::detached));
         self.builder
             .borrow_mut()
@@ -153,7 +148,7 @@ impl Code {
     /// Requires a condition. Each `{}` in the message stands for one number of the evidence.
     pub fn require(&self, condition: Num, message: &str, evidence: &[Num]) {
         if condition.constant().is_none_or(|holds| holds == 0.0) {
-            let message = match &*self.drawing.borrow() {
+            let message = match &*self.rng_name.borrow() {
                 Some(name) => format!("in `{name}`, {message}"),
                 None => message.to_owned(),
             };
@@ -171,7 +166,7 @@ impl Code {
         self.require(condition, message, evidence);
     }
 
-    /// Says what follows from a failure here: of the requirement with these pieces, or of a loop.
+    /// Sets the consequence of a failure here: of the requirement with these pieces, or of a loop.
     pub fn mark(&self, pieces: &[String], consequence: Consequence) {
         (self.sites.borrow_mut()).mark(self.span.get(), pieces.to_vec(), consequence);
     }
@@ -182,13 +177,11 @@ impl Code {
         (self.builder.borrow_mut()).require(condition.value, site, &values(evidence));
     }
 
-    /// Writes text with one number between each two pieces. It is a requirement that always fails,
-    /// and that whoever runs the program lets pass.
+    /// Prints text with one number between each two pieces. It is encoded as a requirement that
+    /// always fails, at a site that the host recognises and does not enforce.
     pub fn print(&self, pieces: Vec<String>, numbers: &[Num]) {
-        let (site, never) = (
-            self.sites.borrow_mut().printing_site(pieces),
-            self.number(0.0),
-        );
+        let site = self.sites.borrow_mut().printing_site(pieces);
+        let never = self.number(0.0);
         (self.builder.borrow_mut()).require(never.value, site, &values(numbers));
     }
 
@@ -203,24 +196,24 @@ impl Code {
         terms.for_each(|_, term| self.builder.borrow_mut().target(term.value));
     }
 
-    /// Notes that the terms made by `write` go to the target, so −∞ may as well reject the point.
-    pub fn targeting<T>(&self, write: impl FnOnce() -> T) -> T {
-        let outer = self.targeting.replace(true);
+    /// Notes that the terms made by `write` go to the target, so that −∞ can become a rejection.
+    pub fn in_target<T>(&self, write: impl FnOnce() -> T) -> T {
+        let outer = self.in_target.replace(true);
         let written = write();
-        self.targeting.set(outer);
+        self.in_target.set(outer);
         written
     }
 
     /// Notes that `write` writes the `_rng` function of this name.
-    pub fn drawing<T>(&self, name: &str, write: impl FnOnce() -> T) -> T {
-        let outer = self.drawing.replace(Some(name.to_owned()));
+    pub fn within_rng<T>(&self, name: &str, write: impl FnOnce() -> T) -> T {
+        let outer = self.rng_name.replace(Some(name.to_owned()));
         let written = write();
-        self.drawing.replace(outer);
+        self.rng_name.replace(outer);
         written
     }
 
-    pub fn is_drawing(&self) -> bool {
-        self.drawing.borrow().is_some()
+    pub fn in_rng(&self) -> bool {
+        self.rng_name.borrow().is_some()
     }
 
     /// Runs `body` with a counter from zero.

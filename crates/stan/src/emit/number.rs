@@ -83,6 +83,12 @@ impl<'c> Num<'c> {
         self.code.build(|builder| builder.binary(op, self.value, y))
     }
 
+    /// Requires that this is not zero. Each `{}` in the message stands for one number of
+    /// `evidence`.
+    pub fn require(self, message: &str, evidence: &[Num]) {
+        self.code.require(self, message, evidence);
+    }
+
     pub fn constant(self) -> Option<f64> {
         self.code.builder.borrow().as_constant(self.value)
     }
@@ -96,7 +102,7 @@ impl<'c> Num<'c> {
         self.binary(Binary::Pow, exponent)
     }
 
-    /// The product, which is zero if either factor is, even beside an infinity.
+    /// The product, which is zero if either factor is, even if the other is infinite.
     pub fn times(self, y: impl Operand<'c>) -> Num<'c> {
         self.binary(Binary::MulOrZero, y)
     }
@@ -139,8 +145,8 @@ impl<'c> Num<'c> {
         self.binary(Binary::Equal, y)
     }
 
-    pub fn between(self, least: impl Operand<'c>, most: impl Operand<'c>) -> Num<'c> {
-        self.ge(least).and(self.le(most))
+    pub fn between(self, min: impl Operand<'c>, most: impl Operand<'c>) -> Num<'c> {
+        self.ge(min).and(self.le(most))
     }
 
     pub fn is_zero(self) -> Num<'c> {
@@ -253,7 +259,7 @@ impl<'c> Num<'c> {
         evidence: &[Num<'c>],
         density: impl FnOnce() -> Num<'c>,
     ) -> Num<'c> {
-        if self.code.targeting.get() {
+        if self.code.in_target.get() {
             self.code.require(self, message, evidence);
             return density();
         }

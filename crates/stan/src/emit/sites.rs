@@ -49,18 +49,13 @@ impl Sites {
     }
 
     pub fn explain(&self, failure: &Failure) -> Diagnostic {
-        let (span, pieces) = self
-            .meanings
-            .get(&failure.site)
-            .cloned()
-            .unwrap_or_default();
+        let meaning = self.meanings.get(&failure.site);
+        let (span, pieces) = meaning.cloned().unwrap_or_default();
         let message = match &failure.cause {
             Cause::Required(evidence) => {
                 let mut numbers = evidence.iter().map(|&x| show_number(x));
-                (pieces
-                    .into_iter()
-                    .map(|piece| piece + &numbers.next().unwrap_or_default()))
-                .collect()
+                let fill = |piece| piece + numbers.next().unwrap_or_default().as_str();
+pieces.into_iter().map(fill).collect()
             }
             Cause::Extents(extents) => format!("an array cannot have the sizes {extents:?}"),
             Cause::Endless(limit) => format!("this loop has not ended after {limit} operations"),

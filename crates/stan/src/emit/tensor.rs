@@ -6,7 +6,7 @@ use manychain_density::ArrayId;
 use std::rc::Rc;
 
 /// Writes the code for the element at an index.
-type Recipe<'c> = Rc<dyn Fn(&[Num<'c>]) -> Num<'c> + 'c>;
+type ElementFn<'c> = Rc<dyn Fn(&[Num<'c>]) -> Num<'c> + 'c>;
 
 /// A Stan value of any type. A scalar has no extents, and is computed at once.
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub struct Tensor<'c> {
     pub whole: bool,
     /// Whether it is known to be made of data alone.
     pub fixed: bool,
-    recipe: Recipe<'c>,
+    recipe: ElementFn<'c>,
     /// Whether an element costs no more than a load.
     cheap: bool,
     reads: Vec<Read>,
@@ -47,7 +47,7 @@ impl<'c> From<Num<'c>> for Tensor<'c> {
 
 impl<'c> Tensor<'c> {
     /// A tensor whose recipe reads any elements of `sources`, which it gets as an argument.
-    pub fn from_recipe<const N: usize>(
+    pub fn from_fn<const N: usize>(
         sources: [&Tensor<'c>; N],
         extents: &[Num<'c>],
         recipe: impl Fn(&[Tensor<'c>; N], &[Num<'c>]) -> Num<'c> + 'c,
@@ -63,7 +63,12 @@ impl<'c> Tensor<'c> {
         Tensor::new(extents[0].code, extents, Vec::new(), Rc::new(recipe))
     }
 
-    fn new(code: &'c Code, extents: &[Num<'c>], mut reads: Vec<Read>, recipe: Recipe<'c>) -> Self {
+    fn new(
+        code: &'c Code,
+        extents: &[Num<'c>],
+        mut reads: Vec<Read>,
+        recipe: ElementFn<'c>,
+    ) -> Self {
         if extents.is_empty() {
             return recipe(&[]).into();
         }
@@ -93,12 +98,8 @@ impl<'c> Tensor<'c> {
             .expect("there is an operand");
         let mut reads = Vec::new();
         for operand in operands {
-            for (&a, &b) in widest
-                .extents
-                .iter()
-                .rev()
-                .zip(operand.extents.iter().rev())
-            {
+            let last_axes = widest.extents.iter().rev();
+            for (&a, &b) in last_axes.zip(operand.extents.iter().rev()) {
                 widest.code.require_same_size(a, b);
             }
             match operand.rank() == widest.rank() {
@@ -122,6 +123,19 @@ impl<'c> Tensor<'c> {
         Tensor::zip(&[self.clone(), y.clone()], move |x| f(x[0], x[1]))
     }
 
+    pub fn plus(&self, y: &Tensor<'c>) -> Tensor<'c> {
+        self.with(y, |a, b| a + b)
+    }
+
+    pub fn minus(&self, y: &Tensor<'c>) -> Tensor<'c> {
+        self.with(y, |a, b| a - b)
+    }
+
+    /// The product, element by element.
+    pub fn times(&self, y: &Tensor<'c>) -> Tensor<'c> {
+        self.with(y, |a, b| a * b)
+    }
+
     /// The same elements in another arrangement: `locate` gives the old index of a new one.
     pub fn rearranged(
         &self,
@@ -132,7 +146,7 @@ impl<'c> Tensor<'c> {
             cheap: self.cheap || extents.is_empty(),
             whole: self.whole,
             fixed: self.fixed,
-            ..Tensor::from_recipe([self], extents, move |[x], index| x.at(&locate(index)))
+            ..Tensor::from_fn([self], extents, move |[x], index| x.at(&locate(index)))
         }
     }
 
@@ -146,6 +160,14 @@ impl<'c> Tensor<'c> {
 
     pub fn transposed(&self) -> Tensor<'c> {
         self.rearranged(&[self.extents[1], self.extents[0]], |at| vec![at[1], at[0]])
+    }
+
+    /// A vector stays as it is.
+    pub fn transposed_if_matrix(&self) -> Tensor<'c> {
+        match self.rank() {
+            2 => self.transposed(),
+            _ => self.clone(),
+        }
     }
 
     /// In reverse order along the first axis.
@@ -210,7 +232,7 @@ impl<'c> Tensor<'c> {
 
     /// One number for each list along the last axis.
     pub fn per_list(&self, f: impl Fn(&Tensor<'c>) -> Num<'c> + 'c) -> Tensor<'c> {
-        Tensor::from_recipe([self], &self.extents[..self.rank() - 1], move |[x], at| {
+        Tensor::from_fn([self], &self.extents[..self.rank() - 1], move |[x], at| {
             f(&x.part(at))
         })
     }
@@ -253,8 +275,8 @@ impl<'c> Tensor<'c> {
         }
     }
 
-    /// `offset + deviation`, stored. Taking the offset from an element gives back its deviation, of
-    /// which the rounded sum may hold no digit. Neither part may change afterwards.
+    /// `offset + deviation`, stored. Subtracting the offset from an element gives back the exact
+    /// deviation, which the rounded sum may have lost entirely. Neither part may change afterwards.
     pub fn offset_from(offset: &Tensor<'c>, deviation: &Tensor<'c>) -> Tensor<'c> {
         let sum = deviation
             .with(offset, |deviation, offset| offset + deviation)
@@ -269,13 +291,17 @@ impl<'c> Tensor<'c> {
         }
     }
 
-    /// The same value, in a form that is fit to be read many times.
-    pub fn reusable(&self) -> Tensor<'c> {
-        if self.cheap {
-            self.clone()
-        } else {
-            self.copied()
+    /// [`Tensor::reusable`] if it will be read many times, and otherwise itself.
+    pub fn reusable_if(&self, is_reread: bool) -> Tensor<'c> {
+        match is_reread && !self.cheap {
+            true => self.copied(),
+            false => self.clone(),
         }
+    }
+
+    /// The same value, stored unless its elements are cheap to read many times.
+    pub fn reusable(&self) -> Tensor<'c> {
+        self.reusable_if(true)
     }
 
     /// The same value, in a form that writing to `storage` does not disturb. `in_step` promises

@@ -1,7 +1,7 @@
 //! Products and transposes of vectors and matrices.
 
 use super::Table;
-use super::factor::{require_symmetric, square_size};
+use super::checks::{require_symmetric, square_size};
 use crate::emit::{Num, Tensor};
 
 const TWO_LISTS: &str = "vector vector -> real; vector row_vector -> real; \
@@ -19,33 +19,30 @@ pub(super) fn define(table: &mut Table) {
     table.function("*", contractions, |[a, b]| product(a, b));
     table.function("*", "vector row_vector -> matrix", |[a, b]| {
         let extents = [a.length(), b.length()];
-        Tensor::from_recipe([&a.reusable(), &b.reusable()], &extents, |[a, b], at| {
+        Tensor::from_fn([&a.reusable(), &b.reusable()], &extents, |[a, b], at| {
             a.at(&at[..1]) * b.at(&at[1..])
         })
     });
-    table.terms("dot_product", TWO_LISTS, |[a, b]| vec![times(a, b)]);
+    table.terms("dot_product", TWO_LISTS, |[a, b]| vec![a.times(b)]);
     table.terms("dot_self", "vector -> real; row_vector -> real", |[x]| {
         vec![x.map(Num::square)]
     });
     table.terms("squared_distance", TWO_LISTS, |[a, b]| {
-        vec![Tensor::zip(&[a.clone(), b.clone()], |x| {
-            (x[0] - x[1]).square()
-        })]
+        vec![a.with(b, |a, b| (a - b).square())]
     });
     table.function("distance", TWO_LISTS, |[a, b]| {
         a.with(b, |a, b| (a - b).square()).sum().sqrt().into()
     });
     table.function("rows_dot_product", "matrix matrix -> vector", |[a, b]| {
-        row_sums(&times(a, b))
+        row_sums(&a.times(b))
     });
     table.function("rows_dot_self", "matrix -> vector", |[x]| {
         row_sums(&x.map(Num::square))
     });
-    table.function(
-        "columns_dot_product",
-        "matrix matrix -> row_vector",
-        |[a, b]| row_sums(&times(a, b).transposed()),
-    );
+    let signature = "matrix matrix -> row_vector";
+    table.function("columns_dot_product", signature, |[a, b]| {
+        row_sums(&a.times(b).transposed())
+    });
     table.function("columns_dot_self", "matrix -> row_vector", |[x]| {
         row_sums(&x.map(Num::square).transposed())
     });
@@ -56,27 +53,24 @@ pub(super) fn define(table: &mut Table) {
     ] {
         let (both, own) = (format!("{name}_dot_product"), format!("{name}_dot_self"));
         table.function(&both, &format!("{along} {along} -> {along}"), |[a, b]| {
-            times(a, b)
+            a.times(b)
         });
         table.function(&own, &format!("{along} -> {along}"), |[x]| {
             x.map(Num::square)
         });
         table.function(&both, &format!("{across} {across} -> {along}"), |[a, b]| {
-            alone(times(a, b).sum())
+            alone(a.times(b).sum())
         });
         table.function(&own, &format!("{across} -> {along}"), |[x]| {
             alone(x.map(Num::square).sum())
         });
     }
-    table.function(
-        "multiply_lower_tri_self_transpose",
-        "matrix -> matrix",
-        |[x]| {
-            gram(&Tensor::from_recipe([x], &x.extents, |[x], at| {
-                at[0].ge(at[1]).select(x.at(at), 0.0)
-            }))
-        },
-    );
+    let signature = "matrix -> matrix";
+    table.function("multiply_lower_tri_self_transpose", signature, |[x]| {
+        gram(&Tensor::from_fn([x], &x.extents, |[x], at| {
+            at[0].ge(at[1]).select(x.at(at), 0.0)
+        }))
+    });
     table.function("symmetrize_from_lower_tri", "matrix -> matrix", |[x]| {
         x.reusable().rearranged(&[square_size(x); 2], |at| {
             vec![at[0].max(at[1]), at[0].min(at[1])]
@@ -93,14 +87,7 @@ fn quadratic_forms(table: &mut Table) {
     /// bᵀ a b
     fn form<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
         let b = b.reusable();
-        product(
-            &if b.rank() == 1 {
-                b.clone()
-            } else {
-                b.transposed()
-            },
-            &product(a, &b),
-        )
+        product(&b.transposed_if_matrix(), &product(a, &b))
     }
     let signatures = "matrix vector -> real; matrix matrix -> matrix";
     table.function("quad_form", signatures, |[a, b]| form(a, b));
@@ -109,30 +96,23 @@ fn quadratic_forms(table: &mut Table) {
         require_symmetric(&a, "the matrix", &[]);
         form(&a, b)
     });
-    table.function(
-        "quad_form_diag",
-        "matrix vector -> matrix; matrix row_vector -> matrix",
-        |[a, scales]| {
-            a.code.require_same_size(square_size(a), scales.length());
-            Tensor::from_recipe([a, &scales.reusable()], &a.extents, |[a, v], at| {
-                v.at(&at[..1]) * v.at(&at[1..]) * a.at(at)
-            })
-        },
-    );
+    let signature = "matrix vector -> matrix; matrix row_vector -> matrix";
+    table.function("quad_form_diag", signature, |[a, scales]| {
+        a.code.require_same_size(square_size(a), scales.length());
+        Tensor::from_fn([a, &scales.reusable()], &a.extents, |[a, v], at| {
+            v.at(&at[..1]) * v.at(&at[1..]) * a.at(at)
+        })
+    });
     table.terms("trace", "matrix -> real", |[x]| vec![x.diagonal()]);
-    table.terms(
-        "trace_quad_form",
-        "matrix vector -> real; matrix matrix -> real",
-        |[a, b]| {
-            let b = b.reusable();
-            vec![times(&b, &product(a, &b))]
-        },
-    );
-    table.terms(
-        "trace_gen_quad_form",
-        "matrix matrix matrix -> real",
-        |[d, a, b]| vec![times(&d.transposed(), &form(a, b))],
-    );
+    let signature = "matrix vector -> real; matrix matrix -> real";
+    table.terms("trace_quad_form", signature, |[a, b]| {
+        let b = b.reusable();
+        vec![b.times(&product(a, &b))]
+    });
+    let signature = "matrix matrix matrix -> real";
+    table.terms("trace_gen_quad_form", signature, |[d, a, b]| {
+        vec![d.transposed().times(&form(a, b))]
+    });
 }
 
 /// Compressed sparse rows: the entries that are not zero, their columns, and each row's first.
@@ -146,18 +126,14 @@ fn sparse(table: &mut Table) {
     ) {
         let (code, first, end) = (w.code, u.at(&[row]), u.at(&[row + 1.0]));
         let fits = first.ge(1.0).and(end.le(w.length().min(v.length()) + 1.0));
-        code.require(
-            fits,
-            "a row runs from entry {} to before {}, and there are {}",
-            &[first, end, w.length()],
-        );
+        let message = "a row runs from entry {} to before {}, and there are {}";
+        fits.require(message, &[first, end, w.length()]);
         code.repeat(end - first, |k| {
             let column = v.at(&[first + k - 1.0]);
-            code.require(
-                column.between(1.0, columns),
-                "the column {} is outside the range 1 to {}",
-                &[column, columns],
-            );
+            let message = "the column {} is outside the range 1 to {}";
+            column
+                .between(1.0, columns)
+                .require(message, &[column, columns]);
             see(column - 1.0, w.at(&[first + k - 1.0]));
         });
     }
@@ -183,60 +159,53 @@ fn sparse(table: &mut Table) {
     table.function("csr_extract_w", "matrix -> vector", |[x]| extracted(x, 0));
     table.function("csr_extract_v", "matrix -> int[]", |[x]| extracted(x, 1));
     table.function("csr_extract_u", "matrix -> int[]", |[x]| extracted(x, 2));
+    let signature = "int int vector int[] int[] vector -> vector";
     table.function(
         "csr_matrix_times_vector",
-        "int int vector int[] int[] vector -> vector",
+        signature,
         |[m, n, w, v, u, b]| {
             m.code.require_same_size(u.length(), m.scalar() + 1.0);
             m.code.require_same_size(b.length(), n.scalar());
-            Tensor::from_recipe(
-                [w, v, u, &b.reusable()],
-                &[m.scalar()],
-                |[w, v, u, b], at| {
-                    let total = w.code.cell(0.0, false);
-                    each_entry([w, v, u], at[0], b.length(), |column, x| {
-                        total.add(x * b.at(&[column]))
-                    });
-                    total.get()
-                },
-            )
+            let b = b.reusable();
+            Tensor::from_fn([w, v, u, &b], &[m.scalar()], |[w, v, u, b], at| {
+                let total = w.code.cell(0.0, false);
+                each_entry([w, v, u], at[0], b.length(), |column, x| {
+                    total.add(x * b.at(&[column]))
+                });
+                total.get()
+            })
         },
     );
-    table.function(
-        "csr_to_dense_matrix",
-        "int int vector int[] int[] -> matrix",
-        |[m, n, w, v, u]| {
-            let (code, rows, columns) = (m.code, m.scalar(), n.scalar());
-            code.require_same_size(u.length(), rows + 1.0);
-            let dense = Tensor::generate(&[rows, columns], |_| code.number(0.0)).stored();
-            code.repeat(rows, |i| {
-                each_entry([w, v, u], i, columns, |j, x| dense.store(&[i, j], x))
-            });
-            dense.tensor()
-        },
-    );
+    let signature = "int int vector int[] int[] -> matrix";
+    table.function("csr_to_dense_matrix", signature, |[m, n, w, v, u]| {
+        let (code, rows, columns) = (m.code, m.scalar(), n.scalar());
+        code.require_same_size(u.length(), rows + 1.0);
+        let dense = Tensor::generate(&[rows, columns], |_| code.number(0.0)).stored();
+        code.repeat(rows, |i| {
+            each_entry([w, v, u], i, columns, |j, x| dense.store(&[i, j], x))
+        });
+        dense.tensor()
+    });
 }
 
 fn diagonals(table: &mut Table) {
     table.function("add_diag", "matrix reals -> matrix", |[x, extra]| {
         let last = x.diagonal().with(extra, |x, _| x).length() - 1.0;
-        Tensor::from_recipe([x, &extra.reusable()], &x.extents, move |[x, extra], at| {
+        Tensor::from_fn([x, &extra.reusable()], &x.extents, move |[x, extra], at| {
             x.at(at) + at[0].equals(at[1]) * extra.at(&[at[0].min(last)][..extra.rank()])
         })
     });
     table.function("diagonal", "matrix -> vector", |[x]| x.diagonal());
     table.function("diag_matrix", "vector -> matrix", |[x]| {
-        Tensor::from_recipe([&x.reusable()], &[x.length(); 2], |[x], at| {
-            at[0].equals(at[1]).select(x.at(&at[..1]), 0.0)
-        })
+        diagonal_matrix(&x.reusable())
     });
     let before = "vector matrix -> matrix; row_vector matrix -> matrix";
     table.function("diag_pre_multiply", before, |[scales, x]| {
-        times(&x.transposed(), &scales.reusable()).transposed()
+        x.transposed().times(&scales.reusable()).transposed()
     });
     let after = "matrix vector -> matrix; matrix row_vector -> matrix";
     table.function("diag_post_multiply", after, |[x, scales]| {
-        times(x, &scales.reusable())
+        x.times(&scales.reusable())
     });
 }
 
@@ -246,27 +215,14 @@ pub fn product<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
     let inner = b.length();
     a.code.require_same_size(a.extents[split], inner);
     // Each operand is read once for every row or column of the other.
-    let a = if b.rank() > 1 {
-        a.reusable()
-    } else {
-        a.clone()
-    };
-    let b = if a.rank() > 1 {
-        b.reusable()
-    } else {
-        b.clone()
-    };
+    let (a, b) = (a.reusable_if(b.rank() > 1), b.reusable_if(a.rank() > 1));
     let extents = [&a.extents[..split], &b.extents[1..]].concat();
-    Tensor::from_recipe([&a, &b], &extents, move |[a, b], at| {
+    Tensor::from_fn([&a, &b], &extents, move |[a, b], at| {
         let (row, column) = at.split_at(split);
         (a.code).sum(inner, |k| {
             a.at(&[row, &[k]].concat()) * b.at(&[&[k], column].concat())
         })
     })
-}
-
-fn times<'c>(a: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
-    Tensor::zip(&[a.clone(), b.clone()], |x| x[0] * x[1])
 }
 
 fn row_sums<'c>(x: &Tensor<'c>) -> Tensor<'c> {
@@ -276,6 +232,12 @@ fn row_sums<'c>(x: &Tensor<'c>) -> Tensor<'c> {
 /// A list of one number.
 fn alone(x: Num) -> Tensor {
     Tensor::generate(&[x.code.number(1.0)], move |_| x)
+}
+
+pub fn diagonal_matrix<'c>(x: &Tensor<'c>) -> Tensor<'c> {
+    Tensor::from_fn([x], &[x.length(); 2], |[x], at| {
+        at[0].equals(at[1]).select(x.at(&at[..1]), 0.0)
+    })
 }
 
 pub fn identity(size: Num) -> Tensor {

@@ -1,12 +1,12 @@
 //! Distributions of categories, ordered or not, and of their counts and chances.
 
-use super::continuous::or_at_zero;
+use super::checks::{Argument, COUNT, Domain, checked, simplex};
 use super::draws::{binomial, log_gamma_draw, normal, uniform};
-use super::law::{Argument, COUNT, Domain, checked};
+use super::positive::gamma_density;
 use super::reductions::log_softmax;
 use super::special::logit;
 use super::stirling::*;
-use super::{Table, product, window};
+use super::{Table, interval, product};
 use crate::emit::{Num, Tensor};
 
 const CONCENTRATION: Argument = ("concentration", Domain::Positive);
@@ -14,25 +14,21 @@ const CONCENTRATION: Argument = ("concentration", Domain::Positive);
 pub(super) fn define(table: &mut Table) {
     unordered(table);
     ordered(table);
-    tallies(table);
-    table.terms(
-        "dirichlet_lpdf",
-        "vectors vectors -> real",
-        |[theta, alpha]| {
-            let (theta, alpha) = (theta.reusable(), alpha.reusable());
-            (theta.code).each_index(&theta.extents[..theta.rank() - 1], |at| {
-                drop(simplex(&theta.part(at)))
-            });
-            let alpha = theta.with(&checked(&alpha, CONCENTRATION), |_, a| a);
-            let theta = theta.with(&alpha, |x, _| x);
-            let outer = &theta.extents[..theta.rank() - 1];
-            vec![Tensor::from_recipe(
-                [&theta, &alpha],
-                outer,
-                |[theta, alpha], at| dirichlet(&theta.part(at), &alpha.part(at)),
-            )]
-        },
-    );
+    multinomials(table);
+    let signature = "vectors vectors -> real";
+    table.terms("dirichlet_lpdf", signature, |[theta, alpha]| {
+        let (theta, alpha) = (theta.reusable(), alpha.reusable());
+        (theta.code).each_index(&theta.extents[..theta.rank() - 1], |at| {
+            drop(simplex(&theta.part(at)))
+        });
+        let alpha = theta.with(&checked(&alpha, CONCENTRATION), |_, a| a);
+        let theta = theta.with(&alpha, |x, _| x);
+        let outer = &theta.extents[..theta.rank() - 1];
+        let each = Tensor::from_fn([&theta, &alpha], outer, |[theta, alpha], at| {
+            dirichlet(&theta.part(at), &alpha.part(at))
+        });
+        vec![each]
+    });
     table.function("dirichlet_rng", "vector -> vector", |[alpha]| {
         dirichlet_draw(alpha)
     });
@@ -46,16 +42,9 @@ fn dirichlet<'c>(theta: &Tensor<'c>, alpha: &Tensor<'c>) -> Num<'c> {
             .sum()
             + total.lgamma()
     };
-    // It is the law of gamma variates of the rate `total`, given that they sum to 1.
+    // It is the distribution of gamma variates of the rate `total`, given that they sum to 1.
     let by_deviance = || {
-        let each = theta.with(alpha, move |x, a| {
-            or_at_zero(
-                x.log(),
-                a,
-                total,
-                gamma_kernel(a, total, x, x.log()) - x.log(),
-            )
-        });
+        let each = theta.with(alpha, move |x, a| gamma_density(x, a, total));
         each.sum() + log_gamma_rest(total)
     };
     may_be_large(total / alpha.length()).branch(by_deviance, direct)
@@ -65,17 +54,16 @@ fn unordered(table: &mut Table) {
     table.terms("categorical_lpmf", "ints vector -> real", |[y, chances]| {
         vec![chosen(y, &simplex(chances)).map(Num::log)]
     });
-    table.terms(
-        "categorical_logit_lpmf",
-        "ints vector -> real",
-        |[y, scores]| vec![chosen(y, &log_softmax(scores))],
-    );
+    let signature = "ints vector -> real";
+    table.terms("categorical_logit_lpmf", signature, |[y, scores]| {
+        vec![chosen(y, &log_softmax(scores))]
+    });
     let designs = "ints matrix vector matrix -> real; ints row_vector vector matrix -> real";
     table.terms(
         "categorical_logit_glm_lpmf",
         designs,
         |[y, x, alpha, beta]| {
-            let scores = product(x, beta).with(alpha, |a, b| a + b);
+            let scores = product(x, beta).plus(alpha);
             vec![by_row(y, &scores, |y, scores| {
                 chosen(&y.into(), &log_softmax(scores)).scalar()
             })]
@@ -103,17 +91,16 @@ fn ordered(table: &mut Table) {
         designs,
         |[y, x, beta, cuts]| vec![between_cuts(y, &product(x, beta), cuts, LOGISTIC)],
     );
-    table.function(
-        "ordered_logistic_rng",
-        "real vector -> int",
-        |[eta, cuts]| level(eta.scalar() + logit(uniform(eta.code)), cuts),
-    );
+    let signature = "real vector -> int";
+    table.function("ordered_logistic_rng", signature, |[eta, cuts]| {
+        level(eta.scalar() + logit(uniform(eta.code)), cuts)
+    });
     table.function("ordered_probit_rng", "real vector -> int", |[eta, cuts]| {
         level(eta.scalar() + normal(eta.code), cuts)
     });
 }
 
-fn tallies(table: &mut Table) {
+fn multinomials(table: &mut Table) {
     fn multinomial<'c>(counts: &Tensor<'c>, logs: &Tensor<'c>) -> Vec<Tensor<'c>> {
         let total = checked(counts, COUNT).sum();
         let is_large = may_be_large(total);
@@ -132,55 +119,34 @@ fn tallies(table: &mut Table) {
     });
     table.terms("dirichlet_multinomial_lpmf", mass, |[counts, alpha]| {
         let alpha = alpha.reusable();
-        let (total, shape) = (
-            checked(counts, COUNT).sum(),
-            checked(&alpha, CONCENTRATION).sum(),
-        );
-        // Taking a shape from the sum leaves no digits of the others, if it is most of that.
-        let minor = alpha
-            .map(move |a| a.gt(0.75 * shape).select(0.0, a))
-            .sum()
-            .detached();
+        let total = checked(counts, COUNT).sum();
+        let shape = checked(&alpha, CONCENTRATION).sum();
+        // `shape − a` cancels if `a` is most of the sum, so the other shapes are summed directly.
+        let minors = alpha.map(move |a| a.gt(0.75 * shape).select(0.0, a));
+        let minor = minors.sum().detached();
         let each = counts.with(&alpha, move |n, a| {
-            polya_category(
-                [n, a],
-                [total - n, a.gt(0.75 * shape).select(minor, shape - a)],
-            )
+            let others = [total - n, a.gt(0.75 * shape).select(minor, shape - a)];
+            polya_category([n, a], others)
         });
         vec![each, polya_total(total, shape).into()]
     });
     table.function("multinomial_rng", draw, |[chances, n]| {
-        tally(&simplex(chances), n)
+        multinomial_draw(&simplex(chances), n)
     });
     table.function("multinomial_logit_rng", draw, |[scores, n]| {
-        tally(&log_softmax(scores).map(Num::exp), n)
+        multinomial_draw(&log_softmax(scores).map(Num::exp), n)
     });
     table.function("dirichlet_multinomial_rng", draw, |[alpha, n]| {
-        tally(&dirichlet_draw(alpha), n)
+        multinomial_draw(&dirichlet_draw(alpha), n)
     });
-}
-
-/// How far a constrained sum may be from its value. Stan's own figure suits data, but not
-/// what is computed or stored in single precision.
-pub fn tolerance(x: &Tensor) -> f64 {
-    if x.fixed { 1e-8 } else { 1e-4 }
-}
-
-/// Checks that a vector holds probabilities that sum to one.
-pub(super) fn simplex<'c>(x: &Tensor<'c>) -> Tensor<'c> {
-    let x = x.reusable();
-    let total = checked(&x, ("probability", Domain::NonNegative)).sum();
-    let message = "the probabilities sum to {}, but must sum to 1";
-    (x.code).require((total - 1.0).abs().le(tolerance(&x)), message, &[total]);
-    x
 }
 
 /// The element of `options` for each one-based category in `y`.
 fn chosen<'c>(y: &Tensor<'c>, options: &Tensor<'c>) -> Tensor<'c> {
-    Tensor::from_recipe([y, options], &y.extents, |[y, options], at| {
+    Tensor::from_fn([y, options], &y.extents, |[y, options], at| {
         let (y, count) = (y.at(at), options.length());
         let message = "the category is {}, but must lie between 1 and {}";
-        y.code.require(y.between(1.0, count), message, &[y, count]);
+        y.between(1.0, count).require(message, &[y, count]);
         options.at(&[y - 1.0])
     })
 }
@@ -201,14 +167,12 @@ fn dirichlet_draw<'c>(alpha: &Tensor<'c>) -> Tensor<'c> {
     log_softmax(&checked(alpha, CONCENTRATION).map(log_gamma_draw).copied()).map(Num::exp)
 }
 
-/// Deals out `total` draws: each category takes a binomial share of what the earlier ones left.
-fn tally<'c>(chances: &Tensor<'c>, total: &Tensor<'c>) -> Tensor<'c> {
+/// A multinomial draw, as a binomial draw for each category from what the earlier ones left.
+fn multinomial_draw<'c>(chances: &Tensor<'c>, total: &Tensor<'c>) -> Tensor<'c> {
     let (code, chances) = (chances.code, chances.reusable());
     let counts = code.declare(&chances.extents, true);
-    let (left, mass) = (
-        code.cell(checked(total, COUNT).scalar(), true),
-        code.cell(chances.sum(), false),
-    );
+    let left = code.cell(checked(total, COUNT).scalar(), true);
+    let mass = code.cell(chances.sum(), false);
     chances.for_each(|at, p| {
         let takes_all = at[0].equals(chances.length() - 1.0).or(p.ge(mass.get()));
         let count = binomial(left.get(), takes_all.select(1.0, p / mass.get()));
@@ -226,7 +190,7 @@ fn by_row<'c>(
     f: impl Fn(Num<'c>, &Tensor<'c>) -> Num<'c> + 'c,
 ) -> Tensor<'c> {
     let rows = y.with(&lists.per_list(|list| list.length()), |y, _| y);
-    Tensor::from_recipe([&rows, lists], &rows.extents, move |[y, lists], at| {
+    Tensor::from_fn([&rows, lists], &rows.extents, move |[y, lists], at| {
         f(y.at(at), &lists.part(&at[..lists.rank() - 1]))
     })
 }
@@ -235,7 +199,7 @@ fn between_cuts<'c>(
     y: &Tensor<'c>,
     eta: &Tensor<'c>,
     cuts: &Tensor<'c>,
-    law: Cumulative,
+    family: Cumulative,
 ) -> Tensor<'c> {
     let (code, cuts) = (y.code, cuts.reusable());
     code.each_index(&cuts.extents[..cuts.rank() - 1], |at| {
@@ -244,33 +208,29 @@ fn between_cuts<'c>(
     let rows = y
         .with(eta, |y, _| y)
         .with(&cuts.per_list(|list| list.length()), |y, _| y);
-    Tensor::from_recipe(
+    Tensor::from_fn(
         [&rows, eta, &cuts],
         &rows.extents,
         move |[y, eta, cuts], at| {
-            let (y, eta, cuts) = (
-                y.at(at),
-                eta.at(&at[..eta.rank()]),
-                cuts.part(&at[..cuts.rank() - 1]),
-            );
-            let (last, message) = (
-                cuts.length() + 1.0,
-                "the category is {}, but must lie between 1 and {}",
-            );
-            code.require(y.between(1.0, last), message, &[y, last]);
+            let y = y.at(at);
+            let eta = eta.at(&at[..eta.rank()]);
+            let cuts = cuts.part(&at[..cuts.rank() - 1]);
+            let last = cuts.length() + 1.0;
+            let message = "the category is {}, but must lie between 1 and {}";
+            y.between(1.0, last).require(message, &[y, last]);
             let cut = |k: Num<'c>| cuts.at(&[k - 1.0]);
-            let inner = || (law.between)(cut(y - 1.0), cut(y), eta);
+            let inner = || (family.between)(cut(y - 1.0), cut(y), eta);
             let above_first = || {
                 y.equals(last)
-                    .branch(|| (law.below)(eta - cut(y - 1.0)), inner)
+                    .branch(|| (family.below)(eta - cut(y - 1.0)), inner)
             };
             y.equals(1.0)
-                .branch(|| (law.below)(cut(y) - eta), above_first)
+                .branch(|| (family.below)(cut(y) - eta), above_first)
         },
     )
 }
 
-/// A symmetric law of the latent noise.
+/// A symmetric distribution of the latent noise.
 #[derive(Clone, Copy)]
 struct Cumulative {
     /// log P(noise < x)
@@ -288,23 +248,18 @@ const LOGISTIC: Cumulative = Cumulative {
 
 const NORMAL: Cumulative = Cumulative {
     below: |x| x.log_phi(),
-    between: |low, high, eta| window::normal([low, high], high - low, eta, eta.code.number(1.0)),
+    between: |low, high, eta| interval::normal([low, high], high - low, eta, eta.code.number(1.0)),
 };
 
 fn require_rising(cuts: &Tensor) {
     let code = cuts.code;
-    code.require(
-        cuts.length().ge(1.0),
-        "this needs at least one cut point",
-        &[],
-    );
+    cuts.length()
+        .ge(1.0)
+        .require("this needs at least one cut point", &[]);
     code.repeat(cuts.length() - 1.0, |at| {
         let (before, x) = (cuts.at(&[at]), cuts.at(&[at + 1.0]));
-        code.require(
-            x.gt(before),
-            "the cut point {} is not above the one before it, {}",
-            &[x, before],
-        );
+        let message = "the cut point {} is not above the one before it, {}";
+        x.gt(before).require(message, &[x, before]);
     });
 }
 

@@ -18,7 +18,7 @@ fn sizes(table: &mut Table) {
     table.function("rows", "row_vector -> int", |[x]| x.code.number(1.0).into());
     table.function("cols", "vector -> int", |[x]| x.code.number(1.0).into());
     table.function("cols", "row_vector -> int; matrix -> int", |[x]| {
-        x.extents[x.rank() - 1].into()
+        x.width().into()
     });
     table.function("size", "T[] -> int", |[x]| x.length().into());
     table.function("size", "T -> int", |[x]| x.count().into());
@@ -75,52 +75,38 @@ fn repeats(table: &mut Table) {
         table.function(&format!("ones_{name}"), signature, |[n]| {
             repeated(&n.code.number(1.0).into(), &[n])
         });
-        table.function(
-            &format!("one_hot_{name}"),
-            &format!("int int -> {ty}"),
-            |[n, k]| {
-                let (n, k) = (size(n), k.scalar());
-                n.code.require(
-                    k.between(1.0, n),
-                    "the index {} is outside the range 1 to {}",
-                    &[k, n],
-                );
-                Tensor::generate(&[n], move |at| at[0].equals(k - 1.0))
-            },
-        );
+        let signature = &format!("int int -> {ty}");
+        table.function(&format!("one_hot_{name}"), signature, |[n, k]| {
+            let (n, k) = (size(n), k.scalar());
+            k.between(1.0, n)
+                .require("the index {} is outside the range 1 to {}", &[k, n]);
+            Tensor::generate(&[n], move |at| at[0].equals(k - 1.0))
+        });
     }
     for (name, ty) in &lists[..3] {
-        table.function(
-            &format!("linspaced_{name}"),
-            &format!("int real real -> {ty}"),
-            |[n, low, high]| {
-                let (n, low, high) = (size(n), low.scalar(), high.scalar());
-                Tensor::generate(&[n], move |at| {
-                    at[0]
-                        .equals(n - 1.0)
-                        .select(high, low + at[0] * (high - low) / (n - 1.0).max(1.0))
-                })
-            },
-        );
+        let signature = &format!("int real real -> {ty}");
+        table.function(&format!("linspaced_{name}"), signature, |[n, low, high]| {
+            let (n, low, high) = (size(n), low.scalar(), high.scalar());
+            Tensor::generate(&[n], move |at| {
+                at[0]
+                    .equals(n - 1.0)
+                    .select(high, low + at[0] * (high - low) / (n - 1.0).max(1.0))
+            })
+        });
     }
     // The steps are whole. Where there are too few numbers, each is repeated equally often.
-    table.function(
-        "linspaced_int_array",
-        "int int int -> int[]",
-        |[n, low, high]| {
-            let (n, low, high) = (size(n), low.scalar(), high.scalar());
-            let (step, copies) = (
-                ((high - low) / (n - 1.0)).floor(),
-                ((n + high - low) / (high - low + 1.0)).floor(),
-            );
-            Tensor::generate(&[n], move |at| {
-                n.equals(1.0).select(
-                    high,
-                    low + step.select(at[0] * step, (at[0] / copies).floor()),
-                )
-            })
-        },
-    );
+    let signature = "int int int -> int[]";
+    table.function("linspaced_int_array", signature, |[n, low, high]| {
+        let (n, low, high) = (size(n), low.scalar(), high.scalar());
+        let step = ((high - low) / (n - 1.0)).floor();
+        let copies = ((n + high - low) / (high - low + 1.0)).floor();
+        Tensor::generate(&[n], move |at| {
+            n.equals(1.0).select(
+                high,
+                low + step.select(at[0] * step, (at[0] / copies).floor()),
+            )
+        })
+    });
 }
 
 /// Copies of `x` along new first axes.
@@ -134,56 +120,48 @@ fn repeated<'c>(x: &Tensor<'c>, counts: &[&Tensor<'c>]) -> Tensor<'c> {
 
 fn size<'c>(count: &Tensor<'c>) -> Num<'c> {
     let count = count.scalar();
-    (count.code).require(
-        count.ge(0.0),
-        "a size is {}, but cannot be negative",
-        &[count],
-    );
+    count
+        .ge(0.0)
+        .require("a size is {}, but cannot be negative", &[count]);
     count
 }
 
 fn slices(table: &mut Table) {
     let end = "L int -> L; T[] int -> T[]";
     table.function("head", end, |[x, n]| {
-        window(x, 0, x.code.number(1.0), size(n))
+        slice(x, 0, x.code.number(1.0), size(n))
     });
     table.function("tail", end, |[x, n]| {
-        window(x, 0, x.length() - n.scalar() + 1.0, size(n))
+        slice(x, 0, x.length() - n.scalar() + 1.0, size(n))
     });
-    table.function(
-        "segment",
-        "L int int -> L; T[] int int -> T[]",
-        |[x, first, n]| window(x, 0, first.scalar(), size(n)),
-    );
+    let signature = "L int int -> L; T[] int int -> T[]";
+    table.function("segment", signature, |[x, first, n]| {
+        slice(x, 0, first.scalar(), size(n))
+    });
     table.function("row", "matrix int -> row_vector", |[x, i]| row(x, i));
     table.function("col", "matrix int -> vector", |[x, j]| {
         row(&x.transposed(), j)
     });
-    table.function(
-        "sub_row",
-        "matrix int int int -> row_vector",
-        |[x, i, j, n]| window(&row(x, i), 0, j.scalar(), size(n)),
-    );
-    table.function("sub_col", "matrix int int int -> vector", |[x, i, j, n]| {
-        window(&row(&x.transposed(), j), 0, i.scalar(), size(n))
+    let signature = "matrix int int int -> row_vector";
+    table.function("sub_row", signature, |[x, i, j, n]| {
+        slice(&row(x, i), 0, j.scalar(), size(n))
     });
-    table.function(
-        "block",
-        "matrix int int int int -> matrix",
-        |[x, i, j, m, n]| window(&window(x, 0, i.scalar(), size(m)), 1, j.scalar(), size(n)),
-    );
+    table.function("sub_col", "matrix int int int -> vector", |[x, i, j, n]| {
+        slice(&row(&x.transposed(), j), 0, i.scalar(), size(n))
+    });
+    let signature = "matrix int int int int -> matrix";
+    table.function("block", signature, |[x, i, j, m, n]| {
+        slice(&slice(x, 0, i.scalar(), size(m)), 1, j.scalar(), size(n))
+    });
     table.function("reverse", "L -> L; T[] -> T[]", |[x]| x.reversed());
 }
 
 /// `count` elements along an axis, from the one-based index `first`.
-fn window<'c>(x: &Tensor<'c>, axis: usize, first: Num<'c>, count: Num<'c>) -> Tensor<'c> {
+fn slice<'c>(x: &Tensor<'c>, axis: usize, first: Num<'c>, count: Num<'c>) -> Tensor<'c> {
     let (last, extent) = (first + count - 1.0, x.extents[axis]);
     let message = "the indices {} to {} are outside the range 1 to {}";
-    (x.code).require(
-        first.ge(1.0).and(last.le(extent)),
-        message,
-        &[first, last, extent],
-    );
+    let fits = first.ge(1.0).and(last.le(extent));
+    fits.require(message, &[first, last, extent]);
     let mut extents = x.extents.clone();
     extents[axis] = count;
     let skipped = first - 1.0;
@@ -199,7 +177,7 @@ fn shifted<'c>(index: &[Num<'c>], axis: usize, shift: Num<'c>) -> Vec<Num<'c>> {
 fn row<'c>(x: &Tensor<'c>, i: &Tensor<'c>) -> Tensor<'c> {
     let (i, rows) = (i.scalar(), x.length());
     let message = "the index {} is outside the range 1 to {}";
-    x.code.require(i.between(1.0, rows), message, &[i, rows]);
+    i.between(1.0, rows).require(message, &[i, rows]);
     x.part(&[i - 1.0])
 }
 
@@ -217,13 +195,7 @@ fn joins(table: &mut Table) {
     table.function("append_row", rows, |[a, b]| joined(a, b, 2));
     table.function("append_col", &exchanged(vectors), |[a, b]| joined(a, b, 1));
     table.function("append_col", &exchanged(rows), |[a, b]| {
-        let [a, b] = [a, b].map(|x| {
-            if x.rank() == 2 {
-                x.transposed()
-            } else {
-                x.clone()
-            }
-        });
+        let [a, b] = [a, b].map(Tensor::transposed_if_matrix);
         joined(&a, &b, 2).transposed()
     });
     table.function("append_array", "T[] T[] -> T[]", |[a, b]| {
@@ -235,12 +207,9 @@ fn joins(table: &mut Table) {
 fn joined<'c>(a: &Tensor<'c>, b: &Tensor<'c>, rank: usize) -> Tensor<'c> {
     let (code, whole) = (a.code, a.whole && b.whole);
     let one = code.number(1.0).into();
-    let [a, b] = [a, b].map(|x| {
-        if x.rank() < rank {
-            repeated(x, &[&one])
-        } else {
-            x.clone()
-        }
+    let [a, b] = [a, b].map(|x| match x.rank() < rank {
+        true => repeated(x, &[&one]),
+        false => x.clone(),
     });
     for axis in 1..rank {
         code.require_same_size(a.extents[axis], b.extents[axis]);
@@ -262,11 +231,9 @@ fn conversions(table: &mut Table) {
         x.clone()
     });
     table.function("to_array_1d", "matrix -> real[]", |[x]| column_major(x));
-    table.function(
-        "to_array_1d",
-        "int[][] -> int[]; real[][] -> real[]; int[][][] -> int[]; real[][][] -> real[]",
-        |[x]| flattened(x),
-    );
+    let signature =
+        "int[][] -> int[]; real[][] -> real[]; int[][][] -> int[]; real[][][] -> real[]";
+    table.function("to_array_1d", signature, |[x]| flattened(x));
     table.function("to_array_2d", "matrix -> real[][]", |[x]| x.clone());
     let grids = "matrix -> matrix; real[][] -> matrix; row_vector[] -> matrix";
     table.function("to_matrix", grids, |[x]| x.clone());
@@ -283,10 +250,9 @@ fn conversions(table: &mut Table) {
     table.function("to_matrix", ordered, |[x, m, n, by_columns]| {
         let (by_columns, rows, columns) = (by_columns.scalar(), size(m), size(n));
         x.code.require_same_size(x.count(), rows * columns);
-        let list = if x.rank() == 2 {
-            column_major(x)
-        } else {
-            x.clone()
+        let list = match x.rank() {
+            2 => column_major(x),
+            _ => x.clone(),
         };
         list.rearranged(&[rows, columns], move |at| {
             vec![by_columns.select(at[1] * rows + at[0], at[0] * columns + at[1])]

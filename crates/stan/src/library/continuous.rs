@@ -4,13 +4,13 @@
 //! that a later pass can fold those that depend on data alone and lift those that do not depend
 //! on the row.
 
+use super::checks::Domain::*;
+use super::checks::{FREEDOM, LOCATION, RATE, SCALE, SHAPE, VARIATE};
 use super::draws::{self, exponential, gamma, normal, uniform};
-use super::law::Domain::*;
-use super::law::{FREEDOM, LOCATION, RATE, SCALE, SHAPE, VARIATE};
 use super::special::{log_scaled_bessel_i, logit};
 use super::stirling::{beta_kernel, log_rising_ratio};
 use super::tails::{self, from_one};
-use super::{Table, window};
+use super::{Table, interval};
 use crate::emit::Num;
 use manychain_density::special::LOG_ROOT_TAU;
 use std::f64::consts::{LN_2, PI, TAU};
@@ -26,7 +26,7 @@ pub(super) fn define(table: &mut Table) {
     });
     let concentration = ("concentration", NonNegative);
     table
-        .law(
+        .distribution(
             "von_mises",
             [("variate", Finite), LOCATION, concentration],
             |[y, mu, kappa]| {
@@ -43,7 +43,8 @@ pub(super) fn standardised<'c>(y: Num<'c>, mu: Num<'c>, sigma: Num<'c>) -> Num<'
     (y - mu) * (1.0 / sigma)
 }
 
-/// `inside`, unless y is zero, for a density that starts as `factor` · y^(shape − 1).
+/// For a density that behaves as `factor` · y^(shape − 1) near zero: its log at y = 0, and `inside`
+/// elsewhere.
 pub(super) fn or_at_zero<'c>(
     log_y: Num<'c>,
     shape: Num<'c>,
@@ -60,19 +61,15 @@ pub(super) fn standard_normal(z: Num) -> Num {
 
 fn symmetric(table: &mut Table) {
     table
-        .law("std_normal", [VARIATE], |[y]| standard_normal(y))
+        .distribution("std_normal", [VARIATE], |[y]| standard_normal(y))
         .tails(|[y]| tails::normal(y))
-        .window(|[y], [low, high]| {
-            window::normal(
-                [low, high],
-                high - low,
-                y.code.number(0.0),
-                y.code.number(1.0),
-            )
+        .interval(|[y], [low, high]| {
+            let (width, code) = (high - low, y.code);
+            interval::normal([low, high], width, code.number(0.0), code.number(1.0))
         })
         .draw(|code, []| normal(code));
     table
-        .law("normal", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
+        .distribution("normal", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
             // A model that is written with a variance needs no root for its gradient.
             let square = match sigma.radicand() {
                 Some(variance) => (y - mu).square() * (1.0 / variance),
@@ -81,25 +78,27 @@ fn symmetric(table: &mut Table) {
             -0.5 * square - LOG_ROOT_TAU - sigma.log()
         })
         .tails(|[y, mu, sigma]| tails::normal(standardised(y, mu, sigma)))
-        .window(|[_, mu, sigma], [low, high]| window::normal([low, high], high - low, mu, sigma))
+        .interval(|[_, mu, sigma], [low, high]| {
+            interval::normal([low, high], high - low, mu, sigma)
+        })
         .truncated(|[y, mu, sigma], [low, high]| {
-            window::truncated_normal(y, [low, high], high - low, mu, sigma)
+            interval::truncated_normal(y, [low, high], high - low, mu, sigma)
         })
         .draw(|code, [mu, sigma]| mu + sigma * normal(code))
         .regression("normal_id_glm", 1);
     table
-        .law("cauchy", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
+        .distribution("cauchy", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
             -standardised(y, mu, sigma).square().log1p() - sigma.log() - PI.ln()
         })
         .tails(|[y, mu, sigma]| {
-            // π/2 − atan x = 2 atan(1 / (x + √(1 + x²))), which keeps its digits far out.
+            // π/2 − atan x = 2 atan(1 / (x + √(1 + x²))), which stays accurate in the far tail.
             let z = standardised(y, mu, sigma);
             let half_angle = (1.0 / (z.sign() * z + (1.0 + z.square()).sqrt())).atan();
             from_one(z.lt(0.0), (2.0 / PI * half_angle).log())
         })
         .draw(|code, [mu, sigma]| mu + sigma * normal(code) / normal(code));
     table
-        .law(
+        .distribution(
             "student_t",
             [VARIATE, FREEDOM, LOCATION, SCALE],
             |[y, nu, mu, sigma]| {
@@ -113,7 +112,7 @@ fn symmetric(table: &mut Table) {
             mu + sigma * normal(code) * (0.5 * nu / gamma(0.5 * nu)).sqrt()
         });
     table
-        .law(
+        .distribution(
             "double_exponential",
             [VARIATE, LOCATION, SCALE],
             |[y, mu, sigma]| -standardised(y, mu, sigma).abs() - sigma.log() - LN_2,
@@ -122,27 +121,25 @@ fn symmetric(table: &mut Table) {
             let z = standardised(y, mu, sigma);
             from_one(z.lt(0.0), -z.sign() * z - LN_2)
         })
-        .window(|[_, mu, sigma], bounds| laplace_mass(bounds, mu, [1.0 / sigma; 2]))
+        .interval(|[_, mu, sigma], bounds| laplace_mass(bounds, mu, [1.0 / sigma; 2]))
         .truncated(|[y, mu, sigma], bounds| truncated_laplace(y, bounds, mu, [1.0 / sigma; 2]))
         .draw(|code, [mu, sigma]| mu + sigma * (exponential(code) - exponential(code)));
     table
-        .law("logistic", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
+        .distribution("logistic", [VARIATE, LOCATION, SCALE], |[y, mu, sigma]| {
             let z = standardised(y, mu, sigma);
             z - 2.0 * z.log1p_exp() - sigma.log()
         })
         .tails(|[y, mu, sigma]| tails::logistic(standardised(y, mu, sigma)))
-        .window(|[_, mu, sigma], [low, high]| {
-            window::logistic(
-                [low, high].map(|y| standardised(y, mu, sigma)),
-                standardised(high, low, sigma),
-            )
+        .interval(|[_, mu, sigma], [low, high]| {
+            let bounds = [low, high].map(|y| standardised(y, mu, sigma));
+            interval::logistic(bounds, standardised(high, low, sigma))
         })
         .draw(|code, [mu, sigma]| mu + sigma * logit(uniform(code)));
 }
 
 fn skewed(table: &mut Table) {
     table
-        .law("gumbel", [VARIATE, LOCATION, SCALE], |[y, mu, beta]| {
+        .distribution("gumbel", [VARIATE, LOCATION, SCALE], |[y, mu, beta]| {
             let z = standardised(y, mu, beta);
             -z - (-z).exp() - beta.log()
         })
@@ -150,15 +147,13 @@ fn skewed(table: &mut Table) {
             let z = standardised(y, mu, beta);
             tails::swapped(tails::from_hazard((-z).exp(), -z))
         })
-        .window(|[_, mu, beta], [low, high]| {
-            window::of_hazards(
-                [high, low].map(|y| standardised(mu, y, beta)),
-                standardised(high, low, beta),
-            )
+        .interval(|[_, mu, beta], [low, high]| {
+            let logs = [high, low].map(|y| standardised(mu, y, beta));
+            interval::of_hazards(logs, standardised(high, low, beta))
         })
         .draw(|code, [mu, beta]| mu - beta * exponential(code).log());
     table
-        .law(
+        .distribution(
             "skew_normal",
             [VARIATE, LOCATION, SCALE, ("shape", Finite)],
             |[y, mu, sigma, alpha]| {
@@ -171,19 +166,19 @@ fn skewed(table: &mut Table) {
             mu + sigma * (alpha * normal(code).abs() + normal(code)) / (1.0 + alpha.square()).sqrt()
         });
     table
-        .law(
+        .distribution(
             "exp_mod_normal",
             [VARIATE, LOCATION, SCALE, RATE],
             |[y, mu, sigma, rate]| {
-                rate.log() + tails::log_delayed(standardised(y, mu, sigma), rate * sigma)
+                rate.log() + tails::log_exp_modified(standardised(y, mu, sigma), rate * sigma)
             },
         )
         .tails(|[y, mu, sigma, rate]| {
-            tails::delayed_normal(standardised(y, mu, sigma), rate * sigma)
+            tails::exp_modified_normal(standardised(y, mu, sigma), rate * sigma)
         })
         .draw(|code, [mu, sigma, rate]| mu + sigma * normal(code) + exponential(code) / rate);
     table
-        .law(
+        .distribution(
             "skew_double_exponential",
             [VARIATE, LOCATION, SCALE, ("skewness", Probability)],
             |[y, mu, sigma, tau]| {
@@ -194,12 +189,10 @@ fn skewed(table: &mut Table) {
         .tails(|[y, mu, sigma, tau]| {
             let z = standardised(y, mu, sigma);
             let below = z.lt(0.0);
-            from_one(
-                below,
-                below.select(tau.log(), (-tau).log1p()) - 2.0 * z * (tau - below),
-            )
+            let log_side = below.select(tau.log(), (-tau).log1p());
+            from_one(below, log_side - 2.0 * z * (tau - below))
         })
-        .window(|[_, mu, sigma, tau], bounds| laplace_mass(bounds, mu, skewed_rates(sigma, tau)))
+        .interval(|[_, mu, sigma, tau], bounds| laplace_mass(bounds, mu, skewed_rates(sigma, tau)))
         .truncated(|[y, mu, sigma, tau], bounds| {
             truncated_laplace(y, bounds, mu, skewed_rates(sigma, tau))
         })
@@ -213,9 +206,9 @@ fn skewed_rates<'c>(sigma: Num<'c>, tau: Num<'c>) -> [Num<'c>; 2] {
     [1.0 - tau, tau].map(|share| 2.0 * share / sigma)
 }
 
-/// The log mass between bounds of a law that falls at these rates below and above `mu`.
+/// The log mass between bounds of a distribution that falls at these rates below and above `mu`.
 fn laplace_mass<'c>(bounds: [Num<'c>; 2], mu: Num<'c>, rates: [Num<'c>; 2]) -> Num<'c> {
-    let [origin, log_integral] = window::two_exponentials(bounds, mu, rates);
+    let [origin, log_integral] = interval::two_exponentials(bounds, mu, rates);
     log_integral - laplace_fall(origin - mu, rates) - (1.0 / rates[0] + 1.0 / rates[1]).log()
 }
 
@@ -225,7 +218,7 @@ fn truncated_laplace<'c>(
     mu: Num<'c>,
     rates: [Num<'c>; 2],
 ) -> Num<'c> {
-    let [origin, log_integral] = window::two_exponentials(bounds, mu, rates);
+    let [origin, log_integral] = interval::two_exponentials(bounds, mu, rates);
     -laplace_fall(y - origin, rates) - log_integral
 }
 
@@ -236,7 +229,7 @@ fn laplace_fall<'c>(offset: Num<'c>, rates: [Num<'c>; 2]) -> Num<'c> {
 fn bounded(table: &mut Table) {
     fn width<'c>(low: Num<'c>, high: Num<'c>) -> Num<'c> {
         let message = "the lower bound is {}, but must be below the upper bound, {}";
-        low.code.require(low.lt(high), message, &[low, high]);
+        low.lt(high).require(message, &[low, high]);
         high - low
     }
     fn beta<'c>(y: Num<'c>, a: Num<'c>, b: Num<'c>) -> Num<'c> {
@@ -247,7 +240,7 @@ fn bounded(table: &mut Table) {
     }
     let ends = [VARIATE, ("lower bound", Finite), ("upper bound", Finite)];
     table
-        .law("uniform", ends, |[y, low, high]| {
+        .distribution("uniform", ends, |[y, low, high]| {
             let log_width = width(low, high).log();
             y.supported(y.between(low, high), |_| -log_width)
         })
@@ -257,11 +250,11 @@ fn bounded(table: &mut Table) {
         .draw(|code, [low, high]| low + width(low, high) * uniform(code));
     let share = ("variate", Probability);
     table
-        .law("beta", [share, SHAPE, SHAPE], |[y, a, b]| beta(y, a, b))
+        .distribution("beta", [share, SHAPE, SHAPE], |[y, a, b]| beta(y, a, b))
         .tails(|[y, a, b]| tails::beta(logit(y), a, b))
         .draw(|_, [a, b]| draws::beta(a, b));
     table
-        .law(
+        .distribution(
             "beta_proportion",
             [share, ("mean", Probability), ("precision", Positive)],
             |[y, mu, kappa]| beta(y, mu * kappa, (1.0 - mu) * kappa),
@@ -270,8 +263,8 @@ fn bounded(table: &mut Table) {
         .draw(|_, [mu, kappa]| draws::beta(mu * kappa, (1.0 - mu) * kappa));
 }
 
-/// Since 1 − cos x ≥ 2x²/π² on the circle, a normal law envelops this one. The draw lies within
-/// π of the location, once that is brought between 0 and 2π.
+/// Rejection sampling from a normal envelope, since 1 − cos x ≥ 2x²/π² on the circle. The draw lies
+/// within π of the location, once that is reduced to [0, 2π).
 fn von_mises_draw<'c>(mu: Num<'c>, kappa: Num<'c>) -> Num<'c> {
     let (code, is_flat) = (mu.code, kappa.lt(0.5));
     let angle = draws::by_rejection(code, || {

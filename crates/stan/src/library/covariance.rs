@@ -1,8 +1,8 @@
 //! Distributions of correlation and covariance matrices, and of their Cholesky factors.
 
+use super::checks::{SHAPE, checked, square_size};
 use super::draws::{beta, gamma, normal};
-use super::factor::{cholesky, log_diagonal, lower_triangle, solve_lower, square_size};
-use super::law::{SHAPE, checked};
+use super::factor::{cholesky, log_diagonal, lower_triangle, solve_lower};
 use super::stirling::{gamma_kernel, log_rising_ratio};
 use super::{Table, gram, identity, product, tolerance};
 use crate::emit::{Num, Tensor};
@@ -12,31 +12,23 @@ pub(super) fn define(table: &mut Table) {
     table.terms("lkj_corr_lpdf", "matrix real -> real", |[y, eta]| {
         let (y, eta) = (y.reusable(), checked(eta, SHAPE).scalar());
         let message = "the correlation matrix has {} on its diagonal";
-        y.diagonal().for_each(|_, x| {
-            y.code
-                .require((x - 1.0).abs().le(tolerance(&y)), message, &[x])
-        });
-        vec![
-            (2.0 * (eta - 1.0) * log_diagonal(&cholesky(&y)) - log_lkj_volume(y.length(), eta))
-                .into(),
-        ]
+        y.diagonal()
+            .for_each(|_, x| (x - 1.0).abs().le(tolerance(&y)).require(message, &[x]));
+        let kernel = 2.0 * (eta - 1.0) * log_diagonal(&cholesky(&y));
+        vec![(kernel - log_lkj_volume(y.length(), eta)).into()]
     });
-    table.terms(
-        "lkj_corr_cholesky_lpdf",
-        "matrix real -> real",
-        |[l, eta]| {
-            let (size, eta) = (square_size(l), checked(eta, SHAPE).scalar());
-            let each = Tensor::from_recipe([l], &[(size - 1.0).max(0.0)], move |[l], at| {
-                (size - at[0] - 4.0 + 2.0 * eta) * l.at(&[at[0] + 1.0; 2]).log()
-            });
-            vec![each, (-log_lkj_volume(size, eta)).into()]
-        },
-    );
-    table.function(
-        "lkj_corr_cholesky_rng",
-        "int real -> matrix",
-        |[size, eta]| lkj_draw(size, eta),
-    );
+    let signature = "matrix real -> real";
+    table.terms("lkj_corr_cholesky_lpdf", signature, |[l, eta]| {
+        let (size, eta) = (square_size(l), checked(eta, SHAPE).scalar());
+        let each = Tensor::from_fn([l], &[(size - 1.0).max(0.0)], move |[l], at| {
+            (size - at[0] - 4.0 + 2.0 * eta) * l.at(&[at[0] + 1.0; 2]).log()
+        });
+        vec![each, (-log_lkj_volume(size, eta)).into()]
+    });
+    let signature = "int real -> matrix";
+    table.function("lkj_corr_cholesky_rng", signature, |[size, eta]| {
+        lkj_draw(size, eta)
+    });
     table.function("lkj_corr_rng", "int real -> matrix", |[size, eta]| {
         gram(&lkj_draw(size, eta))
     });
@@ -68,8 +60,8 @@ pub(super) fn define(table: &mut Table) {
     });
 }
 
-/// log ∫ det(R)^(η − 1) dR. The partial correlations of a column are independent, and each is a
-/// symmetric beta law stretched over (−1, 1).
+/// log ∫ det(R)^(η − 1) dR (Lewandowski, Kurowicka and Joe 2009). The partial correlations are
+/// independent, each with a symmetric beta distribution on (−1, 1).
 fn log_lkj_volume<'c>(size: Num<'c>, eta: Num<'c>) -> Num<'c> {
     size.code.sum(size - 1.0, |k| {
         let shape = eta + 0.5 * k;
@@ -95,12 +87,9 @@ fn lkj_draw<'c>(size: &Tensor<'c>, eta: &Tensor<'c>) -> Tensor<'c> {
 }
 
 fn freedom<'c>(nu: &Tensor<'c>, size: Num<'c>) -> Num<'c> {
-    let (nu, message) = (
-        nu.scalar(),
-        "the number of degrees of freedom is {}, but must be above {}",
-    );
-    nu.code
-        .require(nu.gt(size - 1.0), message, &[nu, size - 1.0]);
+    let nu = nu.scalar();
+    let message = "the number of degrees of freedom is {}, but must be above {}";
+    nu.gt(size - 1.0).require(message, &[nu, size - 1.0]);
     nu
 }
 
@@ -125,9 +114,9 @@ fn wishart<'c>(w: &Tensor<'c>, nu: &Tensor<'c>, s: &Tensor<'c>, power: f64) -> T
     (rows - (size + 1.0) * log_diagonal(&w)).into()
 }
 
-/// Of the map from L to L Lᵀ.
+/// The terms of the log Jacobian of the map from L to L Lᵀ.
 fn log_gram_jacobian<'c>(l: &Tensor<'c>) -> Tensor<'c> {
-    Tensor::from_recipe([l], &[l.length()], |[l], at| {
+    Tensor::from_fn([l], &[l.length()], |[l], at| {
         LN_2 + (l.length() - at[0]) * l.at(&[at[0]; 2]).log()
     })
 }
@@ -135,16 +124,11 @@ fn log_gram_jacobian<'c>(l: &Tensor<'c>) -> Tensor<'c> {
 /// The Cholesky factor of a Wishart draw of the size of `s`, with the identity for its scale.
 fn bartlett<'c>(nu: &Tensor<'c>, s: &Tensor<'c>) -> Tensor<'c> {
     let nu = freedom(nu, square_size(s));
-    lower_triangle(
-        &s.extents,
-        |_, _, _| normal(s.code),
-        |_, i| (2.0 * gamma(0.5 * (nu - i))).sqrt(),
-    )
+    let chi = |_: &_, i: Num<'c>| (2.0 * gamma(0.5 * (nu - i))).sqrt();
+    lower_triangle(&s.extents, |_, _, _| normal(s.code), chi)
 }
 
 fn inverse_wishart_draw<'c>(nu: &Tensor<'c>, s: &Tensor<'c>) -> Tensor<'c> {
-    gram(&product(
-        s,
-        &solve_lower(&bartlett(nu, s), &identity(s.length())).transposed(),
-    ))
+    let inverse = solve_lower(&bartlett(nu, s), &identity(s.length()));
+    gram(&product(s, &inverse.transposed()))
 }

@@ -1,13 +1,13 @@
 //! Distributions of counts.
 
 use super::Table;
+use super::checks::Domain::*;
+use super::checks::{COUNT, RATE, SHAPE};
 use super::draws::{beta, binomial, gamma, poisson, uniform};
-use super::law::Domain::*;
-use super::law::{COUNT, RATE, SHAPE};
+use super::interval::log_masses;
 use super::special::logit;
 use super::stirling::*;
 use super::tails::{self, swapped};
-use super::window::log_masses;
 use crate::emit::Num;
 
 pub(super) fn define(table: &mut Table) {
@@ -17,12 +17,9 @@ pub(super) fn define(table: &mut Table) {
 }
 
 /// `mass`, unless there are more successes than trials.
-fn among<'c>(n: Num<'c>, total: Num<'c>, mass: impl FnOnce() -> Num<'c>) -> Num<'c> {
-    (n.le(total)).or_impossible(
-        "there are {} successes in only {} trials",
-        &[n, total],
-        mass,
-    )
+fn if_possible<'c>(n: Num<'c>, total: Num<'c>, mass: impl FnOnce() -> Num<'c>) -> Num<'c> {
+    let message = "there are {} successes in only {} trials";
+    n.le(total).or_impossible(message, &[n, total], mass)
 }
 
 /// From the logs of the chances of a success and of a failure. `times` weights one by its count.
@@ -31,7 +28,7 @@ fn binomial_mass<'c>(
     [log_hit, log_miss]: [Num<'c>; 2],
     times: fn(Num<'c>, Num<'c>) -> Num<'c>,
 ) -> Num<'c> {
-    among(n, total, || {
+    if_possible(n, total, || {
         let misses = total - n;
         let direct = || log_choose(total, n) + times(n, log_hit) + times(misses, log_miss);
         let by_deviance = || {
@@ -48,30 +45,27 @@ fn trials(table: &mut Table) {
     let (outcome, total) = (("outcome", Bit), ("number of trials", Count));
     let (chance, log_odds) = (("probability", Probability), ("log odds", Real));
     table
-        .law("bernoulli", [outcome, chance], |[y, p]| {
+        .distribution("bernoulli", [outcome, chance], |[y, p]| {
             y.select(p, 1.0 - p).log()
         })
         .tails(|[_, p]| [(-p).log1p(), p.log()])
         .draw(|code, [p]| uniform(code).lt(p));
     table
-        .law("bernoulli_logit", [outcome, log_odds], |[y, eta]| {
+        .distribution("bernoulli_logit", [outcome, log_odds], |[y, eta]| {
             -((1.0 - 2.0 * y) * eta).log1p_exp()
         })
         .draw(|code, [eta]| uniform(code).lt(eta.inv_logit()))
         .regression("bernoulli_logit_glm", 1);
-    table.function(
-        "bernoulli_logit_glm_rng",
-        "matrix reals vector -> int[]",
-        |[x, alpha, beta]| {
-            alpha
-                .with(&super::product(x, beta), |a, b| {
-                    uniform(a.code).lt((a + b).inv_logit())
-                })
-                .copied()
-        },
-    );
+    let signature = "matrix reals vector -> int[]";
+    table.function("bernoulli_logit_glm_rng", signature, |[x, alpha, beta]| {
+        alpha
+            .with(&super::product(x, beta), |a, b| {
+                uniform(a.code).lt((a + b).inv_logit())
+            })
+            .copied()
+    });
     table
-        .law("binomial", [COUNT, total, chance], |[n, total, p]| {
+        .distribution("binomial", [COUNT, total, chance], |[n, total, p]| {
             binomial_mass([n, total], [p.log(), (-p).log1p()], Num::times)
         })
         .tails(|[n, total, p]| {
@@ -82,7 +76,7 @@ fn trials(table: &mut Table) {
         })
         .draw(|_, [total, p]| binomial(total, p));
     table
-        .law(
+        .distribution(
             "binomial_logit",
             [COUNT, total, log_odds],
             |[n, total, eta]| binomial_mass([n, total], tails::logistic(eta), |k, log| k * log),
@@ -90,12 +84,12 @@ fn trials(table: &mut Table) {
         .regression("binomial_logit_glm", 2);
     fn mixed<'c>([n, total, a, b]: [Num<'c>; 4]) -> Num<'c> {
         let (hits, misses) = ([n, a], [total - n, b]);
-        among(n, total, || {
+        if_possible(n, total, || {
             polya_category(hits, misses) + polya_category(misses, hits) + polya_total(total, a + b)
         })
     }
     table
-        .law("beta_binomial", [COUNT, total, SHAPE, SHAPE], mixed)
+        .distribution("beta_binomial", [COUNT, total, SHAPE, SHAPE], mixed)
         .tails(|[n, total, a, b]| {
             let mass = move |k| mixed([k, total, a, b]);
             [
@@ -109,7 +103,7 @@ fn trials(table: &mut Table) {
 
 fn counts(table: &mut Table) {
     table
-        .law("poisson", [COUNT, ("rate", NonNegative)], |[n, rate]| {
+        .distribution("poisson", [COUNT, ("rate", NonNegative)], |[n, rate]| {
             poisson_mass(n, rate, rate.log())
         })
         .tails(|[n, rate]| {
@@ -119,20 +113,20 @@ fn counts(table: &mut Table) {
         })
         .draw(|_, [rate]| poisson(rate));
     table
-        .law("poisson_log", [COUNT, ("log rate", Real)], |[n, eta]| {
+        .distribution("poisson_log", [COUNT, ("log rate", Real)], |[n, eta]| {
             poisson_mass(n, eta.exp(), eta)
         })
         .draw(|_, [eta]| poisson(eta.exp()))
         .regression("poisson_log_glm", 1);
     table
-        .law("neg_binomial", [COUNT, SHAPE, RATE], |[n, alpha, beta]| {
+        .distribution("neg_binomial", [COUNT, SHAPE, RATE], |[n, alpha, beta]| {
             negative_binomial_mass(n, alpha, [-(1.0 / beta).log1p(), -beta.log1p()])
         })
         .tails(|[n, alpha, beta]| tails::beta(beta.log(), alpha, n + 1.0))
         .draw(|_, [alpha, beta]| poisson(gamma(alpha) / beta));
     let precision = ("precision", Positive);
     table
-        .law(
+        .distribution(
             "neg_binomial_2",
             [COUNT, ("mean", Positive), precision],
             |[n, mu, phi]| {
@@ -142,7 +136,7 @@ fn counts(table: &mut Table) {
         .tails(|[n, mu, phi]| tails::beta(phi.log() - mu.log(), phi, n + 1.0))
         .draw(|_, [mu, phi]| poisson(gamma(phi) * mu / phi));
     table
-        .law(
+        .distribution(
             "neg_binomial_2_log",
             [COUNT, ("log mean", Finite), precision],
             |[n, eta, phi]| {
@@ -152,7 +146,7 @@ fn counts(table: &mut Table) {
         .draw(|_, [eta, phi]| poisson(gamma(phi) * eta.exp() / phi))
         .regression("neg_binomial_2_log_glm", 1);
     table
-        .law(
+        .distribution(
             "beta_neg_binomial",
             [COUNT, SHAPE, SHAPE, SHAPE],
             beta_negative_binomial,
@@ -168,38 +162,34 @@ fn beta_negative_binomial<'c>([n, r, a, b]: [Num<'c>; 4]) -> Num<'c> {
         - log_factorial_rest(n)
 }
 
-/// The margins of the table with the columns (n, a − n) and (misses, b − misses), over its cells and
-/// its total.
+/// The margins of the table with the columns (n, a − n) and (misses, b − misses), over its cells
+/// and its total.
 fn hypergeometric<'c>([n, total, a, b]: [Num<'c>; 4]) -> Num<'c> {
     let (misses, rows) = (total - n, [total, a + b - total]);
     let column = |drawn: Num<'c>, all: Num<'c>| {
         let rests =
             log_factorial_rest(all) - log_factorial_rest(drawn) - log_factorial_rest(all - drawn);
-        column_deviance(
-            [drawn, all - drawn],
-            [rows[0] - drawn, rows[1] - (all - drawn)],
-        ) + rests
+        let cells = [drawn, all - drawn];
+        column_deviance(cells, [rows[0] - drawn, rows[1] - (all - drawn)]) + rests
     };
     let rests =
         log_factorial_rest(rows[0]) + log_factorial_rest(rows[1]) - log_factorial_rest(a + b);
     require_enough(total, a + b);
-    among(n, a.min(total), || {
-        among(misses, b, || column(n, a) + column(misses, b) + rests)
+    if_possible(n, a.min(total), || {
+        if_possible(misses, b, || column(n, a) + column(misses, b) + rests)
     })
 }
 
 fn require_enough<'c>(draws: Num<'c>, items: Num<'c>) {
-    (draws.code).require(
-        draws.le(items),
-        "there are {} draws from only {}",
-        &[draws, items],
-    );
+    draws
+        .le(items)
+        .require("there are {} draws from only {}", &[draws, items]);
 }
 
 fn urns(table: &mut Table) {
     fn choices<'c>(low: Num<'c>, high: Num<'c>) -> Num<'c> {
         let message = "the lower bound is {}, but cannot be above the upper bound, {}";
-        low.code.require(low.le(high), message, &[low, high]);
+        low.le(high).require(message, &[low, high]);
         high - low + 1.0
     }
     let ends = [
@@ -208,7 +198,7 @@ fn urns(table: &mut Table) {
         ("upper bound", Integer),
     ];
     table
-        .law("discrete_range", ends, |[y, low, high]| {
+        .distribution("discrete_range", ends, |[y, low, high]| {
             y.supported(y.between(low, high), |_| -choices(low, high).log())
         })
         .tails(|[y, low, high]| {
@@ -223,7 +213,7 @@ fn urns(table: &mut Table) {
         ("number of failures", Count),
     ];
     table
-        .law("hypergeometric", arguments, hypergeometric)
+        .distribution("hypergeometric", arguments, hypergeometric)
         .draw(|code, [total, a, b]| {
             require_enough(total, a + b);
             let hits = code.cell(0.0, true);

@@ -26,8 +26,7 @@ pub fn log_gamma_draw(shape: Num) -> Num {
 
 pub fn poisson(rate: Num) -> Num {
     let message = "the rate is {}, but a draw needs it below 2^30";
-    rate.code
-        .require(rate.lt(f64::from(1 << 30)), message, &[rate]);
+    rate.lt(f64::from(1 << 30)).require(message, &[rate]);
     rate.code.random(Random::Poisson, &[rate])
 }
 

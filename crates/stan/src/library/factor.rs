@@ -1,10 +1,10 @@
 //! Factorisations and solves. None pivots, so all chains take the same path. The Cholesky factor
 //! and the triangular solves write each element once, so that their gradients need no tape.
 
-use super::tolerance;
+use super::checks::{require_symmetric, square_size};
 use crate::emit::{Num, Storage, Tensor};
 
-/// A matrix that is zero above its diagonal, filled row by row. The recipes see what is written.
+/// A lower triangular matrix, filled row by row. Both closures may read the earlier elements.
 pub fn lower_triangle<'c>(
     extents: &[Num<'c>],
     below: impl FnOnce(&Storage<'c>, Num<'c>, Num<'c>) -> Num<'c>,
@@ -26,32 +26,6 @@ pub fn lower_triangle<'c>(
     matrix.tensor()
 }
 
-/// The size of a square matrix.
-pub fn square_size<'c>(x: &Tensor<'c>) -> Num<'c> {
-    let message = "the matrix has {} rows and {} columns, but must be square";
-    x.code
-        .require(x.extents[0].equals(x.extents[1]), message, &x.extents);
-    x.length()
-}
-
-/// `name` has a gap for each number of `index`.
-pub fn require_symmetric<'c>(x: &Tensor<'c>, name: &str, index: &[Num<'c>]) {
-    let message =
-        format!("{name} is not symmetric: row {{}}, column {{}} is {{}}, and its mirror {{}}");
-    x.code.repeat(square_size(x), |i| {
-        x.code.repeat(i, |j| {
-            let (low, high) = (x.at(&[i, j]), x.at(&[j, i]));
-            let scale = (x.at(&[i, i]).abs() + x.at(&[j, j]).abs()).max(1.0);
-            let evidence = [index, &[i + 1.0, j + 1.0, low, high]].concat();
-            x.code.require(
-                (low - high).abs().le(tolerance(x) * scale),
-                &message,
-                &evidence,
-            );
-        });
-    });
-}
-
 pub fn cholesky<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     named_cholesky(x, "the matrix", &[])
 }
@@ -62,19 +36,14 @@ pub fn named_cholesky<'c>(x: &Tensor<'c>, name: &str, index: &[Num<'c>]) -> Tens
     require_symmetric(&x, name, index);
     let rest =
         |l: &Storage<'c>, i, j| x.at(&[i, j]) - code.sum(j, |k| l.load(&[i, k]) * l.load(&[j, k]));
-    lower_triangle(
-        &x.extents,
-        |l, i, j| rest(l, i, j) / l.load(&[j, j]),
-        |l, i| {
-            let pivot = rest(l, i, i);
-            code.require(
-                pivot.gt(0.0),
-                &format!("{name} is not positive definite"),
-                index,
-            );
-            pivot.sqrt()
-        },
-    )
+    let diagonal = |l: &Storage<'c>, i| {
+        let pivot = rest(l, i, i);
+        let message = format!("{name} is not positive definite");
+        pivot.gt(0.0).require(&message, index);
+        pivot.sqrt()
+    };
+    let below = |l: &Storage<'c>, i, j| rest(l, i, j) / l.load(&[j, j]);
+    lower_triangle(&x.extents, below, diagonal)
 }
 
 pub fn log_diagonal<'c>(l: &Tensor<'c>) -> Num<'c> {
@@ -106,7 +75,7 @@ pub fn solve_definite<'c>(x: &Tensor<'c>, b: &Tensor<'c>) -> Tensor<'c> {
     solve_upper(&l.transposed(), &solve_lower(&l, b))
 }
 
-/// Qᵀ x and Qᵀ b, where Q is the product of plane rotations that makes the first upper triangular.
+/// Qᵀ x and Qᵀ b, where Q is the product of Givens rotations that makes the first upper triangular.
 pub fn rotated<'c>(x: &Tensor<'c>, b: &Tensor<'c>) -> (Tensor<'c>, Tensor<'c>) {
     let code = x.code;
     code.require_same_size(x.length(), b.length());
@@ -117,10 +86,8 @@ pub fn rotated<'c>(x: &Tensor<'c>, b: &Tensor<'c>) -> (Tensor<'c>, Tensor<'c>) {
             let (top, bottom) = (both[0].load(&[k, k]), both[0].load(&[i, k]));
             // Scaling keeps the squares in range, and two zeros need no rotation.
             let size = (top.abs() + bottom.abs()).detached();
-            let (top, bottom) = (
-                size.select(top / size.select(size, 1.0), 1.0),
-                bottom / size.select(size, 1.0),
-            );
+            let top = size.select(top / size.select(size, 1.0), 1.0);
+            let bottom = bottom / size.select(size, 1.0);
             let length = (top.square() + bottom.square()).sqrt();
             let (cosine, sine) = (top / length, bottom / length);
             for rows in &both {

@@ -1,6 +1,8 @@
 //! The Gaussian dynamic linear model, by the Kalman filter.
 
-use super::factor::{cholesky, log_diagonal, solve_lower, square_size};
+use super::algebra::diagonal_matrix;
+use super::checks::square_size;
+use super::factor::{cholesky, log_diagonal, solve_lower};
 use super::{Table, product};
 use crate::emit::{Num, Tensor};
 use manychain_density::special::LOG_ROOT_TAU;
@@ -21,9 +23,7 @@ pub(super) fn define(table: &mut Table) {
 fn filter<'c>([y, f, g, v, w, m, c]: [&Tensor<'c>; 7]) -> Tensor<'c> {
     let (code, outputs, states) = (y.code, y.length(), f.length());
     let v = match v.rank() {
-        1 => Tensor::from_recipe([v], &[v.length(); 2], |[v], at| {
-            at[0].equals(at[1]).select(v.at(&at[..1]), 0.0)
-        }),
+        1 => diagonal_matrix(v),
         _ => v.clone(),
     };
     for size in [square_size(g), square_size(w), m.length(), square_size(c)] {
@@ -36,7 +36,7 @@ fn filter<'c>([y, f, g, v, w, m, c]: [&Tensor<'c>; 7]) -> Tensor<'c> {
     let (mean, covariance) = (m.stored(), c.stored());
     let terms = code.declare(&[y.width()], false);
     let times = |a: &Tensor<'c>, b: &Tensor<'c>| product(a, b).copied();
-    // Rounding must not make a covariance lopsided.
+    // Symmetrises the first term, since rounding makes it slightly asymmetric.
     let plus = |a: Tensor<'c>, b: &Tensor<'c>| {
         Tensor::zip(&[a.transposed(), a, b.clone()], |x| {
             0.5 * (x[0] + x[1]) + x[2]
@@ -44,20 +44,18 @@ fn filter<'c>([y, f, g, v, w, m, c]: [&Tensor<'c>; 7]) -> Tensor<'c> {
         .copied()
     };
     code.repeat(y.width(), |t| {
-        let ahead = times(&g, &mean.tensor());
-        let spread = plus(times(&times(&g, &covariance.tensor()), &g.transposed()), &w);
-        let cross = times(&f.transposed(), &spread);
+        let predicted = times(&g, &mean.tensor());
+        let variance = plus(times(&times(&g, &covariance.tensor()), &g.transposed()), &w);
+        let cross = times(&f.transposed(), &variance);
         let l = cholesky(&plus(times(&cross, &f), &v));
-        let seen = y.transposed().part(&[t]);
-        let surprise = seen.with(&times(&f.transposed(), &ahead), |a, b| a - b);
-        let (z, gain) = (solve_lower(&l, &surprise), solve_lower(&l, &cross));
-        mean.fill(&ahead.with(&times(&gain.transposed(), &z), |a, b| a + b));
-        covariance.fill(&spread.with(&times(&gain.transposed(), &gain), |a, b| a - b));
+        let observed = y.transposed().part(&[t]);
+        let innovation = observed.minus(&times(&f.transposed(), &predicted));
+        let (z, gain) = (solve_lower(&l, &innovation), solve_lower(&l, &cross));
+        mean.fill(&predicted.plus(&times(&gain.transposed(), &z)));
+        covariance.fill(&variance.minus(&times(&gain.transposed(), &gain)));
         let square = z.map(Num::square).sum();
-        terms.store(
-            &[t],
-            -0.5 * square - log_diagonal(&l) - outputs * LOG_ROOT_TAU,
-        );
+        let term = -0.5 * square - log_diagonal(&l) - outputs * LOG_ROOT_TAU;
+        terms.store(&[t], term);
     });
     terms.tensor()
 }

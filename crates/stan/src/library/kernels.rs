@@ -2,13 +2,13 @@
 //!
 //! Each takes one list of inputs or two, and then its parameters. An input is a number or a vector.
 
-use super::law::{Domain, checked};
+use super::checks::{Domain, checked};
 use super::{Definition, Table};
 use crate::emit::{Num, Tensor};
 use std::f64::consts::PI;
 
 /// The covariance of two inputs, given the parameters.
-type Kernel = for<'c> fn([Tensor<'c>; 2], &[Tensor<'c>]) -> Num<'c>;
+type CovarianceFunction = for<'c> fn([Tensor<'c>; 2], &[Tensor<'c>]) -> Num<'c>;
 
 pub(super) fn define(table: &mut Table) {
     let scaled = ["real real", "real real[]"];
@@ -31,7 +31,7 @@ pub(super) fn define(table: &mut Table) {
         p[0].scalar().square() * (-2.0 * wave.square()).exp()
     });
     table.kernel("gp_dot_prod_cov", &["real"], |[a, b], p| {
-        p[0].scalar().square() + a.with(&b, |a, b| a * b).sum()
+        p[0].scalar().square() + a.times(&b).sum()
     });
 }
 
@@ -47,7 +47,7 @@ fn squared<'c>([a, b]: [Tensor<'c>; 2], scale: &Tensor<'c>) -> Num<'c> {
 }
 
 impl Table {
-    fn kernel(&mut self, name: &str, forms: &[&str], kernel: Kernel) {
+    fn kernel(&mut self, name: &str, forms: &[&str], kernel: CovarianceFunction) {
         let count = forms[0].split(' ').count();
         let inputs = ["real[]", "real[] real[]", "vector[]", "vector[] vector[]"];
         let signatures: Vec<String> = (forms
@@ -56,19 +56,16 @@ impl Table {
         // Only vectors have a scale for each coordinate.
         .filter(|text| text.starts_with("vector") || !text.contains("[] ->"))
         .collect();
-        let domain = if count == 1 {
-            Domain::NonNegative
-        } else {
-            Domain::Positive
+        let domain = match count {
+            1 => Domain::NonNegative,
+            _ => Domain::Positive,
         };
         let definition = Definition::Value(Box::new(move |_, all| {
             let (lists, parameters) = all.split_at(all.len() - count);
-            let parameters: Vec<Tensor> = (parameters
-                .iter()
-                .map(|x| checked(x, ("kernel's parameter", domain)).copied()))
-            .collect();
+            let check = |x| checked(x, ("kernel's parameter", domain)).copied();
+            let parameters = Vec::from_iter(parameters.iter().map(check));
             let (a, b) = (lists[0].reusable(), lists[lists.len() - 1].reusable());
-            Tensor::from_recipe([&a, &b], &[a.length(), b.length()], move |[a, b], at| {
+            Tensor::from_fn([&a, &b], &[a.length(), b.length()], move |[a, b], at| {
                 kernel([a.part(&at[..1]), b.part(&at[1..])], &parameters)
             })
         }));

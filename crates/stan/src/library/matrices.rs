@@ -1,5 +1,6 @@
 //! Inverses, determinants, decompositions and functions of a matrix.
 
+use super::checks::{require_symmetric, square_size};
 use super::factor::*;
 use super::{Table, gram, identity, product};
 use crate::emit::{Num, Tensor};
@@ -23,24 +24,22 @@ pub(super) fn define(table: &mut Table) {
     });
     table.function("matrix_power", "matrix int -> matrix", |[x, n]| {
         let (x, n) = (x.reusable(), n.scalar());
-        x.code
-            .require(n.ge(0.0), "the power is {}, but must be at least 0", &[n]);
+        n.ge(0.0)
+            .require("the power is {}, but must be at least 0", &[n]);
         let power = identity(square_size(&x)).stored();
         x.code
             .repeat(n, |_| power.fill(&product(&power.tensor(), &x).copied()));
         power.tensor()
     });
     table.function("matrix_exp", SAME, |[x]| exponential(x));
-    table.function(
-        "matrix_exp_multiply",
-        "matrix matrix -> matrix",
-        |[x, b]| product(&exponential(x), b),
-    );
-    table.function(
-        "scale_matrix_exp_multiply",
-        "real matrix matrix -> matrix",
-        |[t, x, b]| product(&exponential(&x.with(t, |x, t| x * t)), b),
-    );
+    let signature = "matrix matrix -> matrix";
+    table.function("matrix_exp_multiply", signature, |[x, b]| {
+        product(&exponential(x), b)
+    });
+    let signature = "real matrix matrix -> matrix";
+    table.function("scale_matrix_exp_multiply", signature, |[t, x, b]| {
+        product(&exponential(&x.with(t, |x, t| x * t)), b)
+    });
 }
 
 fn divisions(table: &mut Table) {
@@ -50,10 +49,7 @@ fn divisions(table: &mut Table) {
         x: &Tensor<'c>,
         solve: fn(&Tensor<'c>, &Tensor<'c>) -> Tensor<'c>,
     ) -> Tensor<'c> {
-        match b.rank() {
-            1 => solve(&x.transposed(), b),
-            _ => solve(&x.transposed(), &b.transposed()).transposed(),
-        }
+        solve(&x.transposed(), &b.transposed_if_matrix()).transposed_if_matrix()
     }
     for (left, right) in [("\\", "/"), ("mdivide_left", "mdivide_right")] {
         table.function(left, LEFT, |[x, b]| solve(x, b));
@@ -82,30 +78,18 @@ fn decompositions(table: &mut Table) {
     table.function("qr_R", SAME, |[x]| upper(&full_qr(x)[1]));
     table.function("eigenvalues_sym", "matrix -> vector", |[x]| {
         let (values, vectors, change) = eigen(x);
-        values
-            .with(
-                &product(&vectors, &change)
-                    .with(&vectors, |a, b| a * b)
-                    .per_list(Tensor::sum),
-                |a, b| a + b,
-            )
-            .copied()
+        let shifts = product(&vectors, &change).times(&vectors);
+        values.plus(&shifts.per_list(Tensor::sum)).copied()
     });
     table.function("eigenvectors_sym", SAME, |[x]| {
         let (values, vectors, change) = eigen(x);
         let coupling = product(&product(&vectors, &change), &vectors.transposed());
-        let mixing = Tensor::from_recipe(
-            [&coupling, &values],
-            &x.extents,
-            |[coupling, values], at| {
-                let gap = values.at(&at[..1]) - values.at(&at[1..]);
-                coupling.at(at) * gap.select(1.0 / gap, 0.0)
-            },
-        );
-        vectors
-            .with(&product(&mixing, &vectors), |a, b| a + b)
-            .copied()
-            .transposed()
+        let mixing = Tensor::from_fn([&coupling, &values], &x.extents, |[c, values], at| {
+            let gap = values.at(&at[..1]) - values.at(&at[1..]);
+            c.at(at) * gap.select(1.0 / gap, 0.0)
+        });
+        let perturbed = vectors.plus(&product(&mixing, &vectors));
+        perturbed.copied().transposed()
     });
 }
 
@@ -113,14 +97,14 @@ fn inverse_of_gram<'c>(l: &Tensor<'c>) -> Tensor<'c> {
     gram(&solve_lower(l, &identity(l.length())).transposed())
 }
 
-/// Their product is the determinant.
+/// The diagonal of R in x = QR, whose product is the determinant.
 fn pivots<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     let nothing = Tensor::generate(&[square_size(x), x.code.number(0.0)], |at| at[0]);
     rotated(x, &nothing).0.diagonal()
 }
 
 fn upper<'c>(x: &Tensor<'c>) -> Tensor<'c> {
-    Tensor::from_recipe([x], &x.extents, |[x], at| {
+    Tensor::from_fn([x], &x.extents, |[x], at| {
         at[0].le(at[1]).select(x.at(at), 0.0)
     })
 }
@@ -129,7 +113,7 @@ fn upper<'c>(x: &Tensor<'c>) -> Tensor<'c> {
 fn full_qr<'c>(x: &Tensor<'c>) -> [Tensor<'c>; 2] {
     let (triangle, turned) = rotated(x, &identity(x.length()));
     [turned, triangle.clone()].map(|rows| {
-        Tensor::from_recipe([&rows, &triangle], &rows.extents, |[rows, r], at| {
+        Tensor::from_fn([&rows, &triangle], &rows.extents, |[rows, r], at| {
             let last = r.width() - 1.0;
             at[0]
                 .le(last)
@@ -139,23 +123,17 @@ fn full_qr<'c>(x: &Tensor<'c>) -> [Tensor<'c>; 2] {
     })
 }
 
-/// By Gram and Schmidt's method. Projecting twice keeps the columns orthogonal to rounding.
+/// By Gram–Schmidt. Projecting twice keeps the columns orthogonal to rounding error.
 fn orthonormal_columns<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     let (code, count) = (x.code, x.length().min(x.width()));
     let basis = code.declare(&[count, x.length()], false);
     code.repeat(count, |j| {
         let earlier = basis.tensor().rearranged(&[j, x.length()], <[_]>::to_vec);
-        let project = |v: Tensor<'c>| {
-            v.with(&product(&product(&earlier, &v), &earlier), |a, b| a - b)
-                .copied()
-        };
+        let project = |v: Tensor<'c>| v.minus(&product(&product(&earlier, &v), &earlier)).copied();
         let rest = project(project(x.transposed().part(&[j]).reusable()));
         let length = rest.map(Num::square).sum().sqrt();
-        code.require(
-            length.gt(0.0),
-            "column {} is a sum of multiples of those before it",
-            &[j + 1.0],
-        );
+        let message = "column {} is a sum of multiples of those before it";
+        length.gt(0.0).require(message, &[j + 1.0]);
         basis.fill_part(&[j], &rest.map(move |x| x / length));
     });
     basis.tensor().transposed()
@@ -168,24 +146,19 @@ fn eigen<'c>(x: &Tensor<'c>) -> (Tensor<'c>, Tensor<'c>, Tensor<'c>) {
     require_symmetric(&x, "the matrix", &[]);
     let rows = x.code.call(Procedure::Eigen, &x, &[size, size + 1.0]);
     let values = rows.rearranged(&[size], move |at| vec![at[0], size]);
-    (
-        values,
-        rows.rearranged(&x.extents, <[_]>::to_vec),
-        x.map(|x| x - x.detached()).copied(),
-    )
+    let vectors = rows.rearranged(&x.extents, <[_]>::to_vec);
+    (values, vectors, x.map(|x| x - x.detached()).copied())
 }
 
-/// By Taylor's series of x / 2ˢ, whose norm is at most ½, and then s squarings.
+/// By scaling and squaring: the Taylor series of x / 2ˢ, whose norm is at most ½, and s squarings.
 fn exponential<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     const TERMS: f64 = 14.0;
     let (code, x, one) = (x.code, x.reusable(), identity(square_size(x)));
     let norm = x.map(Num::abs).per_list(Tensor::sum).fold(0.5, Num::max);
-    code.require(norm.is_finite(), "the matrix is not finite", &[]);
+    norm.is_finite().require("the matrix is not finite", &[]);
     let squarings = (norm.log() / std::f64::consts::LN_2).floor() + 2.0;
-    let (small, sum) = (
-        x.map(move |x| x * code.number(0.5).pow(squarings)).copied(),
-        one.stored(),
-    );
+    let small = x.map(move |x| x * code.number(0.5).pow(squarings)).copied();
+    let sum = one.stored();
     code.repeat(code.number(TERMS), |done| {
         let next =
             product(&small, &sum.tensor()).with(&one, move |x, one| one + x / (TERMS - done));

@@ -3,19 +3,22 @@
 
 mod algebra;
 mod categorical;
+mod checks;
 mod containers;
 mod continuous;
 mod covariance;
 mod discrete;
+mod distribution;
 mod draws;
 mod factor;
+mod interval;
 mod kalman;
 mod kernels;
-mod law;
 mod markov;
 mod matrices;
-mod missing;
 mod multivariate;
+mod names;
+mod page;
 mod positive;
 mod quadrature;
 mod reductions;
@@ -24,13 +27,13 @@ mod signature;
 mod special;
 mod stirling;
 mod tails;
-mod window;
 
 pub use algebra::{gram, identity, product};
-pub use categorical::tolerance;
+pub use checks::tolerance;
+pub use distribution::{interval_name, truncated_name};
 pub use factor::{cholesky, lower_triangle, named_cholesky, solve};
-pub use law::{truncated_name, window_name};
-pub use missing::{is_missing, is_partial, replacement};
+pub use names::{is_missing, is_partial, replacement, solver_names};
+pub use page::reference_page;
 pub use reductions::log_sum_exp;
 
 use super::emit::{Code, Num, Tensor};
@@ -102,19 +105,17 @@ impl Table {
             Definition::Value(draw) if name.ends_with("_rng") => {
                 let name = name.to_owned();
                 Definition::Value(Box::new(move |code, given| {
-                    code.drawing(&name, || draw(code, given))
+                    code.within_rng(&name, || draw(code, given))
                 }))
             }
             other => other,
         };
-        self.0
-            .entry(name.to_owned())
-            .or_default()
-            .push(Arc::new(Function {
-                name: name.to_owned(),
-                signatures: signatures.split(';').map(Signature::parse).collect(),
-                definition,
-            }));
+        let entries = self.0.entry(name.to_owned()).or_default();
+        entries.push(Arc::new(Function {
+            name: name.to_owned(),
+            signatures: signatures.split(';').map(Signature::parse).collect(),
+            definition,
+        }));
     }
 
     fn function<const N: usize>(
@@ -124,7 +125,7 @@ impl Table {
         define: for<'c> fn([&Tensor<'c>; N]) -> Tensor<'c>,
     ) {
         let definition = Definition::Value(Box::new(move |code, all| {
-            if !code.is_drawing() {
+            if !code.in_rng() {
                 return define(references(all));
             }
             // A comparison would turn a NaN into a draw that looks valid.
@@ -195,47 +196,4 @@ pub fn has_exactly(name: &str, arguments: &[Type]) -> bool {
 /// What a function takes, for a message.
 pub fn argument_lists(name: &str) -> impl Iterator<Item = String> {
     signatures(name).map(|(_, signature)| signature.to_string())
-}
-
-/// The page of the manual that lists what compiles and what is refused.
-pub fn reference_page() -> String {
-    const SUFFIXES: [&str; 6] = ["lpdf", "lpmf", "cdf", "lcdf", "lccdf", "rng"];
-    let list = |names: &mut dyn Iterator<Item = &str>| {
-        names
-            .map(|name| format!("`{name}`"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let (mut laws, mut functions) = (BTreeMap::<_, Vec<_>>::new(), String::new());
-    for name in function_names() {
-        match name.rsplit_once('_') {
-            Some((law, suffix)) if SUFFIXES.contains(&suffix) => {
-                laws.entry(law).or_default().push(suffix)
-            }
-            _ => {
-                let forms: Vec<String> = argument_lists(name)
-                    .map(|form| form.replace('|', " or "))
-                    .collect();
-                functions += &format!("| `{name}` | {} |\n", forms.join(", "));
-            }
-        }
-    }
-    let mut rows = String::new();
-    for (law, found) in &laws {
-        let first = SUFFIXES.iter().find(|suffix| found.contains(suffix));
-        let name = format!("{law}_{}", first.expect("a law has a function"));
-        let forms = argument_lists(&name);
-        let suffixes = list(&mut SUFFIXES.into_iter().filter(|suffix| found.contains(suffix)));
-        rows += &format!(
-            "| `{law}` | {suffixes} | {} |\n",
-            forms.collect::<Vec<_>>().join(", ")
-        );
-    }
-    format!(
-        include_str!("page.md"),
-        distributions = rows,
-        functions = functions,
-        solvers = list(&mut super::check::solver_names()),
-        missing = list(&mut missing::missing_names()),
-    )
 }

@@ -1,18 +1,16 @@
 //! The multivariate normal and Student's t.
 
+use super::checks::{Domain, FREEDOM, checked, square_size};
 use super::draws::{gamma, normal};
-use super::factor::{cholesky, log_diagonal, solve_lower, square_size};
-use super::law::{FREEDOM, checked};
+use super::factor::{cholesky, log_diagonal, solve_lower};
 use super::stirling::log_rising_ratio;
 use super::{Table, product};
 use crate::emit::{Num, Tensor};
 use manychain_density::special::LOG_ROOT_TAU;
 
 pub(super) fn define(table: &mut Table) {
-    let (density, draw) = (
-        "vectors vectors matrix -> real",
-        "vectors matrix -> vectors",
-    );
+    let density = "vectors vectors matrix -> real";
+    let draw = "vectors matrix -> vectors";
     table.terms("multi_normal_lpdf", density, |[y, mu, sigma]| {
         normal_terms(y, mu, &cholesky(sigma))
     });
@@ -22,10 +20,8 @@ pub(super) fn define(table: &mut Table) {
     table.terms("multi_normal_prec_lpdf", density, |[y, mu, omega]| {
         let l = cholesky(omega);
         let constant = log_diagonal(&l) - l.length() * LOG_ROOT_TAU;
-        vec![
-            y.with(mu, |y, mu| y - mu)
-                .per_list(move |x| constant - 0.5 * product(x, &l).map(Num::square).sum()),
-        ]
+        let term = move |x: &_| constant - 0.5 * product(x, &l).map(Num::square).sum();
+        vec![y.minus(mu).per_list(term)]
     });
     table.function("multi_normal_rng", draw, |[mu, sigma]| {
         drawn(mu, &cholesky(sigma), None)
@@ -34,16 +30,11 @@ pub(super) fn define(table: &mut Table) {
         drawn(mu, l, None)
     });
     table.function("multi_normal_prec_rng", draw, |[mu, omega]| {
-        drawn(
-            mu,
-            &solve_lower(&cholesky(omega), &super::identity(omega.length())).transposed(),
-            None,
-        )
+        let inverse = solve_lower(&cholesky(omega), &super::identity(omega.length()));
+        drawn(mu, &inverse.transposed(), None)
     });
-    let (density, draw) = (
-        "vectors real vectors matrix -> real",
-        "real vectors matrix -> vectors",
-    );
+    let density = "vectors real vectors matrix -> real";
+    let draw = "real vectors matrix -> vectors";
     table.terms("multi_student_t_lpdf", density, |[y, nu, mu, sigma]| {
         student_terms(y, nu, mu, &cholesky(sigma))
     });
@@ -69,7 +60,7 @@ pub(super) fn define(table: &mut Table) {
 
 /// |L⁻¹ (y − mu)|² for each vector.
 fn distances<'c>(y: &Tensor<'c>, mu: &Tensor<'c>, l: &Tensor<'c>) -> Tensor<'c> {
-    let (l, residuals) = (l.clone(), y.with(mu, |y, mu| y - mu));
+    let (l, residuals) = (l.clone(), y.minus(mu));
     l.code.require_same_size(residuals.width(), square_size(&l));
     residuals.per_list(move |x| solve_lower(&l, x).map(Num::square).sum())
 }
@@ -95,10 +86,7 @@ fn student_terms<'c>(
 
 /// Row i of `y` is normal about zero, with covariance L Lᵀ / wᵢ.
 fn process_terms<'c>(y: &Tensor<'c>, l: &Tensor<'c>, w: &Tensor<'c>) -> Vec<Tensor<'c>> {
-    let (l, w) = (
-        l.reusable(),
-        checked(w, ("weight", super::law::Domain::Positive)),
-    );
+    let (l, w) = (l.reusable(), checked(w, ("weight", Domain::Positive)));
     let (size, constant) = (l.length(), -log_diagonal(&l) - l.length() * LOG_ROOT_TAU);
     let squares = distances(y, &y.code.number(0.0).into(), &l);
     vec![squares.with(&w, move |square, w| {
@@ -114,7 +102,7 @@ fn drawn<'c>(mu: &Tensor<'c>, l: &Tensor<'c>, nu: Option<&Tensor<'c>>) -> Tensor
         let half = nu.map(|nu| 0.5 * checked(nu, FREEDOM).scalar());
         let scale = half.map_or(code.number(1.0), |half| (half / gamma(half)).sqrt());
         let noise = Tensor::generate(&[l.width()], move |_| scale * normal(code)).copied();
-        draws.fill_part(at, &mu.part(at).with(&product(&l, &noise), |a, b| a + b));
+        draws.fill_part(at, &mu.part(at).plus(&product(&l, &noise)));
     });
     draws.tensor()
 }

@@ -1,13 +1,13 @@
 //! Distributions on a half line.
 
+use super::checks::Domain::*;
+use super::checks::{FREEDOM, LOCATION, NON_NEGATIVE, RATE, SCALE, SHAPE, VARIATE};
 use super::continuous::{or_at_zero, standard_normal, standardised};
 use super::draws::{exponential, gamma, normal, uniform};
-use super::law::Domain::*;
-use super::law::{FREEDOM, LOCATION, RATE, SCALE, SHAPE, SIZE, VARIATE};
 use super::special::logit;
 use super::stirling::gamma_kernel;
 use super::tails::{self, Tails, from_hazard, from_upper, swapped};
-use super::{Table, window};
+use super::{Table, interval};
 use crate::emit::Num;
 use manychain_density::special::LOG_ROOT_TAU;
 use std::f64::consts::{LN_2, PI};
@@ -17,30 +17,28 @@ pub(super) fn define(table: &mut Table) {
     lifetimes(table);
     paretos(table);
     let arguments = [
-        SIZE,
+        NON_NEGATIVE,
         ("boundary separation", Positive),
         ("non-decision time", NonNegative),
         ("bias", Probability),
         ("drift", Finite),
     ];
-    table.law("wiener", arguments, |[y, alpha, tau, beta, delta]| {
+    table.distribution("wiener", arguments, |[y, alpha, tau, beta, delta]| {
         let message = "the variate is {}, but must be above the non-decision time, {}";
-        y.code.require(y.gt(tau), message, &[y, tau]);
+        y.gt(tau).require(message, &[y, tau]);
         let (time, distance) = (y - tau, 1.0 - beta);
         delta * (alpha * distance - 0.5 * delta * time) - 2.0 * alpha.log()
             + first_passage(time / alpha.square(), beta)
     });
 }
 
+pub(super) fn gamma_density<'c>(y: Num<'c>, alpha: Num<'c>, beta: Num<'c>) -> Num<'c> {
+    let log_y = y.log();
+    let inside = gamma_kernel(alpha, beta, y, log_y) - log_y;
+    or_at_zero(log_y, alpha, beta, inside)
+}
+
 fn gammas(table: &mut Table) {
-    fn direct<'c>(y: Num<'c>, alpha: Num<'c>, beta: Num<'c>) -> Num<'c> {
-        or_at_zero(
-            y.log(),
-            alpha,
-            beta,
-            gamma_kernel(alpha, beta, y, y.log()) - y.log(),
-        )
-    }
     fn inverse<'c>(y: Num<'c>, alpha: Num<'c>, beta: Num<'c>) -> Num<'c> {
         y.supported(y.gt(0.0), |y| {
             gamma_kernel(alpha, beta, 1.0 / y, -y.log()) - y.log()
@@ -53,19 +51,19 @@ fn gammas(table: &mut Table) {
         swapped(tails::gamma(beta / y, beta.log() - y.log(), alpha))
     }
     table
-        .law("gamma", [SIZE, SHAPE, RATE], |[y, alpha, beta]| {
-            direct(y, alpha, beta)
+        .distribution("gamma", [NON_NEGATIVE, SHAPE, RATE], |[y, alpha, beta]| {
+            gamma_density(y, alpha, beta)
         })
         .tails(|[y, alpha, beta]| direct_tails(y, alpha, beta))
         .draw(|_, [alpha, beta]| gamma(alpha) / beta);
     table
-        .law("chi_square", [SIZE, FREEDOM], |[y, nu]| {
-            direct(y, 0.5 * nu, y.code.number(0.5))
+        .distribution("chi_square", [NON_NEGATIVE, FREEDOM], |[y, nu]| {
+            gamma_density(y, 0.5 * nu, y.code.number(0.5))
         })
         .tails(|[y, nu]| direct_tails(y, 0.5 * nu, y.code.number(0.5)))
         .draw(|_, [nu]| 2.0 * gamma(0.5 * nu));
     table
-        .law("inv_gamma", [VARIATE, SHAPE, SCALE], |[y, alpha, beta]| {
+        .distribution("inv_gamma", [VARIATE, SHAPE, SCALE], |[y, alpha, beta]| {
             inverse(y, alpha, beta)
         })
         .tails_within(NonNegative, |[y, alpha, beta]| {
@@ -73,7 +71,7 @@ fn gammas(table: &mut Table) {
         })
         .draw(|_, [alpha, beta]| beta / gamma(alpha));
     table
-        .law("inv_chi_square", [VARIATE, FREEDOM], |[y, nu]| {
+        .distribution("inv_chi_square", [VARIATE, FREEDOM], |[y, nu]| {
             inverse(y, 0.5 * nu, y.code.number(0.5))
         })
         .tails_within(NonNegative, |[y, nu]| {
@@ -81,7 +79,7 @@ fn gammas(table: &mut Table) {
         })
         .draw(|_, [nu]| 0.5 / gamma(0.5 * nu));
     table
-        .law(
+        .distribution(
             "scaled_inv_chi_square",
             [VARIATE, FREEDOM, SCALE],
             |[y, nu, s]| inverse(y, 0.5 * nu, 0.5 * nu * s.square()),
@@ -95,71 +93,75 @@ fn gammas(table: &mut Table) {
 /// The logs of two bounds, and their difference. Either may lie outside the positive numbers.
 fn log_bounds(bounds: [Num; 2]) -> ([Num; 2], Num) {
     let [low, high] = bounds.map(|bound| bound.max(0.0));
-    (
-        [low.log(), high.log()],
-        (high - low).times(1.0 / low).log1p(),
-    )
+    let logs = [low.log(), high.log()];
+    (logs, (high - low).times(1.0 / low).log1p())
 }
 
-/// The same for (bound / scale)ᵖ.
+/// As [`log_bounds`], for (bound / scale)ᵖ.
 fn log_powers<'c>(
     bounds: [Num<'c>; 2],
     power: Num<'c>,
     log_scale: Num<'c>,
 ) -> ([Num<'c>; 2], Num<'c>) {
     let (logs, width) = log_bounds(bounds);
-    (
-        logs.map(|log| power.times(log - log_scale)),
-        power.times(width),
-    )
+    let logs = logs.map(|log| power.times(log - log_scale));
+    (logs, power.times(width))
 }
 
 fn weibull_mass<'c>(bounds: [Num<'c>; 2], alpha: Num<'c>, log_scale: Num<'c>) -> Num<'c> {
     let (logs, width) = log_powers(bounds, alpha, log_scale);
-    window::of_hazards(logs, width)
+    interval::of_hazards(logs, width)
 }
 
 fn lifetimes(table: &mut Table) {
     table
-        .law("lognormal", [SIZE, LOCATION, SCALE], |[y, mu, sigma]| {
-            y.supported(y.gt(0.0), |y| {
-                standard_normal(standardised(y.log(), mu, sigma)) - sigma.log() - y.log()
-            })
-        })
+        .distribution(
+            "lognormal",
+            [NON_NEGATIVE, LOCATION, SCALE],
+            |[y, mu, sigma]| {
+                y.supported(y.gt(0.0), |y| {
+                    standard_normal(standardised(y.log(), mu, sigma)) - sigma.log() - y.log()
+                })
+            },
+        )
         .tails(|[y, mu, sigma]| tails::normal(standardised(y.log(), mu, sigma)))
-        .window(|[_, mu, sigma], bounds| {
+        .interval(|[_, mu, sigma], bounds| {
             let (logs, width) = log_bounds(bounds);
-            window::normal(logs, width, mu, sigma)
+            interval::normal(logs, width, mu, sigma)
         })
         .truncated(|[y, mu, sigma], bounds| {
             let (logs, width) = log_bounds(bounds);
             y.supported(y.gt(0.0), |y| {
-                window::truncated_normal(y.log(), logs, width, mu, sigma) - y.log()
+                interval::truncated_normal(y.log(), logs, width, mu, sigma) - y.log()
             })
         })
         .draw(|code, [mu, sigma]| (mu + sigma * normal(code)).exp());
     table
-        .law("exponential", [SIZE, RATE], |[y, beta]| {
+        .distribution("exponential", [NON_NEGATIVE, RATE], |[y, beta]| {
             beta.log() - beta * y
         })
         .tails(|[y, beta]| from_hazard(beta * y, beta.log() + y.log()))
-        .window(|[y, beta], bounds| weibull_mass(bounds, y.code.number(1.0), -beta.log()))
+        .interval(|[y, beta], bounds| weibull_mass(bounds, y.code.number(1.0), -beta.log()))
         .draw(|code, [beta]| exponential(code) / beta);
     table
-        .law("weibull", [SIZE, SHAPE, SCALE], |[y, alpha, sigma]| {
-            let log_hazard = alpha * (y.log() - sigma.log());
-            let inside = alpha.log() - y.log() - 1.0 - log_hazard.exp_excess();
-            or_at_zero(y.log(), alpha, 1.0 / sigma, inside)
-        })
+        .distribution(
+            "weibull",
+            [NON_NEGATIVE, SHAPE, SCALE],
+            |[y, alpha, sigma]| {
+                let log_hazard = alpha * (y.log() - sigma.log());
+                let inside = alpha.log() - y.log() - 1.0 - log_hazard.exp_excess();
+                or_at_zero(y.log(), alpha, 1.0 / sigma, inside)
+            },
+        )
         .tails(|[y, alpha, sigma]| {
             let log_hazard = alpha * (y.log() - sigma.log());
             from_hazard(log_hazard.exp(), log_hazard)
         })
-        .window(|[_, alpha, sigma], bounds| weibull_mass(bounds, alpha, sigma.log()))
+        .interval(|[_, alpha, sigma], bounds| weibull_mass(bounds, alpha, sigma.log()))
         .draw(|code, [alpha, sigma]| sigma * exponential(code).pow(1.0 / alpha));
     let above_zero = ("variate", Positive);
     table
-        .law(
+        .distribution(
             "frechet",
             [above_zero, SHAPE, SCALE],
             |[y, alpha, sigma]| {
@@ -171,27 +173,25 @@ fn lifetimes(table: &mut Table) {
             let log_hazard = alpha * (sigma.log() - y.log());
             swapped(from_hazard(log_hazard.exp(), log_hazard))
         })
-        .window(|[_, alpha, sigma], bounds| {
+        .interval(|[_, alpha, sigma], bounds| {
             let ([low, high], width) = log_powers(bounds, alpha, sigma.log());
-            window::of_hazards([-high, -low], width)
+            interval::of_hazards([-high, -low], width)
         })
         .draw(|code, [alpha, sigma]| sigma * exponential(code).pow(-1.0 / alpha));
     table
-        .law("rayleigh", [above_zero, SCALE], |[y, sigma]| {
+        .distribution("rayleigh", [above_zero, SCALE], |[y, sigma]| {
             y.log() - 2.0 * sigma.log() - 0.5 * (y / sigma).square()
         })
         .tails_within(NonNegative, |[y, sigma]| {
-            from_hazard(
-                0.5 * (y / sigma).square(),
-                2.0 * (y.log() - sigma.log()) - LN_2,
-            )
+            let hazard = 0.5 * (y / sigma).square();
+            from_hazard(hazard, 2.0 * (y.log() - sigma.log()) - LN_2)
         })
-        .window(|[y, sigma], bounds| {
+        .interval(|[y, sigma], bounds| {
             weibull_mass(bounds, y.code.number(2.0), sigma.log() + 0.5 * LN_2)
         })
         .draw(|code, [sigma]| sigma * (2.0 * exponential(code)).sqrt());
     table
-        .law(
+        .distribution(
             "loglogistic",
             [above_zero, SCALE, SHAPE],
             |[y, alpha, beta]| {
@@ -202,30 +202,30 @@ fn lifetimes(table: &mut Table) {
         .tails_within(NonNegative, |[y, alpha, beta]| {
             tails::logistic(beta * (y.log() - alpha.log()))
         })
-        .window(|[_, alpha, beta], bounds| {
+        .interval(|[_, alpha, beta], bounds| {
             let (logs, width) = log_powers(bounds, beta, alpha.log());
-            window::logistic(logs, width)
+            interval::logistic(logs, width)
         })
         .draw(|code, [alpha, beta]| alpha * (logit(uniform(code)) / beta).exp());
 }
 
 fn paretos(table: &mut Table) {
     table
-        .law(
+        .distribution(
             "pareto",
             [VARIATE, ("minimum", Positive), SHAPE],
-            |[y, least, alpha]| {
-                y.supported(y.ge(least), |y| {
-                    alpha.log() + alpha * least.log() - (alpha + 1.0) * y.log()
+            |[y, min, alpha]| {
+                y.supported(y.ge(min), |y| {
+                    alpha.log() + alpha * min.log() - (alpha + 1.0) * y.log()
                 })
             },
         )
-        .tails_within(NonNegative, |[y, least, alpha]| {
-            from_upper(-alpha * standardised(y, least, least).max(0.0).log1p())
+        .tails_within(NonNegative, |[y, min, alpha]| {
+            from_upper(-alpha * standardised(y, min, min).max(0.0).log1p())
         })
-        .draw(|code, [least, alpha]| least * (exponential(code) / alpha).exp());
+        .draw(|code, [min, alpha]| min * (exponential(code) / alpha).exp());
     table
-        .law(
+        .distribution(
             "pareto_type_2",
             [VARIATE, LOCATION, SCALE, SHAPE],
             |[y, mu, lambda, alpha]| {
@@ -240,8 +240,9 @@ fn paretos(table: &mut Table) {
         .draw(|code, [mu, lambda, alpha]| mu + lambda * (exponential(code) / alpha).expm1());
 }
 
-/// The log density of the time at which Brownian motion from `start` first reaches 1, before 0.
-/// Both series have their first term taken out, and reach double precision on their side of t = ½.
+/// The log density of the time at which Brownian motion from `start` first reaches 1, before 0
+/// (Navarro and Fuss 2009). Both series have their first term factored out, and reach double
+/// precision on their side of t = ½.
 fn first_passage<'c>(t: Num<'c>, start: Num<'c>) -> Num<'c> {
     let (code, distance) = (t.code, 1.0 - start);
     // The images at 2k + 1 ± start nearly cancel if that is small, so each pair is one term.
@@ -253,12 +254,12 @@ fn first_passage<'c>(t: Num<'c>, start: Num<'c>) -> Num<'c> {
         });
         sum.log() - 0.5 * distance.square() / t - 1.5 * t.log() - LOG_ROOT_TAU
     };
-    let by_waves = || {
+    let by_sines = || {
         let sum = code.sum(code.number(4.0), |k| {
             let weight = (k + 1.0) * code.number(-1.0).pow(k);
             weight * (-0.5 * PI * PI * k * (k + 2.0) * t).exp() * (PI * (k + 1.0) * start).sin()
         });
         sum.log() - 0.5 * PI * PI * t + PI.ln()
     };
-    t.lt(0.5).branch(by_images, by_waves)
+    t.lt(0.5).branch(by_images, by_sines)
 }

@@ -37,10 +37,8 @@ fn gauss_legendre(count: u32) -> [Arc<[f64]>; 2] {
         let x = (0..6).fold(guess, |x, _| {
             x - value_and_slope(x).0 / value_and_slope(x).1
         });
-        (
-            0.5 * (1.0 + x),
-            1.0 / ((1.0 - x * x) * value_and_slope(x).1.powi(2)),
-        )
+        let weight = 1.0 / ((1.0 - x * x) * value_and_slope(x).1.powi(2));
+        (0.5 * (1.0 + x), weight)
     });
     let (nodes, weights): (Vec<f64>, Vec<f64>) = points.unzip();
     [nodes.into(), weights.into()]
@@ -63,11 +61,8 @@ pub fn gram_rule<'c>(n: Num<'c>) -> [Tensor<'c>; 2] {
     let by_ring = |rings: [Num<'c>; 3], place: fn(Num<'c>, Num<'c>, Num<'c>) -> Num<'c>| {
         Tensor::generate(&[n.code.number(5.0)], move |at| {
             let step = at[0] - 2.0;
-            place(
-                n,
-                step,
-                step.select(step.abs().lt(2.0).select(rings[1], rings[2]), rings[0]),
-            )
+            let off_centre = step.abs().lt(2.0).select(rings[1], rings[2]);
+            place(n, step, step.select(off_centre, rings[0]))
         })
     };
     [
@@ -100,10 +95,8 @@ pub fn log_integral<'c, const N: usize>(
     let code = slope.code;
     let scale = (1.0 / (slope.abs() + curvature.abs().sqrt())).detached();
     let [nodes, weights] = tables(rule, code);
-    let (sum, moments) = (
-        code.cell(0.0, false),
-        parameters.map(|_| code.cell(0.0, false)),
-    );
+    let sum = code.cell(0.0, false);
+    let moments = parameters.map(|_| code.cell(0.0, false));
     let detached = parameters.map(Num::detached);
     code.repeat(nodes.length(), |k| {
         let (value, slopes) = integrand(scale * nodes.at(&[k]), detached);

@@ -1,7 +1,7 @@
 //! Functions that combine the elements of a container.
 
 use super::Table;
-use super::law::{Domain, checked};
+use super::checks::{Domain, checked};
 use crate::emit::{Num, Tensor};
 use manychain_density::Procedure;
 
@@ -29,21 +29,13 @@ pub(super) fn define(table: &mut Table) {
     table.function("log_sum_exp", TO_REAL, |[x]| {
         log_sum_exp(&x.reusable()).into()
     });
-    table.function(
-        "softmax",
-        "vector -> vector; row_vector -> row_vector",
-        |[x]| log_softmax(x).map(Num::exp),
-    );
-    table.function(
-        "log_softmax",
-        "vector -> vector; row_vector -> row_vector",
-        |[x]| log_softmax(x),
-    );
+    let signature = "vector -> vector; row_vector -> row_vector";
+    table.function("softmax", signature, |[x]| log_softmax(x).map(Num::exp));
+    let signature = "vector -> vector; row_vector -> row_vector";
+    table.function("log_softmax", signature, |[x]| log_softmax(x));
     table.function("cumulative_sum", "L -> L", |[x]| {
-        let (sums, total) = (
-            x.code.declare(&x.extents, x.whole),
-            x.code.cell(0.0, x.whole),
-        );
+        let sums = x.code.declare(&x.extents, x.whole);
+        let total = x.code.cell(0.0, x.whole);
         x.for_each(|at, element| {
             let sum = total.get() + element;
             total.set(sum);
@@ -51,21 +43,18 @@ pub(super) fn define(table: &mut Table) {
         });
         sums.tensor()
     });
-    table.terms(
-        "log_mix",
-        "reals reals -> real; reals vectors -> real",
-        |[weights, logs]| {
-            let weights = checked(weights, ("mixing weight", Domain::Probability))
-                .map(Num::log)
-                .copied();
-            let terms = logs.with(&weights, |a, b| a + b);
-            vec![if terms.rank() == 0 {
-                terms
-            } else {
-                terms.per_list(|terms| log_sum_exp(&terms.copied()))
-            }]
-        },
-    );
+    let signature = "reals reals -> real; reals vectors -> real";
+    table.terms("log_mix", signature, |[weights, logs]| {
+        let weights = checked(weights, ("mixing weight", Domain::Probability))
+            .map(Num::log)
+            .copied();
+        let terms = logs.plus(&weights);
+        vec![if terms.rank() == 0 {
+            terms
+        } else {
+            terms.per_list(|terms| log_sum_exp(&terms.copied()))
+        }]
+    });
     orders(table);
 }
 
@@ -80,27 +69,22 @@ fn orders(table: &mut Table) {
     });
     table.function("rank", "L int -> int", |[x, at]| {
         let (x, at) = (x.reusable(), at.scalar());
-        x.code.require(
-            at.between(1.0, x.length()),
-            "the index {} is outside the range 1 to {}",
-            &[at, x.length()],
-        );
+        let message = "the index {} is outside the range 1 to {}";
+        at.between(1.0, x.length())
+            .require(message, &[at, x.length()]);
         let own = x.at(&[at - 1.0]);
         x.map(move |x| x.lt(own)).sum().into()
     });
-    table.function(
-        "quantile",
-        "L real -> real; L real[] -> real[]",
-        |[x, p]| {
-            require_elements(x);
-            let (x, last) = (sorted(x, 1.0), x.length() - 1.0);
-            checked(p, ("probability", Domain::Probability)).map(move |p| {
-                let below = (p * last).floor();
-                let (low, high) = (x.at(&[below]), x.at(&[(below + 1.0).min(last)]));
-                low + (p * last - below) * (high - low)
-            })
-        },
-    );
+    let signature = "L real -> real; L real[] -> real[]";
+    table.function("quantile", signature, |[x, p]| {
+        require_elements(x);
+        let (x, last) = (sorted(x, 1.0), x.length() - 1.0);
+        checked(p, ("probability", Domain::Probability)).map(move |p| {
+            let below = (p * last).floor();
+            let (low, high) = (x.at(&[below]), x.at(&[(below + 1.0).min(last)]));
+            low + (p * last - below) * (high - low)
+        })
+    });
 }
 
 fn order<'c>(x: &Tensor<'c>, direction: f64) -> Tensor<'c> {
@@ -110,14 +94,16 @@ fn order<'c>(x: &Tensor<'c>, direction: f64) -> Tensor<'c> {
 
 fn sorted<'c>(x: &Tensor<'c>, direction: f64) -> Tensor<'c> {
     let x = x.reusable();
-    Tensor::from_recipe([&x, &order(&x, direction)], &x.extents, |[x, order], at| {
+    Tensor::from_fn([&x, &order(&x, direction)], &x.extents, |[x, order], at| {
         x.at(&[order.at(at)])
     })
     .copied()
 }
 
 fn require_elements(x: &Tensor) {
-    (x.code).require(x.count().ge(1.0), "this needs at least one element", &[]);
+    x.count()
+        .ge(1.0)
+        .require("this needs at least one element", &[]);
 }
 
 /// Reals may be empty, and give `limit`. Integers have no infinity.
@@ -140,7 +126,7 @@ fn variance<'c>(x: &Tensor<'c>) -> Num<'c> {
     x.map(move |x| (x - centre).square()).sum() / (x.count() - 1.0).max(1.0)
 }
 
-/// Reads `x` twice. If its elements can be huge, store them first: two readings may round apart.
+/// Reads `x` twice. If its elements can be huge, store them first: the two may round differently.
 pub fn log_sum_exp<'c>(x: &Tensor<'c>) -> Num<'c> {
     let (shift, rest) = split_log_sum_exp(x);
     shift + rest
@@ -154,10 +140,8 @@ fn split_log_sum_exp<'c>(x: &Tensor<'c>) -> (Num<'c>, Num<'c>) {
     let total = x.map(move |x| (x - shift).exp()).sum();
     // Where every element is −∞, the slope of log 0 would turn the gradient into NaN.
     let empty = total.is_zero();
-    (
-        shift,
-        empty.select(f64::NEG_INFINITY, empty.select(1.0, total).log()),
-    )
+    let log = empty.select(1.0, total).log();
+    (shift, empty.select(f64::NEG_INFINITY, log))
 }
 
 pub(super) fn log_softmax<'c>(x: &Tensor<'c>) -> Tensor<'c> {

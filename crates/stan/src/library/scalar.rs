@@ -44,7 +44,9 @@ fn arithmetic(table: &mut Table) {
 /// Integer division rounds towards zero. The added half keeps that exact if a pass multiplies by
 /// the reciprocal instead.
 fn quotient<'c>(x: Num<'c>, y: Num<'c>) -> Num<'c> {
-    (x.code).require(y.is_zero().is_zero(), "an integer is divided by zero", &[]);
+    y.is_zero()
+        .is_zero()
+        .require("an integer is divided by zero", &[]);
     ((x + 0.5 * x.sign()) / y).trunc()
 }
 
@@ -85,15 +87,12 @@ fn rounding(table: &mut Table) {
     table.elementwise("ceil", UNARY, |[x]| -(-x).floor());
     table.elementwise("trunc", UNARY, |[x]| x.trunc());
     table.elementwise("round", UNARY, |[x]| (2.0 * x).trunc() - x.trunc());
-    table.elementwise(
-        "to_int",
-        "real -> int; real[] -> int[]; real[][] -> int[][]",
-        |[x]| {
-            let fits = x.between(f64::from(i32::MIN), f64::from(i32::MAX));
-            x.code.require(fits, "{} does not fit in an integer", &[x]);
-            x.trunc()
-        },
-    );
+    let signature = "real -> int; real[] -> int[]; real[][] -> int[][]";
+    table.elementwise("to_int", signature, |[x]| {
+        let fits = x.between(f64::from(i32::MIN), f64::from(i32::MAX));
+        fits.require("{} does not fit in an integer", &[x]);
+        x.trunc()
+    });
     table.elementwise("min", "int int -> int", |[x, y]| x.min(y));
     table.elementwise("max", "int int -> int", |[x, y]| x.max(y));
     // As in C, a NaN gives way to the other argument.
@@ -142,14 +141,13 @@ fn log_scale(table: &mut Table) {
     table.elementwise("log_inv_logit_diff", BINARY, |[x, y]| {
         (y - x).log1m_exp() - (-x).log1p_exp() - y.log1p_exp()
     });
-    table.elementwise(
-        "binary_log_loss",
-        "int real -> real; ints reals -> reals",
-        |[y, p]| -y.select(p, 1.0 - p).log(),
-    );
+    let signature = "int real -> real; ints reals -> reals";
+    table.elementwise("binary_log_loss", signature, |[y, p]| {
+        -y.select(p, 1.0 - p).log()
+    });
     table.elementwise("log_mix", "real real real -> real", |[weight, x, y]| {
         let message = "the mixing weight is {}, but must lie between 0 and 1";
-        x.code.require(weight.between(0.0, 1.0), message, &[weight]);
+        weight.between(0.0, 1.0).require(message, &[weight]);
         (weight.log() + x).log_sum_exp((-weight).log1p() + y)
     });
     table.elementwise("lmultiply", BINARY, |[x, y]| x.times(y.log()));

@@ -17,11 +17,8 @@ pub(super) fn define(table: &mut Table) {
         (x.sign().pow(n)) * log_bessel_i(n.abs(), x.sign() * x).exp()
     });
     table.elementwise("log_modified_bessel_first_kind", BINARY, |[v, x]| {
-        x.code.require(
-            v.ge(0.0).and(x.ge(0.0)),
-            "the order {} and the argument {} must be at least 0",
-            &[v, x],
-        );
+        let message = "the order {} and the argument {} must be at least 0";
+        v.ge(0.0).and(x.ge(0.0)).require(message, &[v, x]);
         log_bessel_i(v, x)
     });
     table.elementwise("lambert_w0", UNARY, |[x]| {
@@ -31,11 +28,9 @@ pub(super) fn define(table: &mut Table) {
     });
     table.elementwise("lambert_wm1", UNARY, |[x]| {
         let log = (-x).log();
-        lambert(
-            x,
-            x.lt(-0.25)
-                .select(near_branch_point(x, -1.0), log - (-log).log()),
-        )
+        let is_near = x.lt(-0.25);
+        let guess = is_near.select(near_branch_point(x, -1.0), log - (-log).log());
+        lambert(x, guess)
     });
 }
 
@@ -53,11 +48,8 @@ fn gammas(table: &mut Table) {
     table.elementwise("choose", "ints ints -> ints", |[n, k]| {
         let ways = k.gt(n).select(0.0, (log_choose(n, k).exp() + 0.5).floor());
         let fits = n.min(k).ge(0.0).and(ways.le(f64::from(i32::MAX)));
-        n.code.require(
-            fits,
-            "{} choose {} is not defined, or is too large for an integer",
-            &[n, k],
-        );
+        let message = "{} choose {} is not defined, or is too large for an integer";
+        fits.require(message, &[n, k]);
         ways
     });
     table.elementwise("log_rising_factorial", BINARY, |[x, n]| log_rising(x, n));
@@ -74,11 +66,8 @@ fn gammas(table: &mut Table) {
     table.elementwise("gamma_q", BINARY, |[a, x]| incomplete_gamma(a, x, 1));
     table.elementwise("inc_beta", "real real real -> real", |[a, b, x]| {
         let holds = a.min(b).gt(0.0).and(x.between(0.0, 1.0));
-        x.code.require(
-            holds,
-            "the shapes {} and {} must be positive, and {} between 0 and 1",
-            &[a, b, x],
-        );
+        let message = "the shapes {} and {} must be positive, and {} between 0 and 1";
+        holds.require(message, &[a, b, x]);
         (x * (1.0 - x))
             .is_zero()
             .branch(|| x.detached(), || tails::beta(logit(x), a, b)[0].exp())
@@ -91,14 +80,11 @@ fn normal_integral(table: &mut Table) {
         (x * (1.5976 + 0.07056 * x.square())).inv_logit()
     });
     table.elementwise("erfc", UNARY, |[x]| 2.0 * (-SQRT_2 * x).log_phi().exp());
-    table.elementwise("erf", UNARY, |[x]| erf(x));
+    table.elementwise("erf", UNARY, |[x]| tails::erf(x));
     for name in ["inv_Phi", "std_normal_qf"] {
         table.elementwise(name, UNARY, |[p]| {
-            p.code.require(
-                p.between(0.0, 1.0),
-                "the probability is {}, but must lie between 0 and 1",
-                &[p],
-            );
+            p.between(0.0, 1.0)
+                .require("the probability is {}, but must lie between 0 and 1", &[p]);
             p.inv_phi()
         });
     }
@@ -106,20 +92,6 @@ fn normal_integral(table: &mut Table) {
     table.elementwise("owens_t", BINARY, |[h, a]| {
         a.sign() * owens_t(h.sign() * h, a.sign() * a)
     });
-}
-
-pub(super) fn erf(x: Num) -> Num {
-    // The series is 2x / √π · Σ (−x²)ᵏ / (k! (2k + 1)).
-    let is_small = x.abs().lt(0.25);
-    let square = is_small.select(x, 0.0).square();
-    let series = (1..10)
-        .rev()
-        .map(f64::from)
-        .fold(x.code.number(1.0), |sum, k| {
-            1.0 - square * sum * ((2.0 * k - 1.0) / (k * (2.0 * k + 1.0)))
-        });
-    let elsewhere = -x.sign() * (LN_2 + (-SQRT_2 * x.sign() * x).log_phi()).expm1();
-    is_small.select(2.0 / PI.sqrt() * x * series, elsewhere)
 }
 
 /// For h and a from 0. The short tail of a skew normal is Φ(−h) − 2 T(h, a).
@@ -145,11 +117,9 @@ fn log_multigamma<'c>(n: Num<'c>, x: Num<'c>) -> Num<'c> {
 
 /// x (x + step) (x + 2 step) …, with `count` factors.
 fn stepped_product<'c>(x: Num<'c>, count: Num<'c>, step: f64) -> Num<'c> {
-    x.code.require(
-        count.ge(0.0),
-        "the count is {}, but must be at least 0",
-        &[count],
-    );
+    count
+        .ge(0.0)
+        .require("the count is {}, but must be at least 0", &[count]);
     let product = x.code.cell(1.0, false);
     x.code
         .repeat(count, |k| product.set(product.get() * (x + step * k)));
@@ -158,11 +128,7 @@ fn stepped_product<'c>(x: Num<'c>, count: Num<'c>, step: f64) -> Num<'c> {
 
 fn incomplete_gamma<'c>(a: Num<'c>, x: Num<'c>, tail: usize) -> Num<'c> {
     let holds = a.gt(0.0).and(x.ge(0.0));
-    x.code.require(
-        holds,
-        "the shape {} must be positive, and {} at least 0",
-        &[a, x],
-    );
+    holds.require("the shape {} must be positive, and {} at least 0", &[a, x]);
     let at_ends = || x.is_zero().equals(tail as f64);
     x.gt(0.0)
         .and(x.is_finite())
@@ -179,7 +145,8 @@ pub(super) fn log_scaled_bessel_i<'c>(v: Num<'c>, x: Num<'c>) -> Num<'c> {
     let power = 2.0 * v + 1.0;
     let ratio = 2.0 * x / power;
     let mode = (0.5 * (ratio + ratio.hypot(x.code.number(1.0))).log()).detached();
-    // The log of the integrand, less x + (2v + 1) log 2, is linear in 2v + 1 and x, with these slopes.
+    // The log of the integrand, less x + (2v + 1) log 2, is linear in 2v + 1 and x, with these
+    // slopes.
     let slopes = |u: Num<'c>| [-(u + (-2.0 * u).log1p_exp()), -2.0 * (-2.0 * u).inv_logit()];
     let (top, curvature) = (slopes(mode), power * (1.0 + mode.tanh().square()));
     let both = log_integral(
@@ -190,15 +157,11 @@ pub(super) fn log_scaled_bessel_i<'c>(v: Num<'c>, x: Num<'c>) -> Num<'c> {
             let [(right, above), (left, below)] = [mode + s, mode - s].map(|u| {
                 let changes = [0, 1].map(|n| slopes(u)[n] - top[n]);
                 // Only rounding could take it above the peak.
-                (
-                    (power * changes[0] + x * changes[1]).min(0.0).exp(),
-                    changes,
-                )
+                let log = (power * changes[0] + x * changes[1]).min(0.0);
+                (log.exp(), changes)
             });
-            (
-                right + left,
-                [0, 1].map(|n| right * above[n] + left * below[n]),
-            )
+            let value = right + left;
+            (value, [0, 1].map(|n| right * above[n] + left * below[n]))
         },
     );
     let peak = power * (top[0] + LN_2) + x * top[1];

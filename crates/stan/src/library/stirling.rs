@@ -1,9 +1,10 @@
-//! Ratios of gamma functions, in forms that keep their digits at any size.
+//! Ratios of gamma functions, in forms that stay accurate for arguments of any size.
 //!
-//! log Γ(x) is about x log x, so a sum of several, each rounded, is off by far more than a log
-//! density may be. Stirling's formula lets the large parts cancel on paper. What is left are its
-//! small remainders, and deviances, which all have one sign (Loader 2000, "Fast and accurate
-//! computation of binomial probabilities"). The gradients are simpler, and are given beside them.
+//! log Γ(x) is about x log x, so the rounding errors in a sum of several can swamp a log density.
+//! With Stirling's formula the large parts cancel analytically. That leaves small remainders, named
+//! `_rest` here, and deviances, which all have one sign (Loader 2000, "Fast and accurate
+//! computation of binomial probabilities"). The gradients have simpler formulas, and are attached
+//! with `with_slope`.
 
 use super::quadrature::{GAUSS_8, mean_over};
 use crate::emit::Num;
@@ -52,7 +53,7 @@ pub fn log_rising<'c>(x: Num<'c>, n: Num<'c>) -> Num<'c> {
     (x.min(x + n).gt(8.0)).branch(by_stirling, || (x + n).lgamma() - x.lgamma())
 }
 
-/// The same for x from 1 and n up to ½, with a small relative error however small n is.
+/// As [`log_rising`], for x ≥ 1 and n ≤ ½, with a small relative error however small n is.
 pub fn log_rising_slightly<'c>(x: Num<'c>, n: Num<'c>) -> Num<'c> {
     n * mean_over(&GAUSS_8, x.code, |t| (x + n * t).digamma())
 }
@@ -156,8 +157,8 @@ pub fn column_deviance<'c>(cells: [Num<'c>; 2], others: [Num<'c>; 2]) -> Num<'c>
     let term = |row: usize, gap: Num<'c>| {
         // It only underflows beside a cell too small to matter.
         let expected = ((x[row] + others[row]) / total * column).max(1e-37);
-        let least = gap.lt(0.0).select(expected, x[row]);
-        cells[row].times(gap.sign() * (gap.abs() / least).log1p())
+        let smaller = gap.lt(0.0).select(expected, x[row]);
+        cells[row].times(gap.sign() * (gap.abs() / smaller).log1p())
     };
     term(0, shortfall) + term(1, -shortfall)
 }
@@ -178,8 +179,9 @@ pub fn polya_total<'c>(total: Num<'c>, shape: Num<'c>) -> Num<'c> {
 /// and cancels little. This gives it as a term, with `a` detached. Otherwise `a` stays as it is.
 fn with_rising_slope<'c>(a: Num<'c>, n: Num<'c>, total: Num<'c>) -> (Num<'c>, Num<'c>) {
     let (is_large, a0) = (may_be_large(total), a.detached());
+    let shape = is_large.select(a, a0);
     (
-        is_large.select(a, a0),
+        shape,
         is_large.select(0.0, a.with_slope(a0.digamma_step(n))),
     )
 }

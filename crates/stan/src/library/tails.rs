@@ -5,44 +5,46 @@
 //! nearly double precision for any parameters, in lockstep and with no recurrence to tape.
 
 use super::quadrature::{GAUSS_5, HALF_LINE, log_integral, mean_over};
-use super::special::erf;
+
 use super::stirling::{beta_kernel, gamma_kernel, log_rising_ratio, log_rising_slightly};
 use crate::emit::Num;
 use manychain_density::special::LOG_ROOT_TAU;
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, PI, SQRT_2};
 
 /// log P(Y ≤ y) and log P(Y > y).
 pub type Tails<'c> = [Num<'c>; 2];
 
-/// Far enough out that nothing is left of a tail, and near enough that its exp is a finite f32.
-const FARTHEST: f64 = 40.0;
+/// The cut-off of the integrals: the tail beyond it is negligible, and its exp is a finite f32.
+const MAX_EXPONENT: f64 = 40.0;
 
-/// Below this shape, nearly all of a gamma or beta law lies at its end. The tail from there is then
-/// close to 1, and its log needs a small relative error for the other tail to follow from it.
+/// Below this shape, nearly all of a gamma or beta distribution lies at its end. The tail from
+/// there is then close to 1, and its log needs a small relative error for the other tail to follow
+/// from it.
 const SMALL_SHAPE: f64 = 0.5;
 
-/// From [`SMALL_SHAPE`] on, the log of a tail that is integrated is below this. Where rounding has
-/// lost the bulk of a narrow law, the bound keeps both tails probabilities.
+/// An upper bound on the log of an integrated tail, for shapes from [`SMALL_SHAPE`] on. It keeps
+/// both tails below 1 when rounding has lost the bulk of a narrow distribution.
 const MAX_LOG_TAIL: f64 = -0.05;
 
 /// Both tails from the log of one, which is the lower if `is_lower`.
 pub fn from_one<'c>(is_lower: Num<'c>, log_tail: Num<'c>) -> Tails<'c> {
     let rest = log_tail.log1m_exp();
-    [
-        is_lower.select(log_tail, rest),
-        is_lower.select(rest, log_tail),
-    ]
+    swapped_unless(is_lower, [log_tail, rest])
 }
 
 pub fn from_upper(log_tail: Num) -> Tails {
     [log_tail.log1m_exp(), log_tail]
 }
 
-/// From the cumulative hazard and its log. The lower tail is the hazard where that may underflow.
+/// Both tails from the cumulative hazard H and its log. For a tiny H, the lower tail is H itself.
 pub fn from_hazard<'c>(hazard: Num<'c>, log_hazard: Num<'c>) -> Tails<'c> {
-    let is_tiny = hazard.lt((-FARTHEST).exp());
+    let is_tiny = hazard.lt((-MAX_EXPONENT).exp());
     let lower = (-is_tiny.select(1.0, hazard)).log1m_exp();
     [is_tiny.select(log_hazard, lower), -hazard]
+}
+
+fn swapped_unless<'c>(keeps: Num<'c>, [a, b]: Tails<'c>) -> Tails<'c> {
+    [keeps.select(a, b), keeps.select(b, a)]
 }
 
 pub fn swapped([lower, upper]: Tails) -> Tails {
@@ -74,41 +76,34 @@ pub fn logistic(z: Num) -> Tails {
     [-(-z).log1p_exp(), -z.log1p_exp()]
 }
 
-/// Of Gamma(a, 1) at x > 0, integrated over log x. The lower tail is integrated by parts, so that
-/// it falls quickly even for a tiny a:
+/// The tails of Gamma(a, 1) at x > 0, integrated over log x. The lower tail is integrated by parts,
+/// so that it falls quickly even for a tiny a:
 ///
 /// P(a, x) Γ(a + 1) / xᵃ = e⁻ˣ + x ∫₀¹ tᵃ e⁻ˣᵗ dt = 1 − x ∫₀¹ (1 − tᵃ) e⁻ˣᵗ dt.
 pub fn gamma<'c>(x: Num<'c>, log_x: Num<'c>, a: Num<'c>) -> Tails<'c> {
     let (one, is_lower) = (x.code.number(1.0), x.lt(a + 1.0));
-    let is_small = a
-        .lt(SMALL_SHAPE)
-        .anywhere()
-        .and(a.lt(SMALL_SHAPE))
-        .and(is_lower);
-    let (direction, power) = (
-        is_lower.select(-1.0, 1.0),
-        is_small.select(1.0, a + is_lower),
-    );
+    let may_be_small = a.lt(SMALL_SHAPE).anywhere();
+    let is_small = may_be_small.and(a.lt(SMALL_SHAPE)).and(is_lower);
+    let direction = is_lower.select(-1.0, 1.0);
+    let power = is_small.select(1.0, a + is_lower);
     let rest = log_integral(
         &HALF_LINE,
         [x - power, x],
         [power, x, a],
         |s, [power, x, a]| {
-            let step = (direction * s).min(FARTHEST);
+            let step = (direction * s).min(MAX_EXPONENT);
             let excess = step.exp_excess();
             let base = ((power - x) * step - x * excess).exp();
             let (value, in_shape) = with_small_shape(is_small, base, a * step);
-            (
-                value,
-                [value * step, -value * (excess + step), in_shape * step],
-            )
+            let slopes = [value * step, -value * (excess + step), in_shape * step];
+            (value, slopes)
         },
     );
     let front = gamma_kernel(a, one, x, log_x);
-    let usual = front + is_lower.select((rest + log_x).log1p_exp() - a.log(), rest);
+    let general = front + is_lower.select((rest + log_x).log1p_exp() - a.log(), rest);
     let log_tail = is_small.branch(
         || a * log_x - log_rising_slightly(one, a) + (-(rest + log_x - x).exp()).log1p(),
-        || usual.min(MAX_LOG_TAIL),
+        || general.min(MAX_LOG_TAIL),
     );
     from_one(is_lower, log_tail)
 }
@@ -120,65 +115,56 @@ fn with_small_shape<'c>(
     log_power: Num<'c>,
 ) -> (Num<'c>, Num<'c>) {
     let lost = base * log_power.expm1();
-    (
-        is_small.select(-lost, base),
-        is_small.select(-lost - base, 0.0),
-    )
+    let value = is_small.select(-lost, base);
+    (value, is_small.select(-lost - base, 0.0))
 }
 
-/// Of Beta(a, b) at x = 1 / (1 + exp(−logit)).
+/// The tails of Beta(a, b) at x = 1 / (1 + exp(−logit)).
 pub fn beta<'c>(logit: Num<'c>, a: Num<'c>, b: Num<'c>) -> Tails<'c> {
     beta_tails(logit, a, b, a.min(b).lt(SMALL_SHAPE).anywhere())
 }
 
-/// It integrates over the logit, and by parts as [`gamma`] does. Unless `mind_small`, a tail that
-/// is tiny because a shape is has only a small absolute error.
-fn beta_tails<'c>(logit: Num<'c>, a: Num<'c>, b: Num<'c>, mind_small: Num<'c>) -> Tails<'c> {
+/// Integrates over the logit, and by parts as [`gamma`] does. Without `refine_small`, a tail that
+/// is tiny because of a tiny shape has a small absolute error, but not a small relative one.
+fn beta_tails<'c>(logit: Num<'c>, a: Num<'c>, b: Num<'c>, refine_small: Num<'c>) -> Tails<'c> {
     let is_lower = logit.lt(((a + 1.0) / (b + 1.0)).log());
-    let (logit, a, b) = (
-        is_lower.select(logit, -logit),
-        is_lower.select(a, b),
-        is_lower.select(b, a),
-    );
+    let logit = is_lower.select(logit, -logit);
+    let (a, b) = (is_lower.select(a, b), is_lower.select(b, a));
     let ([log_x, log_rest], total) = (logistic(logit), a + b + 1.0);
-    let is_small = mind_small.and(a.lt(SMALL_SHAPE));
+    let is_small = refine_small.and(a.lt(SMALL_SHAPE));
     // Of the two ways to write the density, this takes the one whose terms do not cancel.
     let is_high = logit.gt(0.0).and(is_small.is_zero());
     let direction = is_high.select(1.0, -1.0);
-    let (near, power) = (
-        (-direction * logit).inv_logit(),
-        is_high.select(b, is_small.select(1.0, a + 1.0)),
-    );
+    let near = (-direction * logit).inv_logit();
+    let power = is_high.select(b, is_small.select(1.0, a + 1.0));
     let start = [power - total * near, total * near * (1.0 - near)];
     let rest = log_integral(
         &HALF_LINE,
         start,
         [power, total, near, a],
         |s, [power, total, near, a]| {
-            let step = (direction * s).min(FARTHEST);
+            let step = (direction * s).min(MAX_EXPONENT);
             let (growth, log_growth) = (step.expm1(), (near * step.expm1()).log1p());
             // Only rounding could take it above 1.
             let base = (power * step - total * log_growth).min(1.0).exp();
             let (value, in_shape) = with_small_shape(is_small, base, a * step);
             let in_near = -total * (value * growth / (1.0 + near * growth));
-            (
-                value,
-                [value * step, -value * log_growth, in_near, in_shape * step],
-            )
+            let slopes = [value * step, -value * log_growth, in_near, in_shape * step];
+            (value, slopes)
         },
     );
     let log_share = rest + log_x + (a + b).log();
-    let usual = beta_kernel([a, b], [log_x, log_rest]) - a.log() + log_share.log1p_exp();
+    let general = beta_kernel([a, b], [log_x, log_rest]) - a.log() + log_share.log1p_exp();
     let near_one = || {
         let rise = |x| log_rising_slightly(x, a);
         let front = a * logit + rise(b + 1.0) - rise(a.code.number(1.0)) - (a / b).log1p();
         front + (-(log_share + (a + b) * log_rest).exp()).log1p()
     };
     let limit = a.lt(SMALL_SHAPE).select(0.0, MAX_LOG_TAIL);
-    from_one(is_lower, is_small.branch(near_one, || usual.min(limit)))
+    from_one(is_lower, is_small.branch(near_one, || general.min(limit)))
 }
 
-/// Of Student's t: P(|T| > |t|) = Iₓ(ν/2, 1/2) with x = ν / (ν + t²).
+/// The tails of Student's t: P(|T| > |t|) = Iₓ(ν/2, 1/2) with x = ν / (ν + t²).
 pub fn student<'c>(t: Num<'c>, nu: Num<'c>) -> Tails<'c> {
     let ([zero, half], size) = ([0.0, 0.5].map(|x| t.code.number(x)), t.sign() * t);
     // The logit has no derivative at the centre, where the distribution function is a line.
@@ -203,8 +189,22 @@ pub fn log_short_tail<'c>(h: Num<'c>, alpha: Num<'c>) -> Num<'c> {
     value - h.with_slope(rate) - alpha.with_slope(rate / spread * first)
 }
 
-/// Of the density 2 φ(z) Φ(αz). For α from 0, the density at z and that at −z add up to 2 φ(z),
-/// so each tail follows from the short one without cancellation.
+pub fn erf(x: Num) -> Num {
+    // The series is 2x / √π · Σ (−x²)ᵏ / (k! (2k + 1)).
+    let is_small = x.abs().lt(0.25);
+    let square = is_small.select(x, 0.0).square();
+    let series = (1..10)
+        .rev()
+        .map(f64::from)
+        .fold(x.code.number(1.0), |sum, k| {
+            1.0 - square * sum * ((2.0 * k - 1.0) / (k * (2.0 * k + 1.0)))
+        });
+    let elsewhere = -x.sign() * (LN_2 + (-SQRT_2 * x.sign() * x).log_phi()).expm1();
+    is_small.select(2.0 / PI.sqrt() * x * series, elsewhere)
+}
+
+/// The tails of the density 2 φ(z) Φ(αz). For α ≥ 0, the density at z and that at −z add up to 2
+/// φ(z), so each tail follows from the short one without cancellation.
 pub fn skew_normal<'c>(z: Num<'c>, alpha: Num<'c>) -> Tails<'c> {
     let (z, is_mirrored) = (alpha.sign() * z, alpha.lt(0.0));
     let is_long = z.gt(0.0);
@@ -215,24 +215,21 @@ pub fn skew_normal<'c>(z: Num<'c>, alpha: Num<'c>) -> Tails<'c> {
     let long = both + (-(short - both).exp().min(0.75)).log1p();
     let lower = is_long.select((erf(FRAC_1_SQRT_2 * h) + short.exp()).log(), short);
     let upper = is_long.select(long, short.log1m_exp());
-    [
-        is_mirrored.select(upper, lower),
-        is_mirrored.select(lower, upper),
-    ]
+    swapped_unless(is_mirrored, [upper, lower])
 }
 
 /// log (e^(s²/2 − sz) Φ(z − s)): the density of a standard normal plus an exponential of rate s,
 /// over s. It is also what the exponential moves to the upper tail.
-pub fn log_delayed<'c>(z: Num<'c>, s: Num<'c>) -> Num<'c> {
-    (z - s).scaled_log_phi() + delay_exponent(z, s)
+pub fn log_exp_modified<'c>(z: Num<'c>, s: Num<'c>) -> Num<'c> {
+    (z - s).scaled_log_phi() + exp_modified_exponent(z, s)
 }
 
-fn delay_exponent<'c>(z: Num<'c>, s: Num<'c>) -> Num<'c> {
+fn exp_modified_exponent<'c>(z: Num<'c>, s: Num<'c>) -> Num<'c> {
     z.lt(s).select(-0.5 * z.square(), s * (0.5 * s - z))
 }
 
-/// Of a standard normal plus an exponential of rate s.
-pub fn delayed_normal<'c>(z: Num<'c>, s: Num<'c>) -> Tails<'c> {
+/// The tails of a standard normal plus an exponential of rate s.
+pub fn exp_modified_normal<'c>(z: Num<'c>, s: Num<'c>) -> Tails<'c> {
     // The log of the share of Φ(z) that moves. It is −∫ (t + φ(t) / Φ(t)) dt from z − s to z.
     let log_share = s.lt(0.1 * (1.0 + z.abs())).branch(
         || {
@@ -242,13 +239,11 @@ pub fn delayed_normal<'c>(z: Num<'c>, s: Num<'c>) -> Tails<'c> {
             })
         },
         || {
-            let exponent = z.lt(0.0).select(0.0, delay_exponent(z, s));
+            let exponent = z.lt(0.0).select(0.0, exp_modified_exponent(z, s));
             (z - s).scaled_log_phi() - z.scaled_log_phi() + exponent
         },
     );
     let [lower, upper] = normal(z);
-    [
-        lower + log_share.log1m_exp(),
-        upper.log_sum_exp(log_delayed(z, s)),
-    ]
+    let lower = lower + log_share.log1m_exp();
+    [lower, upper.log_sum_exp(log_exp_modified(z, s))]
 }

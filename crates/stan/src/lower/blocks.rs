@@ -2,7 +2,7 @@
 //! the other blocks become the model's three programs.
 
 use super::Lowerer;
-use super::reports::{Reports, Shaped, variables};
+use super::reports::{Reports, SizedVariable, variables};
 use crate::check::tree::{Block, Declaration, Program, VariableId};
 use crate::data::DataFile;
 use crate::diagnostic::{Diagnostic, Outcome};
@@ -25,7 +25,7 @@ pub fn model(
     listing: Arc<Listing>,
     context: &Context,
 ) -> Outcome<Model> {
-    let mut unit = Unit {
+    let mut compilation = Compilation {
         program,
         context,
         is_seeded: false,
@@ -33,13 +33,13 @@ pub fn model(
         sites: Rc::default(),
         printed: RefCell::default(),
     };
-    unit.read_data(file)?;
-    unit.transform_data()?;
-    let reports = unit.reports()?;
-    let (density, ()) = unit.write(|lowerer| lowerer.density(&reports))?;
-    let (observe, ()) = unit.write(|lowerer| lowerer.observe(&reports))?;
-    let (derive, ()) = unit.write(|lowerer| lowerer.derive(&reports, false))?;
-    let (unconstrain, ()) = unit.write(|lowerer| lowerer.initial(&reports.parameters))?;
+    compilation.read_data(file)?;
+    compilation.transform_data()?;
+    let reports = compilation.reports()?;
+    let (density, ()) = compilation.write(|lowerer| lowerer.density(&reports))?;
+    let (observe, ()) = compilation.write(|lowerer| lowerer.observe(&reports))?;
+    let (derive, ()) = compilation.write(|lowerer| lowerer.derive(&reports, false))?;
+    let (unconstrain, ()) = compilation.write(|lowerer| lowerer.initial(&reports.parameters))?;
     let others = reports.observed.iter().chain(reports.derived());
     let initial = Initial {
         parameters: (reports.parameters.iter())
@@ -49,12 +49,10 @@ pub fn model(
         unconstrain,
     };
     if program.prints {
-        unit.print_once(&reports, &observe)?;
+        compilation.print_once(&reports, &observe)?;
     }
-    let (sites, reparameterisation) = (
-        Arc::new(unit.sites.take()),
-        centring::advice(program, &listing),
-    );
+    let sites = Arc::new(compilation.sites.take());
+    let reparameterisation = centring::advice(program, &listing);
     let meanings = sites.clone();
     let explain = Arc::new(move |failure: &Failure| {
         let error = sites.explain(failure);
@@ -75,8 +73,8 @@ pub fn model(
         explain: explain.clone(),
         consequence: Arc::new(move |site| meanings.consequence(site)),
         reparameterisation,
-        is_seeded: unit.is_seeded,
-        printed: unit.printed.take(),
+        is_seeded: compilation.is_seeded,
+        printed: compilation.printed.take(),
         initial: Arc::new(move |name, text| {
             let (name, text) = (name.to_owned(), text.to_owned());
             initial.read(Source { name, text }, &*explain)
@@ -85,7 +83,7 @@ pub fn model(
 }
 
 /// What all the programs of one model share.
-struct Unit<'p> {
+struct Compilation<'p> {
     program: &'p Program,
     context: &'p Context,
     /// Whether transformed data makes random draws.
@@ -95,7 +93,7 @@ struct Unit<'p> {
     printed: RefCell<String>,
 }
 
-impl<'p> Unit<'p> {
+impl<'p> Compilation<'p> {
     fn write<T>(
         &self,
         lower: impl FnOnce(&mut Lowerer) -> Outcome<T>,
@@ -163,11 +161,8 @@ impl<'p> Unit<'p> {
             .and_then(|_| Machine::new(observe, 0).run(&point, &mut quantities))
             .and_then(|_| {
                 quantities.push(1.0);
-                self.run_printing(
-                    &mut Machine::for_draws(&derive, 0),
-                    &quantities,
-                    &mut derived,
-                )
+                let mut machine = Machine::for_draws(&derive, 0);
+                self.run_printing(&mut machine, &quantities, &mut derived)
             });
         let note =
             "Chains do not print. With every unconstrained parameter at 0, the program prints:\n";
@@ -178,7 +173,7 @@ impl<'p> Unit<'p> {
         Ok(())
     }
 
-    fn shaped(&self, declaration: &'p Declaration, kind: Kind) -> Outcome<Shaped<'p>> {
+    fn shaped(&self, declaration: &'p Declaration, kind: Kind) -> Outcome<SizedVariable<'p>> {
         let declared = &self.program.variables[declaration.variable];
         let shape: Vec<usize> = self.run(
             |lowerer| {
@@ -186,19 +181,14 @@ impl<'p> Unit<'p> {
                 code.at(declared.span, || code.require_room(&sizes));
                 Ok(sizes.iter().map(|size| size.value).collect::<Vec<Value>>())
             },
-            |machine, sizes| {
-                sizes
-                    .iter()
-                    .map(|&size| machine.number(size) as usize)
-                    .collect()
-            },
+            |machine, sizes| sizes.iter().map(|&n| machine.number(n) as usize).collect(),
         )?;
         let kind = match kind {
             _ if declared.ty.holds_ints() => Kind::Integer,
             _ => kind,
         };
         let name = declared.name.clone();
-        Ok(Shaped {
+        Ok(SizedVariable {
             declaration,
             variable: Variable { name, shape, kind },
         })
@@ -206,7 +196,7 @@ impl<'p> Unit<'p> {
 
     fn read_data(&mut self, mut file: Option<DataFile>) -> Outcome<()> {
         for declaration in self.program.declarations(Block::Data) {
-            let Shaped { variable, .. } = self.shaped(declaration, Kind::Real)?;
+            let SizedVariable { variable, .. } = self.shaped(declaration, Kind::Real)?;
             let span = self.program.variables[declaration.variable].span;
             let numbers = match file.as_mut().and_then(|file| file.take(&variable)) {
                 Some(fitted) => fitted.map_err(|message| Diagnostic::new(span, message))?,
@@ -236,10 +226,8 @@ impl<'p> Unit<'p> {
         };
         let message = format!("{}: `{}` is missing", file.name, variable.name);
         let error = Diagnostic::new(variable.span, message);
-        match file
-            .similar(&variable.name)
-            .filter(|other| !needed.contains(other))
-        {
+        let similar = file.similar(&variable.name);
+        match similar.filter(|other| !needed.contains(other)) {
             Some(other) => error.help(format!("the file has `{other}`")),
             None => error,
         }
@@ -265,13 +253,13 @@ impl<'p> Unit<'p> {
 
     fn reports(&self) -> Outcome<Reports<'p>> {
         let mut total = 0;
-        let mut shapes = |block, kind| -> Outcome<Vec<Shaped<'p>>> {
+        let mut shapes = |block, kind| -> Outcome<Vec<SizedVariable<'p>>> {
             let shape = |declaration: &'p Declaration| {
                 let shaped = self.shaped(declaration, kind)?;
                 total += shaped.variable.size();
                 if total > limits::REPORTED_SCALARS {
-                    let most = limits::REPORTED_SCALARS;
-                    let message = format!("with this, the model reports more than {most} numbers");
+                    let max = limits::REPORTED_SCALARS;
+                    let message = format!("with this, the model reports more than {max} numbers");
                     let span = self.program.variables[declaration.variable].span;
                     return Err(Diagnostic::new(span, message));
                 }

@@ -14,7 +14,7 @@ use std::rc::Rc;
 /// Where a branch leaves its value.
 #[derive(Clone)]
 pub enum Destination<'c> {
-    /// Only the extents are wanted, one in each cell. The list notes them too, if they are known.
+    /// Only the extents are wanted, one in each cell. The list collects those that are constants.
     Extents(Vec<Storage<'c>>, Rc<RefCell<Vec<Vec<Option<f64>>>>>),
     Elements(Storage<'c>),
 }
@@ -32,7 +32,7 @@ impl<'c> Destination<'c> {
                 // Random draws could send the two runs down different branches.
                 for (&measured, &found) in storage.extents.iter().zip(&value.extents) {
                     let message = "a result whose size is random is not supported yet";
-                    value.code.require(measured.equals(found), message, &[]);
+                    measured.equals(found).require(message, &[]);
                 }
                 storage.fill(value);
             }
@@ -51,13 +51,11 @@ impl<'c> Lowerer<'c> {
         let cells: Vec<Storage> = (0..ty.rank()).map(|_| self.code.cell(0.0, true)).collect();
         let known = Rc::default();
         if !ty.is_scalar() {
-            let before = (self.muted, self.printing);
-            (self.muted, self.printing) = (true, false);
-            lower(
-                self,
-                &Destination::Extents(cells.clone(), Rc::clone(&known)),
-            )?;
-            (self.muted, self.printing) = before;
+            let before = (self.drops_target, self.printing);
+            (self.drops_target, self.printing) = (true, false);
+            let measuring = Destination::Extents(cells.clone(), Rc::clone(&known));
+            lower(self, &measuring)?;
+            (self.drops_target, self.printing) = before;
         }
         // An extent on which all branches agree is fixed, even if the choice between them is not.
         let known = known.take();
@@ -155,11 +153,9 @@ fn map_jobs<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Ten
         let filled = code.cell(0.0, true);
         code.repeat(jobs, |job| {
             let own = arguments[1..].iter().map(|list| list.part(&[job]));
-            let result = f(&arguments[..1]
-                .iter()
-                .cloned()
-                .chain(own)
-                .collect::<Vec<_>>())?;
+            let result = f(&Vec::from_iter(
+                [arguments[0].clone()].into_iter().chain(own),
+            ))?;
             if let Some(results) = results {
                 result.for_each(|at, x| results.store(&[filled.get() + at[0]], x));
             }

@@ -52,7 +52,7 @@ impl<'c> Lowerer<'c> {
         if let Some(known) = condition.constant() {
             return self.expression(if known != 0.0 { then } else { otherwise });
         }
-        if is_harmless(then) && is_harmless(otherwise) {
+        if is_safe_to_speculate(then) && is_safe_to_speculate(otherwise) {
             return Ok(condition
                 .select(self.scalar(then)?, self.scalar(otherwise)?)
                 .into());
@@ -90,14 +90,14 @@ impl<'c> Lowerer<'c> {
         self.node(expr.span, |lowerer| {
             match (&function.definition, function.name.as_str(), &operands[..]) {
                 (Definition::Terms(define), ..) => lowerer.add_terms(define, operands, factor),
-                _ if !holds_terms(expr) => lowerer.add_elements(expr, factor),
+                _ if !is_linear_in_sum(expr) => lowerer.add_elements(expr, factor),
                 (_, "-", [x]) => lowerer.add_to_target(x, -factor),
                 (_, sign @ ("+" | "-"), [x, y]) => {
                     lowerer.add_to_target(x, factor)?;
                     lowerer.add_to_target(y, if sign == "-" { -factor } else { factor })
                 }
                 (_, "*", [x, y]) => {
-                    let (terms, weight) = if holds_terms(y) { (y, x) } else { (x, y) };
+                    let (terms, weight) = if is_linear_in_sum(y) { (y, x) } else { (x, y) };
                     let weight = lowerer.scalar(weight)?;
                     lowerer.add_to_target(terms, factor * weight)
                 }
@@ -113,7 +113,7 @@ impl<'c> Lowerer<'c> {
         factor: Num<'c>,
     ) -> Outcome<()> {
         let (code, arguments) = (self.code, self.all(arguments)?);
-        code.targeting(|| {
+        code.in_target(|| {
             for terms in define(&arguments) {
                 code.target(&terms.map(move |term| factor * term));
             }
@@ -129,7 +129,7 @@ impl<'c> Lowerer<'c> {
 }
 
 /// Whether this is scalar arithmetic that is linear in some sum over a container.
-fn holds_terms(expr: &Expr) -> bool {
+fn is_linear_in_sum(expr: &Expr) -> bool {
     let ExprKind::Library(function, operands) = &expr.kind else {
         return false;
     };
@@ -138,21 +138,21 @@ fn holds_terms(expr: &Expr) -> bool {
         Definition::Value(_) => {
             matches!(function.name.as_str(), "+" | "-" | "*")
                 && operands.iter().all(|operand| operand.ty.is_scalar())
-                && operands.iter().any(holds_terms)
+                && operands.iter().any(is_linear_in_sum)
         }
     }
 }
 
 /// Whether this is a scalar that is safe to compute and differentiate where it is not wanted.
-fn is_harmless(expr: &Expr) -> bool {
+fn is_safe_to_speculate(expr: &Expr) -> bool {
     const TOTAL: [&str; 10] = ["+", "-", "*", "!", "==", "!=", "<", "<=", ">", ">="];
     expr.ty.is_scalar()
         && match &expr.kind {
             ExprKind::Number(_) | ExprKind::Variable(_) => true,
             ExprKind::Library(function, operands) => {
-                TOTAL.contains(&function.name.as_str()) && operands.iter().all(is_harmless)
+                TOTAL.contains(&function.name.as_str()) && operands.iter().all(is_safe_to_speculate)
             }
-            ExprKind::Conditional(parts) => parts.iter().all(is_harmless),
+            ExprKind::Conditional(parts) => parts.iter().all(is_safe_to_speculate),
             _ => false,
         }
 }

@@ -24,11 +24,7 @@ impl<'c> Selection<'c> {
     /// The container's index for an index of the part.
     fn locate(&self, inner: &[Num<'c>]) -> Vec<Num<'c>> {
         let mut inner = inner.iter().copied();
-        let mut next = || {
-            inner
-                .next()
-                .expect("the part has an axis for each range and list")
-        };
+        let mut next = || inner.next().expect("each range and list has an axis");
         let mut outer: Vec<Num> = (self.axes.iter())
             .map(|axis| match axis {
                 Axis::One(position) => *position,
@@ -83,8 +79,7 @@ impl<'c> Lowerer<'c> {
         let message = format!("the sizes do not match: {{}} in {name}, and {{}} on the right");
         for (&left, &right) in extents.iter().zip(&value.extents) {
             if left.value != right.value {
-                self.code
-                    .require(left.equals(right), &message, &[left, right]);
+                left.equals(right).require(&message, &[left, right]);
             }
         }
         // A scalar that never changes is its value, so sizes and branches made of it are constants.

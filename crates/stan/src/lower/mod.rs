@@ -36,7 +36,7 @@ struct Lowerer<'c> {
     /// Where `return` puts its value.
     result: Option<Destination<'c>>,
     /// Whether terms for the target are dropped.
-    muted: bool,
+    drops_target: bool,
     /// Whether `print` statements are kept.
     printing: bool,
     /// Whether a jump is certain at this point, so that nothing after it is lowered.
@@ -63,7 +63,7 @@ impl<'c> Lowerer<'c> {
             calls: Vec::new(),
             jump: None,
             result: None,
-            muted: false,
+            drops_target: false,
             printing: false,
             jumped: false,
             depth: 0,

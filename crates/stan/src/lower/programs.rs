@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::constraint::free_shape;
-use super::reports::{Reports, Shaped};
+use super::reports::{Reports, SizedVariable};
 use crate::check::tree::Block;
 use crate::diagnostic::Outcome;
 use crate::emit::Tensor;
@@ -17,7 +17,7 @@ impl<'c> Lowerer<'c> {
     }
 
     pub(super) fn observe(&mut self, reports: &Reports) -> Outcome<()> {
-        self.muted = true;
+        self.drops_target = true;
         self.unconstrained_input(&reports.parameters)?;
         if !reports.observed.is_empty() {
             self.statements(self.program.block(Block::TransformedParameters))?;
@@ -41,7 +41,7 @@ impl<'c> Lowerer<'c> {
         if !reports.derives {
             return Ok(());
         }
-        self.muted = true;
+        self.drops_target = true;
         let (code, mut stored) = (self.code, 0);
         let mut latent: usize = reports.quantities().map(|one| one.variable.size()).sum();
         let flag = Role::Input(latent + scalar_count(&reports.latent()));
@@ -75,7 +75,7 @@ impl<'c> Lowerer<'c> {
         (self.program.declarations(block)).try_for_each(|declaration| self.verify(declaration))
     }
 
-    fn unconstrained_input(&mut self, parameters: &[Shaped]) -> Outcome<()> {
+    fn unconstrained_input(&mut self, parameters: &[SizedVariable]) -> Outcome<()> {
         let mut offset = 0;
         for shaped in parameters {
             let value = self.constrained(shaped, offset)?;
@@ -86,7 +86,7 @@ impl<'c> Lowerer<'c> {
     }
 
     /// A parameter's value, from its coordinates at this offset of the input.
-    fn constrained(&mut self, shaped: &Shaped, offset: usize) -> Outcome<Tensor<'c>> {
+    fn constrained(&mut self, shaped: &SizedVariable, offset: usize) -> Outcome<Tensor<'c>> {
         let free = self.code.view(self.free_view(shaped, Role::Input(offset)));
         let extents = self.code.counts(&shaped.variable.shape);
         let span = self.program.variables[shaped.declaration.variable].span;
@@ -96,14 +96,11 @@ impl<'c> Lowerer<'c> {
     }
 
     /// A parameter's free numbers in Stan's order: arrays row-major, and each matrix column-major.
-    fn free_view(&self, shaped: &Shaped, role: Role) -> Array {
-        let mut view = Array::new(
-            role,
-            &free_shape(shaped.declaration, &shaped.variable.shape),
-        );
-        let outer = self.program.variables[shaped.declaration.variable]
-            .ty
-            .dimensions;
+    fn free_view(&self, shaped: &SizedVariable, role: Role) -> Array {
+        let shape = free_shape(shaped.declaration, &shaped.variable.shape);
+        let mut view = Array::new(role, &shape);
+        let ty = self.program.variables[shaped.declaration.variable].ty;
+        let outer = ty.dimensions;
         if let [rows, _] = view.extents[outer..] {
             view.strides[outer..].copy_from_slice(&[1, rows]);
         }
@@ -111,7 +108,7 @@ impl<'c> Lowerer<'c> {
     }
 
     /// See [`Initial::unconstrain`](crate::initial::Initial::unconstrain).
-    pub(super) fn initial(&mut self, parameters: &[Shaped]) -> Outcome<()> {
+    pub(super) fn initial(&mut self, parameters: &[SizedVariable]) -> Outcome<()> {
         let (code, mut input, mut output) = (self.code, 0, 0);
         for shaped in parameters {
             let (declaration, id) = (shaped.declaration, shaped.declaration.variable);
@@ -128,7 +125,7 @@ impl<'c> Lowerer<'c> {
     }
 
     /// Returns how many numbers it wrote.
-    fn output<'a>(&mut self, all: impl Iterator<Item = &'a Shaped<'a>>) -> usize {
+    fn output<'a>(&mut self, all: impl Iterator<Item = &'a SizedVariable<'a>>) -> usize {
         let mut offset = 0;
         for shaped in all {
             let view = Array::new(Role::Output(offset), &shaped.variable.shape);

@@ -5,12 +5,12 @@ use crate::check::tree::{Constraint, Declaration, Structure};
 use manychain_base::variable::{Kind, Variable};
 
 /// A variable at the top level of a block, with its shape.
-pub struct Shaped<'p> {
+pub struct SizedVariable<'p> {
     pub declaration: &'p Declaration,
     pub variable: Variable,
 }
 
-impl Shaped<'_> {
+impl SizedVariable<'_> {
     /// The number of unconstrained coordinates behind a parameter.
     pub fn dimension(&self) -> usize {
         free_shape(self.declaration, &self.variable.shape)
@@ -18,11 +18,11 @@ impl Shaped<'_> {
             .product()
     }
 
-    pub fn is_constrained(&self) -> bool {
+    fn is_constrained(&self) -> bool {
         !matches!(self.declaration.constraint, Constraint::None)
     }
 
-    /// Whether a parameter's constraint leaves the element at this offset no room to move.
+    /// Whether a parameter's constraint fixes the element at this offset.
     fn pins(&self, offset: usize) -> bool {
         use Structure::*;
         let (row, column) = match self.variable.shape[..] {
@@ -40,24 +40,25 @@ impl Shaped<'_> {
     }
 }
 
+/// The reported variables, by the program that computes them.
 pub struct Reports<'p> {
-    pub parameters: Vec<Shaped<'p>>,
+    pub parameters: Vec<SizedVariable<'p>>,
     /// The transformed parameters that each chain keeps, and those too large for that.
-    pub observed: Vec<Shaped<'p>>,
-    pub deferred: Vec<Shaped<'p>>,
-    pub generated: Vec<Shaped<'p>>,
+    pub observed: Vec<SizedVariable<'p>>,
+    pub deferred: Vec<SizedVariable<'p>>,
+    pub generated: Vec<SizedVariable<'p>>,
     /// Whether anything is computed from the stored draws.
     pub derives: bool,
 }
 
 impl<'p> Reports<'p> {
     pub fn new(
-        parameters: Vec<Shaped<'p>>,
-        transformed: Vec<Shaped<'p>>,
-        generated: Vec<Shaped<'p>>,
+        parameters: Vec<SizedVariable<'p>>,
+        transformed: Vec<SizedVariable<'p>>,
+        generated: Vec<SizedVariable<'p>>,
         generates: bool,
     ) -> Reports<'p> {
-        let dimension: usize = parameters.iter().map(Shaped::dimension).sum();
+        let dimension: usize = parameters.iter().map(SizedVariable::dimension).sum();
         let (observed, deferred) = split_by_size(transformed, (4 * dimension).max(256));
         Reports {
             derives: generates || !deferred.is_empty(),
@@ -69,27 +70,27 @@ impl<'p> Reports<'p> {
     }
 
     pub fn dimension(&self) -> usize {
-        self.parameters.iter().map(Shaped::dimension).sum()
+        self.parameters.iter().map(SizedVariable::dimension).sum()
     }
 
-    pub fn quantities(&self) -> impl Iterator<Item = &Shaped<'p>> {
+    pub fn quantities(&self) -> impl Iterator<Item = &SizedVariable<'p>> {
         self.parameters.iter().chain(&self.observed)
     }
 
-    pub fn derived(&self) -> impl Iterator<Item = &Shaped<'p>> {
+    pub fn derived(&self) -> impl Iterator<Item = &SizedVariable<'p>> {
         self.deferred.iter().chain(&self.generated)
     }
 
-    /// Whether a parameter's coordinates are stored beside its value. Near a bound the value has
-    /// lost digits that they still have.
-    pub fn is_latent(&self, parameter: &Shaped) -> bool {
+    /// Whether a parameter's unconstrained coordinates are stored beside its value. Near a bound
+    /// they are more precise than the value.
+    pub fn is_latent(&self, parameter: &SizedVariable) -> bool {
         self.derives && parameter.is_constrained()
     }
 
     /// One vector of all those coordinates, unless there are none.
     pub fn latent(&self) -> Vec<Variable> {
         let latent = self.parameters.iter().filter(|one| self.is_latent(one));
-        let size: usize = latent.map(Shaped::dimension).sum();
+        let size: usize = latent.map(SizedVariable::dimension).sum();
         Vec::from_iter((size > 0).then(|| Variable {
             shape: vec![size],
             ..Variable::scalar("unconstrained", Kind::Real)
@@ -107,14 +108,14 @@ impl<'p> Reports<'p> {
     }
 }
 
-pub fn variables<'a>(all: impl Iterator<Item = &'a Shaped<'a>>) -> Vec<Variable> {
+pub fn variables<'a>(all: impl Iterator<Item = &'a SizedVariable<'a>>) -> Vec<Variable> {
     all.map(|shaped| shaped.variable.clone()).collect()
 }
 
 /// Keeps the smallest variables that fit in `room` scalars, so that a chain's state does not grow
 /// with the rows of data. Both lists stay in the order of declaration.
-fn split_by_size(all: Vec<Shaped>, room: usize) -> (Vec<Shaped>, Vec<Shaped>) {
-    let key = |shaped: &Shaped| (shaped.variable.size(), shaped.declaration.variable);
+fn split_by_size(all: Vec<SizedVariable>, room: usize) -> (Vec<SizedVariable>, Vec<SizedVariable>) {
+    let key = |shaped: &SizedVariable| (shaped.variable.size(), shaped.declaration.variable);
     let mut keys: Vec<_> = all.iter().map(key).collect();
     keys.sort_unstable();
     let mut used = 0;

@@ -35,7 +35,8 @@ impl<'c> Lowerer<'c> {
             if !rest.is_empty() && statement.may_jump() {
                 let clear = self.jump_cell().get().equals(Jump::None.code());
                 let code = self.code;
-                // Either this statement jumps, or the rest run: so a jump that is certain there is certain.
+                // The rest runs unless this statement jumps, so if the rest always jumps, the block
+                // does.
                 return code.when(clear, || self.statements(rest));
             }
         }
@@ -51,7 +52,7 @@ impl<'c> Lowerer<'c> {
                 self.bindings.insert(id, Binding::Mutable(storage));
             }
             StatementKind::Assign(id, brackets, value) => self.assign(*id, brackets, value)?,
-            StatementKind::Target(_) if self.muted => {}
+            StatementKind::Target(_) if self.drops_target => {}
             StatementKind::Target(terms) => self.add_to_target(terms, code.number(1.0))?,
             StatementKind::Call(id, arguments) => {
                 drop(self.call(*id, arguments, statement.span)?)
@@ -115,10 +116,8 @@ impl<'c> Lowerer<'c> {
     }
 
     pub(super) fn sizes(&mut self, declaration: &Declaration) -> Outcome<Vec<Num<'c>>> {
-        let (code, name) = (
-            self.code,
-            &self.program.variables[declaration.variable].name,
-        );
+        let code = self.code;
+        let name = &self.program.variables[declaration.variable].name;
         let message = format!("a size of `{name}` is {{}}, but cannot be negative");
         (declaration.sizes.iter())
             .map(|expr| {
@@ -145,10 +144,9 @@ impl<'c> Lowerer<'c> {
         let container = self.expression(over)?.reusable();
         // An array gives its parts. A matrix gives its elements row by row, as Stan's compiler has
         // it, although its manual says column by column.
-        let axes = if over.ty.dimensions > 0 {
-            1
-        } else {
-            container.rank()
+        let axes = match over.ty.dimensions {
+            0 => container.rank(),
+            _ => 1,
         };
 
         // The body may assign to what a slice is cut from. A variable itself is read as it goes.
@@ -229,10 +227,10 @@ fn goes_on<'c>(jump: &Storage<'c>) -> Num<'c> {
     clear_up_to(jump, Jump::Continue)
 }
 
-/// Ends any jump that skips no more than `most`, and says whether the cell is now clear.
-fn clear_up_to<'c>(jump: &Storage<'c>, most: Jump) -> Num<'c> {
+/// Ends any jump that skips no more than `max`, and says whether the cell is now clear.
+fn clear_up_to<'c>(jump: &Storage<'c>, max: Jump) -> Num<'c> {
     let current = jump.get();
-    let ends = current.le(most.code());
+    let ends = current.le(max.code());
     jump.set(ends.select(Jump::None.code(), current));
     ends
 }

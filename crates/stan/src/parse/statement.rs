@@ -147,10 +147,6 @@ impl<'s> Parser<'_, 's> {
                 self.expect(end)?;
             }
         }
-        Ok(StatementKind::Tilde(
-            distribution,
-            arguments,
-            Box::new(bounds),
-        ))
+        Ok(StatementKind::Tilde(distribution, arguments, bounds.into()))
     }
 }

@@ -1,5 +1,5 @@
-//! Integrates over an interval by the double-exponential rule, with its step halved until two
-//! results agree.
+//! Integrates over an interval by the double-exponential rule (Takahasi and Mori 1974), with its
+//! step halved until two results agree.
 
 use super::Callee;
 use crate::diagnostic::Outcome;
@@ -14,33 +14,24 @@ const MAX_NODES: f64 = 40_000.0;
 
 /// The arguments are those of `Solver::Integral`.
 pub fn integral<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Tensor<'c>> {
-    let (code, [a, b, tolerance]) = (
-        arguments[0].code,
-        [0, 1, 2].map(|at| arguments[at].scalar()),
-    );
-    code.require(
-        a.le(b),
-        "the lower limit, {}, is above the upper limit, {}",
-        &[a, b],
-    );
+    let code = arguments[0].code;
+    let [a, b, tolerance] = [0, 1, 2].map(|at| arguments[at].scalar());
+    a.le(b)
+        .require("the lower limit, {}, is above the upper limit, {}", &[a, b]);
     let (has_lower, has_upper) = (a.is_finite(), b.is_finite());
     let bounded = has_lower.and(has_upper);
     let (estimate, gaps) = (code.cell(f64::NAN, false), code.cell(16.0, true));
     code.repeat_until_zero(code.number(1.0), || {
         let (count, sum, size) = (gaps.get(), code.cell(0.0, false), code.cell(0.0, false));
-        code.require(
-            count.le(MAX_NODES),
-            "the integral does not settle to its tolerance",
-            &[],
-        );
+        count
+            .le(MAX_NODES)
+            .require("the integral does not settle to its tolerance", &[]);
         let step = 2.0 * REACH / count;
         code.repeat(count + 1.0, |k| {
             let t = k * step - REACH;
-            let (u, speed) = (
-                0.25 * PI * (t.exp() - (-t).exp()),
-                0.25 * PI * (t.exp() + (-t).exp()),
-            );
-            // The signed distance to the nearer end, which x itself is too coarse to tell.
+            let u = 0.25 * PI * (t.exp() - (-t).exp());
+            let speed = 0.25 * PI * (t.exp() + (-t).exp());
+            // The signed distance to the nearer end, which is more precise than x itself.
             let near = (-2.0 * u.abs()).inv_logit();
             let distance = t.sign() * (b - a) * near;
             let outwards = has_lower.select(
@@ -57,7 +48,9 @@ pub fn integral<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome
             });
             Ok(())
         })?;
-        code.require(sum.get().is_finite(), "the integrand is not finite", &[]);
+        sum.get()
+            .is_finite()
+            .require("the integrand is not finite", &[]);
         let settled = (sum.get() - estimate.get())
             .abs()
             .le(tolerance * size.get());

@@ -1,8 +1,8 @@
 //! The numerical methods that take one of the program's functions.
 //!
-//! They are written in the program form like everything else, so the gradient is that of the
-//! steps taken. What only steers a method is detached from it. The steps differ from chain to
-//! chain, so a model that uses one runs its chains apart.
+//! They are written in the program form, so the gradient is that of the steps taken. Step control
+//! is detached from it. The steps differ from chain to chain, so a model that uses a solver runs in
+//! masked batches.
 
 mod integral;
 mod ode;
@@ -30,16 +30,14 @@ fn jacobian<'c>(
         let values = code.declare(&[sides, size], false);
         code.repeat(sides, |side| {
             let shift = side.select(step, -step);
-            let moved = Tensor::from_recipe([x], &[size], move |[x], at| {
+            let moved = Tensor::from_fn([x], &[size], move |[x], at| {
                 x.at(at).detached() + at[0].equals(j) * shift
             });
             f(&moved).map(|value| values.fill_part(&[side], &value))
         })?;
         let [low, high] = [0.0, 1.0].map(|side| values.tensor().part(&[code.number(side)]));
-        columns.fill_part(
-            &[j],
-            &high.with(&low, move |a, b| ((a - b) / (2.0 * step)).detached()),
-        );
+        let column = high.with(&low, move |a, b| ((a - b) / (2.0 * step)).detached());
+        columns.fill_part(&[j], &column);
         Ok(())
     })?;
     Ok(columns.tensor().transposed())
@@ -48,10 +46,7 @@ fn jacobian<'c>(
 /// Computes what the function returned for a state, which must have the state's size.
 fn sized<'c>(value: Tensor<'c>, size: Num<'c>) -> Tensor<'c> {
     let message = "the function returns {} numbers for {} unknowns";
-    value.code.require(
-        value.length().equals(size),
-        message,
-        &[value.length(), size],
-    );
+    let length = value.length();
+    length.equals(size).require(message, &[length, size]);
     value.rearranged(&[size], <[_]>::to_vec).copied()
 }

@@ -1,8 +1,8 @@
 //! Solves an initial-value problem with adaptive steps, under whichever name it is called.
 //!
-//! It starts with Dormand and Prince's explicit 5(4) pair. Once that needs very many steps, it
-//! goes on with the linearly implicit Euler method, extrapolated to order 6, which stays stable
-//! on stiff problems.
+//! It starts with the explicit 5(4) pair of Dormand and Prince (1980). Once that needs very many
+//! steps, it goes on with the linearly implicit Euler method, extrapolated to order 6, which stays
+//! stable on stiff problems.
 
 use super::{Callee, jacobian, sized};
 use crate::diagnostic::Outcome;
@@ -67,11 +67,8 @@ struct Stepper<'a, 'f, 'c> {
 pub fn ode<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Tensor<'c>> {
     let (code, first, times) = (arguments[0].code, arguments[0].map(|x| x), &arguments[2]);
     let [start, relative, absolute, allowed] = [1, 3, 4, 5].map(|at| arguments[at].scalar());
-    code.require(
-        relative.min(absolute).gt(0.0),
-        "the tolerances must be positive",
-        &[],
-    );
+    let are_positive = relative.min(absolute).gt(0.0);
+    are_positive.require("the tolerances must be positive", &[]);
     let room = || code.declare(&first.extents, false);
     let mut stepper = Stepper {
         f,
@@ -89,16 +86,14 @@ pub fn ode<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Tens
     code.repeat(times.length(), |at| {
         let (goal, steps) = (times.at(&[at]), code.cell(0.0, true));
         let message = "the time {} must be finite, and not before {}";
-        code.require(
-            goal.ge(time.get()).and(goal.is_finite()),
-            message,
-            &[goal, time.get()],
-        );
+        goal.ge(time.get())
+            .and(goal.is_finite())
+            .require(message, &[goal, time.get()]);
         // A time that is already reached still takes a step, to give the state its slope in time.
         code.repeat_until_zero(code.number(1.0), || {
-            let (now, wish) = (time.get(), trial.get());
-            let arrives = wish.ge(0.99 * (goal - now));
-            let step = arrives.select(goal - now, wish);
+            let (now, proposed) = (time.get(), trial.get());
+            let arrives = proposed.ge(0.99 * (goal - now));
+            let step = arrives.select(goal - now, proposed);
             code.when(is_stiff.get(), || {
                 stepper.implicit(now, step)?;
                 code.otherwise();
@@ -115,26 +110,26 @@ pub fn ode<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Tens
                 .is_finite()
                 .select((0.9 * error.pow(-0.2)).max(0.1).min(5.0), 0.1);
             let (next, done) = ((growth * step).detached(), passes.and(arrives));
-            trial.set(
-                done.and(wish.is_finite().or(step.is_zero()))
-                    .select(wish.max(next), next),
-            );
+            let keeps_proposed = done.and(proposed.is_finite().or(step.is_zero()));
+            trial.set(keeps_proposed.select(proposed.max(next), next));
             steps.add(code.number(1.0));
             all_steps.add(code.number(1.0));
             is_stiff.set(is_stiff.get().or(steps.get().gt(STIFF_STEPS)));
-            let goes_on = steps
-                .get()
-                .le(allowed)
-                .and(all_steps.get().le(MAX_STEPS))
-                .and((now + trial.get()).gt(now));
+            let has_steps = steps.get().le(allowed).and(all_steps.get().le(MAX_STEPS));
+            let goes_on = has_steps.and((now + trial.get()).gt(now));
             let message = "the ODE solver gives up at the time {}, after {} steps";
-            code.require(goes_on, message, &[now, all_steps.get()]);
+            goes_on.require(message, &[now, all_steps.get()]);
             Ok(done.is_zero())
         })?;
         solution.fill_part(&[at], &stepper.state.tensor());
         Ok(())
     })?;
     Ok(solution.tensor())
+}
+
+/// sum += weight · x
+fn add_scaled<'c>(sum: &Storage<'c>, weight: Num<'c>, x: &Tensor<'c>) {
+    sum.fill(&sum.tensor().with(x, move |sum, x| sum + weight * x));
 }
 
 /// step · Σ weight · slope
@@ -147,36 +142,31 @@ fn advance<'c>(step: Num<'c>, weights: &'static [f64], slopes: &[Tensor<'c>]) ->
     })
 }
 
-/// For the results of 1, 2, … substeps: their weights in the value at a substep of zero, of the
-/// polynomial through those from `least` on.
-fn extrapolation_weights(least: u32) -> Arc<[f64]> {
+/// The weights that extrapolate the results of `min`, …, `EXTRAPOLATION_ORDER` substeps to a
+/// substep of zero. The results of fewer substeps get zero.
+fn extrapolation_weights(min: u32) -> Arc<[f64]> {
     let weight = |j: u32| {
-        let others = (least..=EXTRAPOLATION_ORDER).filter(|&i| i != j);
+        let others = (min..=EXTRAPOLATION_ORDER).filter(|&i| i != j);
         others
             .map(|i| f64::from(j) / (f64::from(j) - f64::from(i)))
             .product()
     };
     (1..=EXTRAPOLATION_ORDER)
-        .map(|j| if j < least { 0.0 } else { weight(j) })
+        .map(|j| if j < min { 0.0 } else { weight(j) })
         .collect()
 }
 
 impl<'c> Stepper<'_, '_, 'c> {
     fn slope_at(&mut self, time: Num<'c>, state: &Tensor<'c>) -> Outcome<Tensor<'c>> {
-        Ok(sized(
-            (self.f)(&[time.into(), state.clone()])?,
-            state.length(),
-        ))
+        let slope = (self.f)(&[time.into(), state.clone()])?;
+        Ok(sized(slope, state.length()))
     }
 
     fn explicit(&mut self, now: Num<'c>, step: Num<'c>) -> Outcome<()> {
         let (mut slopes, mut stage) = (vec![self.slope.tensor()], self.state.tensor());
         for weights in STAGES {
-            stage = self
-                .state
-                .tensor()
-                .with(&advance(step, weights, &slopes), |a, b| a + b)
-                .copied();
+            let change = advance(step, weights, &slopes);
+            stage = self.state.tensor().plus(&change).copied();
             slopes.push(self.slope_at(now + step * weights.iter().sum::<f64>(), &stage)?);
         }
         self.next_state.fill(&stage);
@@ -190,38 +180,23 @@ impl<'c> Stepper<'_, '_, 'c> {
     fn implicit(&mut self, now: Num<'c>, step: Num<'c>) -> Outcome<()> {
         let (code, state) = (now.code, self.state.tensor());
         let jacobian = jacobian(&state, |state| self.slope_at(now, state))?;
-        let [best, second] = [1, 2].map(|least| code.table(&extrapolation_weights(least)));
+        let [best, second] = [1, 2].map(|min| code.table(&extrapolation_weights(min)));
         let (one, zero) = (identity(state.length()), state.map(|x| x.code.number(0.0)));
         self.next_state.fill(&state);
         self.error.fill(&zero);
         code.repeat(best.length(), |j| {
             let (small, change) = (step / (j + 1.0), zero.stored());
-            let damping = solve(
-                &one.with(&jacobian, move |one, x| one - small.detached() * x),
-                &one,
-            )
-            .copied();
+            let matrix = one.with(&jacobian, move |one, x| one - small.detached() * x);
+            let damping = solve(&matrix, &one).copied();
             code.repeat(j + 1.0, |k| {
-                let slope = self.slope_at(
-                    now + (k + 1.0) * small,
-                    &state.with(&change.tensor(), |a, b| a + b),
-                )?;
-                change.fill(
-                    &change
-                        .tensor()
-                        .with(&product(&damping, &slope), move |sum, x| sum + small * x),
-                );
+                let slope =
+                    self.slope_at(now + (k + 1.0) * small, &state.plus(&change.tensor()))?;
+                add_scaled(&change, small, &product(&damping, &slope));
                 Ok(())
             })?;
-            for (sum, weight) in [
-                (&self.next_state, best.at(&[j])),
-                (&self.error, best.at(&[j]) - second.at(&[j])),
-            ] {
-                sum.fill(
-                    &sum.tensor()
-                        .with(&change.tensor(), move |sum, x| sum + weight * x),
-                );
-            }
+            let weights = [best.at(&[j]), best.at(&[j]) - second.at(&[j])];
+            add_scaled(&self.next_state, weights[0], &change.tensor());
+            add_scaled(&self.error, weights[1], &change.tensor());
             Ok(())
         })?;
         // Only explicit steps read the slope, and none follows.
@@ -229,7 +204,7 @@ impl<'c> Stepper<'_, '_, 'c> {
         Ok(())
     }
 
-    /// The sum over the state, so that a NaN anywhere shows.
+    /// The scaled error, summed over the state so that a NaN in any element propagates.
     fn relative_error(&self, relative: Num<'c>, absolute: Num<'c>) -> Num<'c> {
         let parts = [&self.error, &self.state, &self.next_state]
             .map(|part| part.tensor().map(Num::detached));

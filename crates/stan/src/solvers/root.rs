@@ -12,18 +12,16 @@ pub fn root<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Ten
     let mut f = |x: &Tensor<'c>| Ok(sized(f(std::slice::from_ref(x))?, size));
     let norm = |x: &Tensor<'c>| x.map(Num::square).sum().sqrt();
     let x = arguments[0].map(Num::detached).stored();
-    let (step, slopes) = (
-        x.tensor().map(|x| x.code.number(0.0)).stored(),
-        code.declare(&[size; 2], false),
-    );
-    let (least, steps) = (code.cell(f64::INFINITY, false), code.cell(0.0, true));
+    let step = x.tensor().map(|x| x.code.number(0.0)).stored();
+    let slopes = code.declare(&[size; 2], false);
+    let (min, steps) = (code.cell(f64::INFINITY, false), code.cell(0.0, true));
     code.repeat_until_zero(code.number(1.0), || {
-        let trial = x.tensor().with(&step.tensor(), |x, step| x - step).copied();
+        let trial = x.tensor().minus(&step.tensor()).copied();
         let miss = f(&trial)?.map(Num::detached);
         let distance = norm(&miss);
-        code.when(distance.lt(least.get()), || {
+        code.when(distance.lt(min.get()), || {
             x.fill(&trial);
-            least.set(distance);
+            min.set(distance);
             steps.add(code.number(1.0));
             slopes.fill(&jacobian(&trial, &mut f)?);
             step.fill(&solve(&slopes.tensor(), &miss));
@@ -32,16 +30,12 @@ pub fn root<'c>(arguments: &[Tensor<'c>], f: &mut Callee<'_, 'c>) -> Outcome<Ten
             Ok(())
         })?;
         let length = norm(&step.tensor());
-        Ok(length
-            .gt(1e-13 * norm(&x.tensor()))
-            .and(length.is_finite())
-            .and(steps.get().le(max_steps)))
+        let moves = length.gt(1e-13 * norm(&x.tensor())).and(length.is_finite());
+        Ok(moves.and(steps.get().le(max_steps)))
     })?;
     let message = "the solver finds no root: the function's norm stays at {}";
-    code.require(least.get().le(tolerance), message, &[least.get()]);
-    // One more step, which the parameters do reach, has the implicit function's derivative.
+    min.get().le(tolerance).require(message, &[min.get()]);
+    // One more Newton step, not detached, gives the derivative by the implicit function theorem.
     let change = f(&x.tensor())?.map(|miss| miss - miss.detached());
-    Ok(x.tensor()
-        .with(&solve(&slopes.tensor(), &change), |x, step| x - step)
-        .copied())
+    Ok(x.tensor().minus(&solve(&slopes.tensor(), &change)).copied())
 }

@@ -1,23 +1,24 @@
-//! Emits a loop so that each instruction runs over a strip of trips before the next one starts.
+//! Strip mining: each instruction of a loop runs over a strip of trips before the next one starts.
 
 use super::*;
+use crate::lanes::instruction::Instruction::{Count, Dot, LookUp, Reduce, Scatter};
 use crate::passes::LONG_LOOP;
 use std::collections::BTreeSet;
 
 /// The loop that is being emitted.
 pub(super) struct Strip {
     pub counter: Value,
-    /// The indices that change with the trip, and where they lie in the table of whole numbers.
+    /// The indices that change with the trip, and their offsets in the table of integers.
     pub indices: HashMap<Value, Offset>,
     pub tiles: usize,
 }
 
-/// How a loop uses an array. Any one of these leaves its statements free to run apart.
+/// How a loop uses an array. If all uses are of one kind, its statements can be strip-mined.
 #[derive(PartialEq)]
 enum Access {
     Reads,
     Adds,
-    /// Anything, at this address, which differs from trip to trip.
+    /// Any access at this address, which differs from trip to trip.
     Own(Affine),
 }
 
@@ -36,25 +37,22 @@ impl Emitter<'_> {
                 return true;
             };
             let address = program.address(place, 0);
-            let steps = address.terms.get(&counter).is_some_and(|&step| step != 0);
-            let picks = address
-                .terms
-                .keys()
-                .filter(|&term| indices.contains(term))
-                .count();
+            let steps = address.depends_on(counter);
+            let terms = address.terms.keys();
+            let indexed = terms.filter(|&term| indices.contains(term)).count();
             let mut fitting = match statement {
                 Statement::Let(value) if !self.varies[*value] => {
                     indices.extend(steps.then_some(*value));
-                    return picks == 0;
+                    return indexed == 0;
                 }
                 Statement::Let(_) => vec![Access::Reads],
                 Statement::Add(..) => vec![Access::Adds],
                 _ => Vec::new(),
             };
-            fitting.extend((steps && picks == 0).then_some(Access::Own(address)));
+            fitting.extend((steps && indexed == 0).then_some(Access::Own(address)));
             let earlier = ways.remove(&place.array);
             fitting.retain(|way| earlier.as_ref().is_none_or(|earlier| earlier.contains(way)));
-            usize::from(steps) + picks <= 1
+            usize::from(steps) + indexed <= 1
                 && !ways.entry(place.array).or_insert(fitting).is_empty()
         };
         self.max_trips[counter] >= LONG_LOOP && body.iter().all(&mut suits)
@@ -72,12 +70,9 @@ impl Emitter<'_> {
         let tiles = self.strip.take().map_or(0, |strip| strip.tiles);
         self.routine.tiles = tiles.max(self.routine.tiles);
         [self.free_rows, self.spent_rows] = rows;
-        // What is left of the arithmetic on indices is the same in every trip.
-        let (counting, body): (Vec<_>, Vec<_>) = self
-            .routine
-            .instructions
-            .drain(start..)
-            .partition(is_counting);
+        // The remaining index arithmetic is the same in every trip, so it is hoisted.
+        let emitted = self.routine.instructions.drain(start..);
+        let (counting, body): (Vec<_>, Vec<_>) = emitted.partition(is_counting);
         self.routine.instructions.extend(counting);
         self.push(Instruction::Strips(limit, body));
     }
@@ -88,17 +83,17 @@ impl Emitter<'_> {
     }
 
     /// Whether the element's index comes from a table, and changes along the strip.
-    pub(super) fn is_picked(&self, place: &Place) -> bool {
+    pub(super) fn is_indexed(&self, place: &Place) -> bool {
         self.strip.is_some() && self.changing_index(&self.address(place)).is_some()
     }
 
-    pub(super) fn picked(&mut self, place: &Place) -> Picked {
+    pub(super) fn indexed(&mut self, place: &Place) -> IndexedRow {
         let mut address = self.address(place);
         let (term, index) = self
             .changing_index(&address)
             .expect("the element is picked");
         let weight = address.terms.remove(&term).unwrap_or(0) as i32;
-        Picked {
+        IndexedRow {
             start: self.offset(&address),
             weight,
             index,
@@ -110,48 +105,33 @@ impl Emitter<'_> {
         let Some(strip) = &self.strip else {
             return false;
         };
-        if self
-            .address(place)
-            .terms
-            .get(&strip.counter)
-            .is_some_and(|&step| step != 0)
-        {
+        if self.address(place).depends_on(strip.counter) {
             return false;
         }
         let (size, sign) = self.without_negations(value, 1.0);
         let instruction = match *self.program.op(size) {
-            _ if self.is_picked(place) => {
-                Instruction::Scatter(vec![self.picked(place)], self.row(value))
-            }
+            _ if self.is_indexed(place) => Scatter(vec![self.indexed(place)], self.row(value)),
             Op::Binary(Binary::Mul, x, y)
                 if self.is_delayed(size) && self.varies[x] && self.varies[y] =>
             {
-                Instruction::Dot(
-                    self.element(place),
-                    self.row(x),
-                    self.row(y),
-                    self.constant(sign.into()),
-                )
+                let (to, x, y) = (self.element(place), self.row(x), self.row(y));
+                Dot(to, x, y, self.constant(sign.into()))
             }
             _ => {
                 let (x, factor) = self.scaled_row(value, 1.0);
-                Instruction::Reduce(vec![(self.element(place), factor)], x)
+                Reduce(vec![(self.element(place), factor)], x)
             }
         };
-        // It joins an earlier one that reads the same tile, if nothing wrote a tile since.
+        // Merge with an earlier instruction that reads the same tile, if no tile was written since.
         for earlier in self.routine.instructions.iter_mut().rev() {
             match (earlier, &instruction) {
-                (Instruction::Scatter(all, x), Instruction::Scatter(more, y))
-                    if x == y && all.len() < MAX_TERMS =>
-                {
+                (Scatter(all, x), Scatter(more, y)) if x == y && all.len() < MAX_TERMS => {
                     all.extend(more)
                 }
-                (Instruction::Reduce(all, x), Instruction::Reduce(more, y))
-                    if x == y && all.len() < MAX_TERMS =>
-                {
+                (Reduce(all, x), Reduce(more, y)) if x == y && all.len() < MAX_TERMS => {
                     all.extend(more)
                 }
-                (Instruction::Scatter(..) | Instruction::Reduce(..) | Instruction::Dot(..), _) => {
+                (Scatter(..) | Reduce(..) | Dot(..), _) => {
                     continue;
                 }
                 (earlier, _) if is_counting(earlier) => continue,
@@ -165,8 +145,5 @@ impl Emitter<'_> {
 }
 
 fn is_counting(instruction: &Instruction) -> bool {
-    matches!(
-        instruction,
-        Instruction::Count(..) | Instruction::LookUp(..)
-    )
+    matches!(instruction, Count(..) | LookUp(..))
 }

@@ -1,4 +1,4 @@
-//! Covers a sum of products with as few instructions as it can.
+//! Instruction selection for sums of products.
 
 use super::*;
 
@@ -7,14 +7,14 @@ use super::*;
 struct Terms {
     /// A row that is added as it is, and so can start the sum for free.
     plain: Option<Row>,
-    picked: Vec<Picked>,
+    indexed: Vec<IndexedRow>,
     scaled: Vec<(Row, Scalar)>,
     products: Vec<(Row, Row, bool)>,
     shifts: Vec<Scalar>,
 }
 
 impl Emitter<'_> {
-    /// Whether `user` can compute `value` itself for less than it would cost apart.
+    /// Whether `value` is cheaper fused into `user` than computed separately.
     pub(super) fn absorbs(&self, user: &Statement, value: Value) -> bool {
         let is_sum = |op: &Op| {
             matches!(
@@ -36,7 +36,7 @@ impl Emitter<'_> {
         Instruction::Scale(to, from, self.constant(1.0))
     }
 
-    /// Uses a value once, with a sign, as a row times a scalar.
+    /// Consumes one use of `sign · value`, and returns it as a row times a scalar.
     pub(super) fn scaled_row(&mut self, value: Value, sign: f32) -> (Row, Scalar) {
         let (value, sign) = self.without_negations(value, sign);
         match *self.program.op(value) {
@@ -66,12 +66,9 @@ impl Emitter<'_> {
         self.collect(&mut terms, value, 1.0);
         let partial = self.temporary_row();
         let mut instructions = Vec::new();
-        for group in terms.picked.chunks(MAX_TERMS) {
-            instructions.push(Instruction::Gather(
-                partial,
-                terms.plain.replace(partial),
-                group.to_vec(),
-            ));
+        for group in terms.indexed.chunks(MAX_TERMS) {
+            let start = terms.plain.replace(partial);
+            instructions.push(Instruction::Gather(partial, start, group.to_vec()));
         }
         let mut sum = match terms.plain {
             Some(row) => row,
@@ -91,12 +88,8 @@ impl Emitter<'_> {
             });
         }
         for shift in terms.shifts {
-            instructions.push(Instruction::Affine(
-                partial,
-                next(),
-                self.constant(1.0),
-                shift,
-            ));
+            let one = self.constant(1.0);
+            instructions.push(Instruction::Affine(partial, next(), one, shift));
         }
         match instructions.last_mut() {
             None => instructions.push(self.copy(to, sum)),
@@ -118,16 +111,12 @@ impl Emitter<'_> {
     /// Starts a sum that has no plain row, and takes the terms that it used.
     fn first_term(&mut self, to: Row, terms: &mut Terms) -> Instruction {
         if let Some((x, factor)) = terms.scaled.pop() {
-            // The first, so that (c − x) + 1 keeps its order.
+            // Take the first shift, so that (c − x) + 1 keeps its order.
             match (!terms.shifts.is_empty()).then(|| terms.shifts.remove(0)) {
                 Some(shift) => Instruction::Affine(to, x, factor, shift),
                 None => Instruction::Scale(to, x, factor),
             }
-        } else if let Some(at) = terms
-            .products
-            .iter()
-            .position(|&(.., subtracted)| !subtracted)
-        {
+        } else if let Some(at) = terms.products.iter().position(|&(.., minus)| !minus) {
             let (x, y, _) = terms.products.remove(at);
             Instruction::Product(to, x, y)
         } else {
@@ -139,7 +128,7 @@ impl Emitter<'_> {
         let delayed = self.is_delayed(value);
         match *self.program.op(value) {
             _ if self.is_scalar(value) => terms.shifts.push(self.scalar(value, sign)),
-            Op::Load(ref place) if delayed && sign > 0.0 => terms.picked.push(self.picked(place)),
+            Op::Load(ref place) if delayed && sign > 0.0 => terms.indexed.push(self.indexed(place)),
             Op::Unary(Unary::Neg, x) if delayed => self.collect(terms, x, -sign),
             Op::Binary(op @ (Binary::Add | Binary::Sub), x, y) if delayed => {
                 self.collect(terms, x, sign);

@@ -3,8 +3,8 @@
 //! What a loop adds up is split into terms, each a *coefficient* made of data alone times some
 //! factors that vary. The data that those factors read is a row's *key*. Rows with equal keys
 //! merge into one, whose coefficients are their sums. Squares of linear forms, which are what
-//! normal likelihoods come to, shrink further: see [`squares`]. So do deviances, and costly terms that
-//! have fewer keys than their loop: see [`single`].
+//! normal likelihoods come to, shrink further: see [`squares`]. So do deviances, and costly terms
+//! that have fewer keys than their loop: see [`single`].
 
 mod rows;
 mod single;
@@ -14,18 +14,15 @@ use super::Variation;
 use super::rewrite::Rewriter;
 use crate::primitive::Binary;
 use crate::program::*;
-use crate::walk::visit;
+
 use rows::{Groups, Rows, Term};
-use single::Single;
+use single::SingleTerm;
 use squares::Squares;
 
 /// `None` if no loop gains by it.
 pub(super) fn compress(program: &Program) -> Option<Program> {
     let varies = Variation::of(program).values;
-    let mut uses = program.per_value(0);
-    visit(&program.body, &mut |statement| {
-        (program.operands(statement).into_iter()).for_each(|value| uses[value] += 1);
-    });
+    let uses = program.use_counts();
     let (mut pass, mut changed) = (Compressor(Rewriter::new(program)), false);
     for statement in &program.body {
         if Rows::of(program, &varies, &uses, statement).is_some_and(|rows| pass.shorten(&rows)) {
@@ -70,11 +67,11 @@ impl<'p> Compressor<'p> {
                 let Some(value) = rows.summand(statement) else {
                     if !matches!(statement, Statement::Let(_)) {
                         roots.extend(rows.program.operands(statement));
-                        roots.extend(rows.program.steering(statement));
+                        roots.extend(rows.program.controls(statement));
                     }
                     return;
                 };
-                let index = rows.program.steering(statement);
+                let index = rows.program.controls(statement);
                 let mut terms = rows.terms(value, false);
                 let is_movable =
                     !outer.is_compound() && !index.iter().any(|&at| rows.is_inside(at));
@@ -83,7 +80,8 @@ impl<'p> Compressor<'p> {
                         let squares =
                             Squares::of(rows, term).map(|one| one.write(self, rows, statement));
                         let deviance = || {
-                            Single::deviance(rows, term).map(|one| one.write(self, rows, statement))
+                            SingleTerm::deviance(rows, term)
+                                .map(|one| one.write(self, rows, statement))
                         };
                         squares.or_else(deviance).is_some()
                     });
@@ -114,7 +112,7 @@ impl<'p> Compressor<'p> {
         });
         for sum in sums.iter_mut().filter(|sum| sum.is_movable && !merges) {
             let moved = sum.terms.extract_if(.., |term| {
-                Single::costly(rows, term)
+                SingleTerm::costly(rows, term)
                     .map(|one| one.write(self, rows, sum.statement))
                     .is_some()
             });
@@ -150,10 +148,8 @@ impl<'p> Compressor<'p> {
     /// `merged` has the groups and the new counter, unless the rows stay as they are.
     fn body(&mut self, block: &'p Block, sums: &[Sum<'p>], merged: Option<(&Groups, Value)>) {
         for statement in block {
-            if let Some(sum) = sums
-                .iter()
-                .find(|sum| std::ptr::eq(sum.statement, statement))
-            {
+            let is_this = |sum: &&Sum| std::ptr::eq(sum.statement, statement);
+            if let Some(sum) = sums.iter().find(is_this) {
                 for (term, weights) in sum.terms.iter().zip(&sum.weights) {
                     let coefficient = match merged {
                         Some((_, trip)) => self.0.out.look_up(weights.clone(), trip),
@@ -177,9 +173,7 @@ impl<'p> Compressor<'p> {
         let (mut factors, out) = (self.0.all(factors), &mut self.0.out);
         factors.sort_by_key(|&factor| out.depth_of(factor));
         let sign = out.constant(sign);
-        factors
-            .into_iter()
-            .fold(sign, |product, factor| out.binary(op, product, factor))
+        (factors.iter()).fold(sign, |product, &factor| out.binary(op, product, factor))
     }
 
     /// Adds to what `statement` adds to.

@@ -5,9 +5,9 @@ use crate::program::*;
 use crate::walk::visit;
 use std::collections::{BTreeSet, HashMap};
 
-/// Rows are only replaced by this share of their number, or less.
-const WORTHWHILE: f64 = 0.75;
-/// The most numbers that the keys of a loop, or its triangles, may take while they are found.
+/// A loop is replaced only by one with at most this fraction of its rows.
+const MAX_ROW_FRACTION: f64 = 0.75;
+/// The most numbers in a loop's keys, or in its triangular factors.
 pub const MAX_NUMBERS: usize = 1 << 21;
 /// The most operations that are looked through to split one value into terms.
 const MAX_SPLITS: usize = 1024;
@@ -32,16 +32,15 @@ pub struct Term {
     pub data: Vec<Value>,
     pub factors: Vec<Value>,
     /// Whether a zero among them makes the term zero, whatever the others are.
-    pub zero_wins: bool,
+    pub absorbs_zero: bool,
 }
 
 impl Term {
     /// The operation that multiplies its parts.
     pub fn product(&self) -> Binary {
-        if self.zero_wins {
-            Binary::MulOrZero
-        } else {
-            Binary::Mul
+        match self.absorbs_zero {
+            true => Binary::MulOrZero,
+            false => Binary::Mul,
         }
     }
 }
@@ -53,22 +52,15 @@ impl<'p> Rows<'p> {
         uses: &'p Per<Value, usize>,
         statement: &'p Statement,
     ) -> Option<Rows<'p>> {
-        let Statement::Loop {
-            counter,
-            trips,
-            body,
-        } = statement
-        else {
+        let Statement::Loop(counter, trips, body) = statement else {
             return None;
         };
         let (effects, mut suits) = (program.effects(statement), true);
         let mut inside = HashMap::from([(*counter, true)]);
         visit(body, &mut |inner| match inner {
             Statement::Let(value) => {
-                let weighted = program
-                    .operands(inner)
-                    .iter()
-                    .any(|x| inside.get(x) == Some(&true));
+                let operands = program.operands(inner);
+                let weighted = operands.iter().any(|x| inside.get(x) == Some(&true));
                 inside.insert(*value, weighted || !varies[*value]);
             }
             Statement::Store(place, _) => suits &= effects.declares.contains(&place.array),
@@ -76,7 +68,7 @@ impl<'p> Rows<'p> {
                 suits &=
                     effects.declares.contains(&place.array) || !effects.reads.contains(&place.array)
             }
-            Statement::Loop { .. } => suits = false,
+            Statement::Loop(..) => suits = false,
             _ => {}
         });
         Some(Rows {
@@ -101,7 +93,7 @@ impl<'p> Rows<'p> {
     }
 
     pub fn is_worthwhile(&self, rows: usize) -> bool {
-        rows as f64 <= WORTHWHILE * self.count as f64
+        rows as f64 <= MAX_ROW_FRACTION * self.count as f64
     }
 
     /// What a statement adds to a sum that outlives the loop.
@@ -121,13 +113,9 @@ impl<'p> Rows<'p> {
             Op::Counter => trip as f64,
             Op::Unary(op, x) => op.apply(self.fixed(*x, trip)),
             Op::Binary(op, x, y) => op.apply(self.fixed(*x, trip), self.fixed(*y, trip)),
-            Op::Load(place)
-                if let array @ Array {
-                    role: Role::Data(numbers),
-                    ..
-                } = self.program.array(place.array) =>
-            {
-                let offset = array.offset(place.index.iter().map(|&at| self.fixed(at, trip)));
+            Op::Load(place) if let Role::Data(numbers) = &self.program.array(place.array).role => {
+                let index = place.index.iter().map(|&at| self.fixed(at, trip));
+                let offset = self.program.array(place.array).offset(index);
                 offset.map_or(0.0, |offset| numbers[offset])
             }
             _ => unreachable!("all other arithmetic on data is folded by now"),
@@ -151,7 +139,7 @@ impl<'p> Rows<'p> {
                 sign: 1.0,
                 data,
                 factors,
-                zero_wins: false,
+                absorbs_zero: false,
             }]
         };
         if !self.varies[value] {
@@ -173,7 +161,7 @@ impl<'p> Rows<'p> {
             Op::Binary(op @ (Binary::Mul | Binary::MulOrZero), x, y) if opens && x != y => {
                 let mut sides = [split(x, 1.0), split(y, 1.0)];
                 sides.sort_by_key(Vec::len);
-                // Multiplying out two sums could cancel digits that the original keeps.
+                // Multiplying out two sums could cause cancellation that the original avoids.
                 let [one] = &sides[0][..] else {
                     return whole(Vec::new(), vec![value]);
                 };
@@ -181,7 +169,7 @@ impl<'p> Rows<'p> {
                     sign: term.sign * one.sign,
                     data: [&term.data[..], &one.data].concat(),
                     factors: [&term.factors[..], &one.factors].concat(),
-                    zero_wins: op == Binary::MulOrZero || term.zero_wins || one.zero_wins,
+                    absorbs_zero: op == Binary::MulOrZero || term.absorbs_zero || one.absorbs_zero,
                 };
                 sides[1].iter().map(times).collect()
             }
@@ -190,7 +178,7 @@ impl<'p> Rows<'p> {
     }
 }
 
-/// Sorts trips by all the data that some values depend on.
+/// Groups trips by their key: all the data that some values depend on.
 pub struct Groups<'r> {
     rows: &'r Rows<'r>,
     pub keys: BTreeSet<Value>,
@@ -229,11 +217,9 @@ impl<'r> Groups<'r> {
     /// The group of a trip, or `None` once there are too many.
     pub fn place(&mut self, trip: usize) -> Option<usize> {
         self.key.clear();
-        (self.key).extend(
-            self.keys
-                .iter()
-                .map(|&key| self.rows.fixed(key, trip).to_bits()),
-        );
+        for &key in &self.keys {
+            self.key.push(self.rows.fixed(key, trip).to_bits());
+        }
         if let Some(&group) = self.known.get(&self.key) {
             return Some(group);
         }

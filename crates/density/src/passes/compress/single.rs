@@ -5,7 +5,7 @@
 //!
 //! Σ w·E(v + c) = E(v + m)·Σ w + Σ w·E(c − m).
 //!
-//! Both parts have one sign, so this cancels no digits, as sums of y and log y would.
+//! Both parts have the same sign, so they do not cancel, as sums of y and log y would.
 
 use super::Compressor;
 use super::rows::{Groups, Rows, Term};
@@ -15,7 +15,7 @@ use crate::program::*;
 /// A costly term only leaves its loop for one that is this many times shorter.
 const MIN_GAIN: usize = 3;
 
-pub struct Single<'r> {
+pub struct SingleTerm<'r> {
     /// Without its deviance, if it has one.
     term: Term,
     groups: Groups<'r>,
@@ -32,10 +32,10 @@ struct Deviance {
     spreads: Vec<f64>,
 }
 
-impl<'r> Single<'r> {
+impl<'r> SingleTerm<'r> {
     /// `None` unless the term computes a gamma function in each row, and has few keys.
-    pub fn costly(rows: &'r Rows<'r>, term: &Term) -> Option<Single<'r>> {
-        let mut single = Single::new(rows, term.clone(), &[])?;
+    pub fn costly(rows: &'r Rows<'r>, term: &Term) -> Option<SingleTerm<'r>> {
+        let mut single = SingleTerm::new(rows, term.clone(), &[])?;
         single.groups.needed.iter().find(|&&value| {
             matches!(
                 rows.program.op(value),
@@ -43,15 +43,14 @@ impl<'r> Single<'r> {
             )
         })?;
         for trip in 0..rows.count {
-            single
-                .place(rows, trip)
-                .filter(|(group, _)| MIN_GAIN * (group + 1) <= rows.count)?;
+            let (group, _) = single.place(rows, trip)?;
+            (MIN_GAIN * (group + 1) <= rows.count).then_some(())?;
         }
         Some(single)
     }
 
     /// `None` unless the term has a deviance from data as a factor, and gets shorter.
-    pub fn deviance(rows: &'r Rows<'r>, term: &Term) -> Option<Single<'r>> {
+    pub fn deviance(rows: &'r Rows<'r>, term: &Term) -> Option<SingleTerm<'r>> {
         let argument = |factor: Value| match *rows.program.op(factor) {
             Op::Unary(Unary::ExpExcess, x) if rows.is_inside(x) => Some(x),
             _ => None,
@@ -67,7 +66,7 @@ impl<'r> Single<'r> {
         let roots = parts
             .iter()
             .flat_map(|part| part.factors.iter().chain(&part.data));
-        let mut single = Single::new(rows, term, &roots.copied().collect::<Vec<_>>())?;
+        let mut single = SingleTerm::new(rows, term, &roots.copied().collect::<Vec<_>>())?;
         let mut points = Vec::new();
         for trip in 0..rows.count {
             let (group, weight) = single.place(rows, trip)?;
@@ -75,10 +74,8 @@ impl<'r> Single<'r> {
             points.extend((weight != 0.0).then_some((group, weight, shift)));
         }
         let sign = points.first()?.1.signum();
-        if !points
-            .iter()
-            .all(|&(_, weight, shift)| sign * weight > 0.0 && shift.is_finite())
-        {
+        let suits = |&(_, weight, shift): &(_, f64, f64)| sign * weight > 0.0 && shift.is_finite();
+        if !points.iter().all(suits) {
             return None;
         }
         let count = single.groups.count();
@@ -89,7 +86,8 @@ impl<'r> Single<'r> {
             }
             sums
         };
-        // From the largest c, so that nothing overflows. A second round mends the first's rounding.
+        // Start from the largest c, so that nothing overflows. A second round corrects the
+        // rounding.
         let mut centres = vec![f64::MIN; count];
         points
             .iter()
@@ -106,7 +104,7 @@ impl<'r> Single<'r> {
             }
         }
         let spreads = sums(Unary::ExpExcess, &centres);
-        spreads.iter().all(|x| x.is_finite()).then_some(Single {
+        spreads.iter().all(|x| x.is_finite()).then_some(SingleTerm {
             deviance: Some(Deviance {
                 parts,
                 centres,
@@ -116,10 +114,10 @@ impl<'r> Single<'r> {
         })
     }
 
-    fn new(rows: &'r Rows<'r>, term: Term, more_roots: &[Value]) -> Option<Single<'r>> {
+    fn new(rows: &'r Rows<'r>, term: Term, more_roots: &[Value]) -> Option<SingleTerm<'r>> {
         let groups = Groups::new(rows, &[&term.factors, more_roots].concat());
         let is_stored = groups.needed.iter().any(|&value| rows.is_stored(value));
-        (!is_stored).then_some(Single {
+        (!is_stored).then_some(SingleTerm {
             term,
             groups,
             weights: Vec::new(),
@@ -141,26 +139,16 @@ impl<'r> Single<'r> {
         (self.groups.needed.iter()).for_each(|&value| pass.0.compute(value));
         let product = self.term.product();
         let mut weight = pass.0.out.look_up(self.weights, trip);
-        if let Some(Deviance {
-            parts,
-            centres,
-            spreads,
-        }) = self.deviance
-        {
-            let mut argument = pass.0.out.look_up(centres, trip);
-            for part in parts {
-                let part = pass.product(
-                    part.product(),
-                    part.sign,
-                    &[part.factors, part.data].concat(),
-                );
+        if let Some(deviance) = self.deviance {
+            let mut argument = pass.0.out.look_up(deviance.centres, trip);
+            for part in deviance.parts {
+                let factors = [&part.factors[..], &part.data].concat();
+                let part = pass.product(part.product(), part.sign, &factors);
                 argument = pass.0.out.add(argument, part);
             }
             let out = &mut pass.0.out;
-            let (excess, spread) = (
-                out.unary(Unary::ExpExcess, argument),
-                out.look_up(spreads, trip),
-            );
+            let excess = out.unary(Unary::ExpExcess, argument);
+            let spread = out.look_up(deviance.spreads, trip);
             let between = out.binary(product, excess, weight);
             weight = out.add(between, spread);
         }

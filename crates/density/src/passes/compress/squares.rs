@@ -1,17 +1,18 @@
 //! Shrinks a sum of squares of linear forms, |A p|², where A is data and p varies.
 //!
 //! With A = QR it is |R p|², and R has no more rows than p has elements. Unlike the normal
-//! equations, this cancels no more digits than the rows themselves would. Elements of p that
-//! depend on the row's key, like a group's intercept, get a triangle for each key. What is left
-//! of each row then joins one triangle that all share.
+//! equations, this does not square the condition number. Elements of p that depend on the row's
+//! key, like a group's intercept, get a triangular factor for each key. What is left of each row is
+//! then rotated into one factor that all keys share.
 
 use super::Compressor;
 use super::rows::{Groups, MAX_NUMBERS, Rows, Term};
 use crate::primitive::Binary;
 use crate::program::*;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// Rows join a triangle of their own in blocks of this many, so that rounding does not pile up.
+/// Rows are factorised in blocks of this many, to limit the accumulation of rounding errors.
 const BLOCK: usize = 1024;
 
 pub struct Squares<'r> {
@@ -39,21 +40,14 @@ impl<'r> Squares<'r> {
         let form = root(outer.remove(outer.iter().position(|&x| root(x).is_some())?))?;
         let mut columns = BTreeMap::<_, Vec<Term>>::new();
         for mut part in rows.terms(form, true) {
-            if part.zero_wins || term.zero_wins {
+            if part.absorbs_zero || term.absorbs_zero {
                 return None;
             }
             part.factors.sort_unstable();
             // The column of data alone comes last, and so ends up as the residual's length.
-            let is_shared = !part
-                .factors
-                .iter()
-                .chain(&outer)
-                .any(|&x| rows.is_inside(x));
-            let order = (
-                is_shared,
-                std::cmp::Reverse(part.factors.len()),
-                part.factors.clone(),
-            );
+            let mut factors = part.factors.iter().chain(&outer);
+            let is_shared = !factors.any(|&x| rows.is_inside(x));
+            let order = (is_shared, Reverse(part.factors.len()), part.factors.clone());
             columns.entry(order).or_default().push(part);
         }
         let own = columns.keys().filter(|(is_shared, ..)| !is_shared).count();
@@ -78,11 +72,8 @@ impl<'r> Squares<'r> {
         };
         squares.factorise(rows, term, &parts)?;
         let kept = squares.filled_rows(true).count() + squares.filled_rows(false).count();
-        let is_finite = squares
-            .by_group
-            .iter()
-            .chain(&squares.shared)
-            .all(|x| x.is_finite());
+        let mut entries = squares.by_group.iter().chain(&squares.shared);
+        let is_finite = entries.all(|x| x.is_finite());
         (is_finite && rows.is_worthwhile(kept)).then_some(squares)
     }
 
@@ -100,17 +91,12 @@ impl<'r> Squares<'r> {
                 return None;
             }
             for (x, parts) in row.iter_mut().zip(parts) {
-                *x = weight.abs().sqrt()
-                    * parts
-                        .iter()
-                        .map(|part| rows.coefficient(part, trip))
-                        .sum::<f64>();
+                let entry: f64 = parts.iter().map(|part| rows.coefficient(part, trip)).sum();
+                *x = weight.abs().sqrt() * entry;
             }
             self.by_group.resize(size, 0.0);
-            rotate_into(
-                &mut self.by_group[group * self.own * width..][..self.own * width],
-                &mut row,
-            );
+            let triangle = &mut self.by_group[group * self.own * width..][..self.own * width];
+            rotate_into(triangle, &mut row);
             if rest > 0 {
                 rotate_into(&mut block, &mut row[self.own..]);
                 if (trip + 1) % BLOCK == 0 || trip + 1 == rows.count {
@@ -144,16 +130,13 @@ impl<'r> Squares<'r> {
             let trip = pass.open(rows, &self.groups, &groups);
             if own {
                 // Values are numbered in the order of their definitions.
-                self.groups
-                    .needed
-                    .iter()
-                    .for_each(|&value| pass.0.compute(value));
+                for &value in &self.groups.needed {
+                    pass.0.compute(value);
+                }
             }
             let mut form = pass.0.out.constant(0.0);
-            for (at, factors) in self.columns[self.columns.len() - first.len()..]
-                .iter()
-                .enumerate()
-            {
+            let columns = &self.columns[self.columns.len() - first.len()..];
+            for (at, factors) in columns.iter().enumerate() {
                 let (factors, out) = (pass.product(Binary::Mul, 1.0, factors), &mut pass.0.out);
                 let coefficient = out.look_up(table.iter().map(|row| row[at]).collect(), trip);
                 if out.as_constant(coefficient) != Some(0.0) {
@@ -161,11 +144,9 @@ impl<'r> Squares<'r> {
                     form = out.add(form, part);
                 }
             }
-            let (common, outer, out) = (
-                pass.product(Binary::Mul, 1.0, &self.common),
-                pass.product(Binary::Mul, self.sign, &self.outer),
-                &mut pass.0.out,
-            );
+            let common = pass.product(Binary::Mul, 1.0, &self.common);
+            let outer = pass.product(Binary::Mul, self.sign, &self.outer);
+            let out = &mut pass.0.out;
             let form = out.mul(form, common);
             let square = out.mul(form, form);
             let term = out.mul(square, outer);
@@ -179,10 +160,8 @@ impl<'r> Squares<'r> {
 fn take_common(columns: &mut [Vec<Value>]) -> Vec<Value> {
     let mut common = columns[0].clone();
     common.retain(|factor| {
-        let places: Option<Vec<usize>> = columns
-            .iter()
-            .map(|column| column.iter().position(|x| x == factor))
-            .collect();
+        let find = |column: &Vec<Value>| column.iter().position(|x| x == factor);
+        let places: Option<Vec<usize>> = columns.iter().map(find).collect();
         (columns.iter_mut().zip(places.iter().flatten()))
             .for_each(|(column, &at)| _ = column.remove(at));
         places.is_some()
@@ -190,7 +169,7 @@ fn take_common(columns: &mut [Vec<Value>]) -> Vec<Value> {
     common
 }
 
-/// Zeroes one leading element of `row` against each row of the triangle, by plane rotations.
+/// Zeroes one leading element of `row` against each row of the triangle, by Givens rotations.
 fn rotate_into(triangle: &mut [f64], row: &mut [f64]) {
     for (at, upper) in triangle.chunks_mut(row.len()).enumerate() {
         if row[at] != 0.0 {

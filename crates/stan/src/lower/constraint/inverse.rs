@@ -1,6 +1,6 @@
 //! From a parameter's value back to its unconstrained numbers, for starting points.
 
-use super::structure::{by_rows, correlation_position, covariance_position, turned};
+use super::structure::{by_rows, correlation_position, covariance_position, rolled};
 use super::{INFINITY, Lowerer};
 use crate::check::tree::Structure::*;
 use crate::check::tree::{Constraint, Declaration, Structure};
@@ -30,25 +30,22 @@ impl<'c> Lowerer<'c> {
         match constraint {
             Constraint::None => free.fill(&value),
             Constraint::Bounds(lower, upper) => {
-                free.fill(&Tensor::zip(
-                    &[value, or(lower, -INFINITY), or(upper, INFINITY)],
-                    |x| {
-                        let [below, above] = [x[0] - x[1], x[2] - x[0]].map(Num::log);
-                        let from_lower = x[2].is_finite().select(below - above, below);
-                        x[1].is_finite()
-                            .select(from_lower, x[2].is_finite().select(above, x[0]))
-                    },
-                ));
+                let operands = [value, or(lower, -INFINITY), or(upper, INFINITY)];
+                free.fill(&Tensor::zip(&operands, |x| {
+                    let [below, above] = [x[0] - x[1], x[2] - x[0]].map(Num::log);
+                    let from_lower = x[2].is_finite().select(below - above, below);
+                    x[1].is_finite()
+                        .select(from_lower, x[2].is_finite().select(above, x[0]))
+                }));
             }
             Constraint::Affine(offset, multiplier) => {
-                free.fill(&Tensor::zip(
-                    &[value, or(offset, 0.0), or(multiplier, 1.0)],
-                    |x| (x[0] - x[1]) / x[2],
-                ));
+                let operands = [value, or(offset, 0.0), or(multiplier, 1.0)];
+                free.fill(&Tensor::zip(&operands, |x| (x[0] - x[1]) / x[2]));
             }
             Constraint::Structured(kind) => {
                 code.each_index(&value.extents[..value.rank() - kind.base().rank()], |at| {
-                    free.fill_part(at, &freed(kind, &value.part(at), &free.extents[at.len()..]));
+                    let part = unconstrained(kind, &value.part(at), &free.extents[at.len()..]);
+                    free.fill_part(at, &part);
                 });
             }
         }
@@ -59,15 +56,18 @@ impl<'c> Lowerer<'c> {
     }
 }
 
-fn freed<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c> {
-    let (code, rows, columns) = (x.code, x.length(), x.extents[x.rank() - 1]);
+fn unconstrained<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c> {
+    let (code, rows, columns) = (x.code, x.length(), x.width());
     let of_simplex = |row: &Tensor<'c>| helmert(&row.map(Num::log));
+    let factor = || match kind {
+        Correlation | Covariance => cholesky(x),
+        _ => x.clone(),
+    };
     match kind {
-        Ordered | PositiveOrdered => Tensor::from_recipe([x], extents, move |[x], at| {
-            let first = if kind == Ordered {
-                x.at(at)
-            } else {
-                x.at(at).log()
+        Ordered | PositiveOrdered => Tensor::from_fn([x], extents, move |[x], at| {
+            let first = match kind {
+                Ordered => x.at(at),
+                _ => x.at(at).log(),
             };
             at[0].select((x.at(at) - x.at(&[at[0] - 1.0])).log(), first)
         }),
@@ -76,18 +76,12 @@ fn freed<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c>
         UnitLength => x.clone(),
         RowStochastic => by_rows(x, columns - 1.0, of_simplex),
         ColumnStochastic => by_rows(&x.transposed(), rows - 1.0, of_simplex).transposed(),
-        SumToZeroMatrix => by_rows(
-            &by_rows(&turned(x, -1.0), columns - 1.0, helmert).transposed(),
-            rows - 1.0,
-            helmert,
-        )
-        .transposed(),
+        SumToZeroMatrix => {
+            let half = by_rows(&rolled(x, -1.0), columns - 1.0, helmert).transposed();
+            by_rows(&half, rows - 1.0, helmert).transposed()
+        }
         CholeskyCorrelation | Correlation => {
-            let factor = if kind == Correlation {
-                cholesky(x)
-            } else {
-                x.clone()
-            };
+            let factor = factor();
             let free = code.declare(extents, false);
             code.repeat(rows, |i| {
                 code.repeat(i, |j| {
@@ -99,19 +93,13 @@ fn freed<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c>
             free.tensor()
         }
         CholeskyCovariance | Covariance => {
-            let factor = if kind == Covariance {
-                cholesky(x)
-            } else {
-                x.clone()
-            };
+            let factor = factor();
             let free = code.declare(extents, false);
             code.repeat(rows, |i| {
                 code.repeat((i + 1.0).min(columns), |j| {
                     let x = factor.at(&[i, j]);
-                    free.store(
-                        &[covariance_position(i, j, columns)],
-                        i.equals(j).select(x.log(), x),
-                    );
+                    let at = covariance_position(i, j, columns);
+                    free.store(&[at], i.equals(j).select(x.log(), x));
                 });
             });
             free.tensor()
@@ -122,17 +110,13 @@ fn freed<'c>(kind: Structure, x: &Tensor<'c>, extents: &[Num<'c>]) -> Tensor<'c>
 /// A vector's coordinates in the Helmert basis of the plane Σ x = 0.
 fn helmert<'c>(x: &Tensor<'c>) -> Tensor<'c> {
     let code = x.code;
-    let (free, earlier) = (
-        code.declare(&[x.length() - 1.0], false),
-        code.cell(0.0, false),
-    );
+    let free = code.declare(&[x.length() - 1.0], false);
+    let earlier = code.cell(0.0, false);
     code.repeat(x.length() - 1.0, |at| {
         let n = at + 1.0;
         earlier.add(x.at(&[at]));
-        free.store(
-            &[at],
-            (earlier.get() - n * x.at(&[n])) / (n * (n + 1.0)).sqrt(),
-        );
+        let coordinate = (earlier.get() - n * x.at(&[n])) / (n * (n + 1.0)).sqrt();
+        free.store(&[at], coordinate);
     });
     free.tensor()
 }

@@ -36,17 +36,17 @@ pub fn free_shape(declaration: &Declaration, shape: &[usize]) -> Vec<usize> {
 }
 
 impl<'c> Lowerer<'c> {
-    /// A parameter's value. The log Jacobian goes to the target, unless that is muted.
+    /// A parameter's value. The log Jacobian goes to the target, unless `drops_target`.
     pub(super) fn constrain(
         &mut self,
         declaration: &Declaration,
         free: Tensor<'c>,
         extents: &[Num<'c>],
     ) -> Outcome<Tensor<'c>> {
-        let (code, muted) = (self.code, self.muted);
+        let (code, drops_target) = (self.code, self.drops_target);
         let name = self.program.variables[declaration.variable].name.clone();
         let jacobian = move |term: Num<'c>| {
-            if !muted {
+            if !drops_target {
                 code.target(&term.into());
             }
         };
@@ -71,23 +71,19 @@ impl<'c> Lowerer<'c> {
                     (or(offset, 0.0).reusable(), or(multiplier, 1.0).reusable());
                 free.with(&multiplier, |_, factor| factor)
                     .for_each(|_, factor| {
-                        code.require(factor.gt(0.0), &message, &[factor]);
+                        factor.gt(0.0).require(&message, &[factor]);
                         jacobian(factor.log());
                     });
-                Tensor::offset_from(
-                    &offset,
-                    &free.with(&multiplier, |free, factor| factor * free),
-                )
+                let deviation = free.with(&multiplier, |free, factor| factor * free);
+                Tensor::offset_from(&offset, &deviation)
             }
             Constraint::Structured(kind) => {
                 let (outer, own) = extents.split_at(extents.len() - kind.base().rank());
                 structure::require_extents(kind, own, &name);
                 let value = code.declare(extents, false);
                 code.each_index(outer, |at| {
-                    value.fill_part(
-                        at,
-                        &structure::constrain(kind, &free.part(at), own, &jacobian),
-                    );
+                    let part = structure::constrain(kind, &free.part(at), own, &jacobian);
+                    value.fill_part(at, &part);
                 });
                 value.tensor()
             }
@@ -110,7 +106,7 @@ fn bounded<'c>(
     };
     let (has_lower, has_upper) = (present(lower, sure[0]), present(upper, sure[1]));
     let message = format!("the bounds of `{name}` are {{}} and {{}}, which leave it no room");
-    code.require(lower.lt(upper), &message, &[lower, upper]);
+    lower.lt(upper).require(&message, &[lower, upper]);
     let (lower, upper) = (has_lower.select(lower, 0.0), has_upper.select(upper, 0.0));
     let both = has_lower.and(has_upper);
     let one_sided = has_lower.equals(has_upper).is_zero();
@@ -118,8 +114,6 @@ fn bounded<'c>(
     // log σ(u) + log σ(−u) = u − 2 log(1 + exp u)
     jacobian(both.select(width.log() + free - 2.0 * free.log1p_exp(), log_distance));
     let beyond = has_lower.select(lower + log_distance.exp(), upper - log_distance.exp());
-    both.select(
-        lower + width * free.inv_logit(),
-        one_sided.select(beyond, free),
-    )
+    let between = lower + width * free.inv_logit();
+    both.select(between, one_sided.select(beyond, free))
 }

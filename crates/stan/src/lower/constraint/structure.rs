@@ -10,7 +10,7 @@ use std::f64::consts::LN_2;
 type Jacobian<'a, 'c> = &'a dyn Fn(Num<'c>);
 
 pub(super) fn require_extents(kind: Structure, extents: &[Num], name: &str) {
-    let (code, rows, columns) = (extents[0].code, extents[0], extents[extents.len() - 1]);
+    let (rows, columns) = (extents[0], extents[extents.len() - 1]);
     let (holds, demand) = match kind {
         Ordered | PositiveOrdered | CholeskyCorrelation | Correlation | Covariance => return,
         CholeskyCovariance => (rows.ge(columns), "as many rows as columns, or more"),
@@ -18,7 +18,7 @@ pub(super) fn require_extents(kind: Structure, extents: &[Num], name: &str) {
         ColumnStochastic => (rows.ge(1.0), "at least one row"),
         _ => (rows.min(columns).ge(1.0), "at least one element"),
     };
-    code.require(holds, &format!("`{name}` must have {demand}"), &[]);
+    holds.require(&format!("`{name}` must have {demand}"), &[]);
 }
 
 pub(super) fn constrain<'c>(
@@ -45,30 +45,24 @@ pub(super) fn constrain<'c>(
         Simplex => simplex(free, jacobian),
         UnitLength => {
             let square = free.map(Num::square).sum();
-            code.require(
-                square.gt(0.0),
-                "a unit vector has no direction at zero",
-                &[],
-            );
+            square
+                .gt(0.0)
+                .require("a unit vector has no direction at zero", &[]);
             jacobian(-0.5 * square);
             free.map(move |x| x / square.sqrt())
         }
         CholeskyCorrelation | Correlation => correlation_factor(kind, free, rows, jacobian),
         CholeskyCovariance | Covariance => {
             let element = |i, j| free.at(&[covariance_position(i, j, columns)]);
-            let factor = lower_triangle(
-                extents,
-                |_, i, j| element(i, j),
-                |_, i| {
-                    let power = if kind == Covariance {
-                        rows - i + 1.0
-                    } else {
-                        code.number(1.0)
-                    };
-                    jacobian(power * element(i, i));
-                    element(i, i).exp()
-                },
-            );
+            let diagonal = |_: &_, i: Num<'c>| {
+                let power = match kind {
+                    Covariance => rows - i + 1.0,
+                    _ => code.number(1.0),
+                };
+                jacobian(power * element(i, i));
+                element(i, i).exp()
+            };
+            let factor = lower_triangle(extents, |_, i, j| element(i, j), diagonal);
             if kind == CholeskyCovariance {
                 return factor;
             }
@@ -81,13 +75,13 @@ pub(super) fn constrain<'c>(
         }
         SumToZeroMatrix => {
             let half = by_rows(free, columns, sum_to_zero).transposed();
-            turned(&by_rows(&half, rows, sum_to_zero).transposed(), 1.0)
+            rolled(&by_rows(&half, rows, sum_to_zero).transposed(), 1.0)
         }
     }
 }
 
 /// Rotates both axes by one place. Stan's basis for a matrix starts from its last row and column.
-pub(super) fn turned<'c>(x: &Tensor<'c>, shift: f64) -> Tensor<'c> {
+pub(super) fn rolled<'c>(x: &Tensor<'c>, shift: f64) -> Tensor<'c> {
     let extents = x.extents.clone();
     x.rearranged(&x.extents, move |at| {
         let turn = |(&at, &n): (&Num<'c>, &Num<'c>)| at + shift - n * ((at + shift) / n).floor();
@@ -135,11 +129,9 @@ fn correlation_factor<'c>(
 ) -> Tensor<'c> {
     let log_left = free.code.cell(0.0, false);
     let below = |_: &_, i: Num<'c>, j: Num<'c>| {
-        let (y, before) = (
-            free.at(&[correlation_position(kind, [i, j], size)]),
-            log_left.get(),
-        );
-        // log(1 − tanh² y), which keeps its digits where tanh y rounds to 1.
+        let y = free.at(&[correlation_position(kind, [i, j], size)]);
+        let before = log_left.get();
+        // log(1 − tanh² y), which stays accurate where tanh y rounds to 1.
         let log_kept = 2.0 * (LN_2 - y - (-2.0 * y).log1p_exp());
         jacobian(match kind {
             Correlation => 0.5 * (size - j) * log_kept,
@@ -156,8 +148,8 @@ fn correlation_factor<'c>(
     if kind != Correlation {
         return factor;
     }
-    // Rounding must not move the diagonal.
-    Tensor::from_recipe([&gram(&factor)], &[size; 2], |[x], at| {
+    // The diagonal is exactly 1, whatever the rounding.
+    Tensor::from_fn([&gram(&factor)], &[size; 2], |[x], at| {
         at[0].equals(at[1]).select(1.0, x.at(at))
     })
 }
@@ -173,10 +165,8 @@ fn simplex<'c>(free: &Tensor<'c>, jacobian: Jacobian<'_, 'c>) -> Tensor<'c> {
 /// The point with these coordinates in the orthonormal Helmert basis of the plane Σ x = 0.
 fn sum_to_zero<'c>(free: &Tensor<'c>) -> Tensor<'c> {
     let code = free.code;
-    let (vector, later) = (
-        code.declare(&[free.length() + 1.0], false),
-        code.cell(0.0, false),
-    );
+    let vector = code.declare(&[free.length() + 1.0], false);
+    let later = code.cell(0.0, false);
     code.repeat(free.length(), |done| {
         let n = free.length() - done;
         let weight = free.at(&[n - 1.0]) / (n * (n + 1.0)).sqrt();

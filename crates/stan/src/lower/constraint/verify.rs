@@ -27,7 +27,7 @@ impl<'c> Lowerer<'c> {
                     let message = format!("{name} is {{}}, but must be at {word} {{}}");
                     Tensor::zip(&[value.clone(), bound], |x| x[1]).for_each(|at, bound| {
                         let x = value.at(at);
-                        code.require(meets(x, bound), &message, &evidence(at, &[x, bound]));
+                        meets(x, bound).require(&message, &evidence(at, &[x, bound]));
                     });
                 }
             }
@@ -35,13 +35,8 @@ impl<'c> Lowerer<'c> {
                 let (outer, own) = value.extents.split_at(value.rank() - kind.base().rank());
                 require_extents(kind, own, &variable.name);
                 code.each_index(outer, |outer| {
-                    let name = &variable.name;
-                    Part {
-                        x: value.part(outer),
-                        name,
-                        outer,
-                    }
-                    .verify(kind);
+                    let (x, name) = (value.part(outer), &variable.name);
+                    Part { x, name, outer }.verify(kind);
                 });
             }
         });
@@ -61,18 +56,11 @@ impl<'c> Part<'_, 'c> {
         let (x, code) = (&self.x, self.x.code);
         let sums = |x: &Tensor<'c>, what: &str, wanted| {
             code.repeat(x.length(), |at| {
-                self.total(
-                    &format!("{what} {{}} of"),
-                    &[at],
-                    x.part(&[at]).sum(),
-                    wanted,
-                );
+                let sum = x.part(&[at]).sum();
+                self.total(&format!("{what} {{}} of"), &[at], sum, wanted);
             });
         };
-        if matches!(
-            kind,
-            Simplex | PositiveOrdered | RowStochastic | ColumnStochastic
-        ) {
+        if let Simplex | PositiveOrdered | RowStochastic | ColumnStochastic = kind {
             self.each("at least 0", |_, x| x.ge(0.0));
         }
         if matches!(kind, CholeskyCorrelation | CholeskyCovariance) {
@@ -89,7 +77,8 @@ impl<'c> Part<'_, 'c> {
                 let message = format!("{name} is {{}}, but must be above the one before it, {{}}");
                 let (before, x) = (x.at(&[at]), x.at(&[at + 1.0]));
                 let index = [self.outer, &[at + 1.0]].concat();
-                code.require(x.gt(before), &message, &evidence(&index, &[x, before]));
+                x.gt(before)
+                    .require(&message, &evidence(&index, &[x, before]));
             }),
             Simplex => self.total("elements of", &[], x.sum(), 1.0),
             SumToZero => self.total("elements of", &[], x.sum(), 0.0),
@@ -119,28 +108,20 @@ impl<'c> Part<'_, 'c> {
         let name = element_name(self.name, self.outer.len() + self.x.rank());
         let message = format!("{name} is {{}}, but must be {demand}");
         self.x.for_each(|at, x| {
-            x.code.require(
-                holds(at, x),
-                &message,
-                &evidence(&[self.outer, at].concat(), &[x]),
-            );
+            holds(at, x).require(&message, &evidence(&[self.outer, at].concat(), &[x]));
         });
     }
 
-    /// `what` has a gap for each index in `line`.
+    /// `what` has a `{}` for each index in `line`.
     fn total(&self, what: &str, line: &[Num<'c>], total: Num<'c>, wanted: f64) {
         let name = element_name(self.name, self.outer.len());
         let message = format!("the {what} {name} sum to {{}}, but must sum to {wanted}");
         let close = (total - wanted).abs().le(tolerance(&self.x));
-        (total.code).require(
-            close,
-            &message,
-            &evidence(&[line, self.outer].concat(), &[total]),
-        );
+        close.require(&message, &evidence(&[line, self.outer].concat(), &[total]));
     }
 }
 
-/// A variable in a message, with a gap for each index.
+/// A variable in a message, with a `{}` for each index.
 fn element_name(name: &str, indices: usize) -> String {
     match indices {
         0 => format!("`{name}`"),
@@ -150,9 +131,6 @@ fn element_name(name: &str, indices: usize) -> String {
 
 /// An index counted from one, and then some values.
 fn evidence<'c>(index: &[Num<'c>], values: &[Num<'c>]) -> Vec<Num<'c>> {
-    (index
-        .iter()
-        .map(|&at| at + 1.0)
-        .chain(values.iter().copied()))
-    .collect()
+    let one_based = index.iter().map(|&at| at + 1.0);
+    one_based.chain(values.iter().copied()).collect()
 }

@@ -1,7 +1,7 @@
 //! The mass that a distribution puts between two bounds, which a truncation divides by.
 //!
-//! An error in it goes straight into the log density, as often upwards as downwards. A difference
-//! of distribution functions cancels in the far tail, and also once the scale dwarfs the window.
+//! An error in it goes straight into the log density. A difference of distribution functions
+//! cancels in the far tail, and also when the scale is far wider than the interval.
 
 use super::quadrature::{GAUSS_8, gram_rule, tables};
 use super::reductions::log_sum_exp;
@@ -9,10 +9,10 @@ use super::tails::{Tails, from_hazard};
 use crate::emit::{Num, Tensor};
 use manychain_density::special::LOG_ROOT_TAU;
 
-/// A window of no more counts than this is summed.
+/// An interval of no more counts than this is summed.
 const MAX_SUMMED: f64 = 64.0;
 
-/// A window is narrow if it holds less than this share of the tail that it lies in.
+/// An interval is narrow if it holds less than this share of the tail that it lies in.
 const NARROW: f64 = 1.0 / 32.0;
 
 /// In standard deviations. It stands for an infinite bound, and its square is a finite f32.
@@ -36,10 +36,8 @@ fn by_tails_or_rule<'c>(
     rule: impl FnOnce() -> (Num<'c>, [Tensor<'c>; 2]),
 ) -> Num<'c> {
     let is_upper = low[0].gt(high[1]);
-    let (outer, beyond) = (
-        is_upper.select(low[1], high[0]),
-        is_upper.select(high[1], low[0]),
-    );
+    let outer = is_upper.select(low[1], high[0]);
+    let beyond = is_upper.select(high[1], low[0]);
     let log_share = beyond - outer.equals(f64::NEG_INFINITY).select(0.0, outer);
     let by_tails = || outer + log_share.log1m_exp();
     let by_rule = || {
@@ -67,20 +65,19 @@ pub fn of_counts<'c>(
     let by_tails = || {
         by_tails_or_rule([low, high].map(&tails), || {
             let [nodes, weights] = gram_rule(count);
-            (
-                count.log(),
-                [nodes.map(move |node| mass(low + node)), weights],
-            )
+            let logs = nodes.map(move |node| mass(low + node));
+            (count.log(), [logs, weights])
         })
     };
-    // It is never NaN, but counts as such if it depends on parameters. Then no sum runs in lockstep.
+    // `anywhere` makes this true if the count depends on parameters, since a sum of that length
+    // could not run in lockstep.
     let is_long = count.is_nan().anywhere().or(count.gt(MAX_SUMMED));
     is_long.branch(by_tails, || {
         log_sum_exp(&log_masses(low + 1.0, high, mass).copied())
     })
 }
 
-/// log P(low < Y ≤ high). A narrow window is integrated, over log y if `is_positive`.
+/// log P(low < Y ≤ high). A narrow interval is integrated, over log y if `is_positive`.
 pub fn of_reals<'c>(
     [low, high]: [Num<'c>; 2],
     is_positive: bool,
@@ -102,8 +99,8 @@ pub fn of_reals<'c>(
     })
 }
 
-/// The log mass of a normal law between bounds `width` apart, plus half the square of their
-/// distance in standard deviations from its mean. Either bound may be infinite.
+/// The log mass of a normal distribution between bounds `width` apart, plus half the square of
+/// their distance in standard deviations from its mean. Either bound may be infinite.
 pub fn scaled_normal<'c>(
     [low, high]: [Num<'c>; 2],
     width: Num<'c>,
@@ -123,7 +120,7 @@ pub fn scaled_normal<'c>(
     };
     let (a, b) = (standard(low, mu, -FAR), standard(high, mu, FAR));
     let width = standard(width, mu.code.number(0.0), FAR);
-    // By symmetry, the window's centre lies above the mean.
+    // By symmetry, the interval's centre lies above the mean.
     let is_mirrored = (a + b).lt(0.0);
     let (a, b) = (is_mirrored.select(-b, a), is_mirrored.select(-a, b));
     let is_outside = a.gt(0.0);
@@ -144,7 +141,7 @@ pub fn scaled_normal<'c>(
     is_narrow.select(narrow, wide)
 }
 
-/// The point of a window that is nearest to `mu`, and how far `mu` lies below it and above it.
+/// The point of an interval that is nearest to `mu`, and how far `mu` lies below it and above it.
 pub fn nearest<'c>([low, high]: [Num<'c>; 2], mu: Num<'c>) -> [Num<'c>; 3] {
     let beyond = |bound: Num<'c>, holds: Num<'c>| match bound.constant() {
         Some(bound) if bound.is_infinite() => mu.code.number(0.0),
@@ -158,14 +155,15 @@ pub fn nearest<'c>([low, high]: [Num<'c>; 2], mu: Num<'c>) -> [Num<'c>; 3] {
     ]
 }
 
-/// The log mass of a normal law between bounds `width` apart.
+/// The log mass of a normal distribution between bounds `width` apart.
 pub fn normal<'c>(bounds: [Num<'c>; 2], width: Num<'c>, mu: Num<'c>, sigma: Num<'c>) -> Num<'c> {
     let [_, below, above] = nearest(bounds, mu);
     scaled_normal(bounds, width, mu, sigma) - 0.5 * ((below + above) / sigma).square()
 }
 
-/// The log density of a truncated normal law. Far from the mean, the density and the mass share a
-/// huge factor. Here both are measured from the window's nearest point, so it never appears.
+/// The log density of a truncated normal distribution. Far from the mean, the density and the mass
+/// share a huge factor. Here both are measured from the interval's nearest point, so it never
+/// appears.
 pub fn truncated_normal<'c>(
     y: Num<'c>,
     bounds: [Num<'c>; 2],
@@ -179,7 +177,7 @@ pub fn truncated_normal<'c>(
     exponent - LOG_ROOT_TAU - sigma.log() - scaled_normal(bounds, width, mu, sigma)
 }
 
-/// The log mass of a standard logistic law between two points that are `width` apart.
+/// The log mass of a standard logistic distribution between two points that are `width` apart.
 pub fn logistic<'c>([low, high]: [Num<'c>; 2], width: Num<'c>) -> Num<'c> {
     (-width).log1m_exp() - (-high).log1p_exp() - low.log1p_exp()
 }
@@ -190,8 +188,8 @@ pub fn of_hazards<'c>([low, high]: [Num<'c>; 2], width: Num<'c>) -> Num<'c> {
     from_hazard(log_gain.exp(), log_gain)[0] - low.exp()
 }
 
-/// For a density that is 1 at the window's point nearest to `mu`, and falls exponentially at these
-/// rates below and above that: that point, and the log of its integral over the window.
+/// For a density that is 1 at the interval's point nearest to `mu`, and falls exponentially at
+/// these rates below and above that: that point, and the log of its integral over the interval.
 pub fn two_exponentials<'c>(
     bounds: [Num<'c>; 2],
     mu: Num<'c>,

@@ -1,5 +1,5 @@
 //! The names in Stan's library that the table lacks, so that a call to one is told apart from a
-//! misspelling.
+//! misspelling: the solvers, the unsupported functions and the removed ones.
 
 const MISSING: &str = "arg bessel_first_kind bessel_second_kind beta_neg_binomial_cdf \
     beta_neg_binomial_lccdf beta_neg_binomial_lcdf complex_schur_decompose \
@@ -11,6 +11,16 @@ const MISSING: &str = "arg bessel_first_kind bessel_second_kind beta_neg_binomia
     qr qr_thin singular_values std_normal_log_qf svd svd_U svd_V target to_complex von_mises_cdf \
     von_mises_lccdf von_mises_lcdf wiener_lccdf_unnorm wiener_lcdf_unnorm yule_simon_cdf \
     yule_simon_lccdf yule_simon_lcdf yule_simon_lpmf yule_simon_rng";
+
+/// The functions that take a function. The type checker resolves calls to them.
+const SOLVERS: &str = "algebra_solver algebra_solver_newton integrate_1d integrate_ode \
+    integrate_ode_adams integrate_ode_bdf integrate_ode_rk45 map_rect ode_adams ode_adams_tol \
+    ode_bdf ode_bdf_tol ode_ckrk ode_ckrk_tol ode_rk45 ode_rk45_tol reduce_sum reduce_sum_static \
+    solve_newton solve_newton_tol solve_powell solve_powell_tol";
+
+pub fn solver_names() -> impl Iterator<Item = &'static str> {
+    SOLVERS.split(' ')
+}
 
 pub fn missing_names() -> impl Iterator<Item = &'static str> {
     MISSING.split(' ')

@@ -1,5 +1,5 @@
-// What every kernel is compiled with: the proof that its work was done, and the arithmetic
-// that a shader compiler would otherwise optimise away. src/gpu/job.rs checks the proof.
+// Appended to every kernel: the completion check, which crates/gpu/src/job.rs reads, and arithmetic
+// that a shader compiler would otherwise optimise away.
 //
 // An entry point has this shape:
 //
@@ -21,11 +21,11 @@ struct Job {
 
 @group(1) @binding(0) var<uniform> job: Job;
 // For each chain, the dispatches that it has finished, and the TRUNCATED flag.
-@group(1) @binding(1) var<storage, read_write> proofs: array<u32>;
+@group(1) @binding(1) var<storage, read_write> completions: array<u32>;
 
-// Once a driver's loop cap is spent every loop runs just once, so a last short loop, with no
-// closed form, tells whether the earlier ones were whole.
-fn loops_were_whole() -> bool {
+// Once a driver's loop cap is reached, every later loop runs just once. So a last short loop, with
+// no closed form, shows whether any earlier one was truncated.
+fn no_loop_truncated() -> bool {
     var probe = 0u;
     for (var turn = 0u; turn < job.probe_rounds; turn++) {
         probe = probe * probe + 3u;
@@ -35,12 +35,12 @@ fn loops_were_whole() -> bool {
 
 // Counts this dispatch as done.
 fn prove(chain: u32) {
-    let before = proofs[chain];
+    let before = completions[chain];
     let count = (before + 1u) & ~TRUNCATED;
-    proofs[chain] = count | (before & TRUNCATED) | select(TRUNCATED, 0u, loops_were_whole());
+    completions[chain] = count | (before & TRUNCATED) | select(TRUNCATED, 0u, no_loop_truncated());
 }
 
-// Compilers may assume that NaN never occurs, so `x != x` proves nothing.
+// Compilers may assume that NaN never occurs, so this tests the bits.
 fn is_finite(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
 }

@@ -6,11 +6,11 @@ use crate::program::*;
 use crate::reference::{Cause, Failure, Machine, Observer};
 use crate::walk::visit;
 
-pub(super) struct Facts {
+pub(super) struct Profile {
     pub max_trips: Per<Value, usize>,
     pub arrays: Per<ArrayId, Usage>,
     varies: Per<Value, bool>,
-    stray_load: Option<Value>,
+    out_of_bounds: Option<Value>,
 }
 
 #[derive(Clone, Default)]
@@ -24,51 +24,51 @@ pub(super) struct Usage {
     touched: Vec<bool>,
 }
 
-impl Facts {
-    pub fn of(program: &Program) -> Result<Facts, Failure> {
-        Facts::with(program, &mut ())
+impl Profile {
+    pub fn of(program: &Program) -> Result<Profile, Failure> {
+        Profile::with(program, &mut ())
     }
 
-    /// Runs the program, which checks every fixed requirement, and lets `guest` watch too.
-    pub fn with(program: &Program, guest: &mut impl Observer) -> Result<Facts, Failure> {
-        let mut facts = Facts {
+    /// Runs the program, which checks every fixed requirement, with `other` as a second observer.
+    pub fn with(program: &Program, other: &mut impl Observer) -> Result<Profile, Failure> {
+        let mut profile = Profile {
             max_trips: program.per_value(0),
             arrays: program.per_array(Usage::default()),
             varies: Variation::of(program).values,
-            stray_load: None,
+            out_of_bounds: None,
         };
         let (inputs, outputs) = program.vector_lengths();
         let (input, mut output) = (vec![0.0; inputs], vec![0.0; outputs]);
-        let mut watchers = Watchers(&mut facts, guest);
-        Machine::new(program, 0).run_observed(&input, &mut output, &mut watchers)?;
-        match facts.stray_load {
+        let mut observers = Observers(&mut profile, other);
+        Machine::new(program, 0).run_observed(&input, &mut output, &mut observers)?;
+        match profile.out_of_bounds {
             Some(load) => Err(program.failure(load, Cause::OutOfBounds)),
-            None => Ok(facts),
+            None => Ok(profile),
         }
     }
 }
 
-/// [`Facts::max_trips`], without the run if every count is a constant.
+/// [`Profile::max_trips`], without the run if every count is a constant.
 pub(super) fn max_trips(program: &Program) -> Result<Per<Value, usize>, Failure> {
-    let mut most = program.per_value(0);
+    let mut max = program.per_value(0);
     let mut all_known = true;
     visit(&program.body, &mut |statement| {
-        if let Statement::Loop { counter, trips, .. } = statement {
+        if let Statement::Loop(counter, trips, _) = statement {
             match program.constant_trips(*trips) {
-                Some(count) => most[*counter] = count,
+                Some(count) => max[*counter] = count,
                 None => all_known = false,
             }
         }
     });
     if !all_known {
-        most = Facts::of(program)?.max_trips;
+        max = Profile::of(program)?.max_trips;
     }
-    Ok(most)
+    Ok(max)
 }
 
-struct Watchers<'a, Guest>(&'a mut Facts, &'a mut Guest);
+struct Observers<'a, Other>(&'a mut Profile, &'a mut Other);
 
-impl<Guest: Observer> Observer for Watchers<'_, Guest> {
+impl<Other: Observer> Observer for Observers<'_, Other> {
     fn value(&mut self, value: Value, number: f64) {
         self.1.value(value, number);
     }
@@ -82,16 +82,16 @@ impl<Guest: Observer> Observer for Watchers<'_, Guest> {
     }
 
     fn leave_loop(&mut self, counter: Value, trips: usize) {
-        let most = &mut self.0.max_trips[counter];
-        *most = trips.max(*most);
+        let max = &mut self.0.max_trips[counter];
+        *max = trips.max(*max);
         self.1.leave_loop(counter, trips);
     }
 
     fn declare(&mut self, array: ArrayId, shape: &Array) {
         let usage = &mut self.0.arrays[array];
         usage.extents.resize(shape.extents.len(), 0);
-        for (most, &extent) in usage.extents.iter_mut().zip(&shape.extents) {
-            *most = extent.max(*most);
+        for (max, &extent) in usage.extents.iter_mut().zip(&shape.extents) {
+            *max = extent.max(*max);
         }
         usage.touched.clear();
         usage.touched.resize(shape.size(), false);
@@ -108,10 +108,10 @@ impl<Guest: Observer> Observer for Watchers<'_, Guest> {
     }
 
     fn read_outside(&mut self, load: Value) {
-        self.0.stray_load.get_or_insert(load);
+        self.0.out_of_bounds.get_or_insert(load);
     }
 
-    /// The input is arbitrary, so only fixed conditions mean anything.
+    /// The input is arbitrary, so only fixed conditions are enforced.
     fn enforces(&mut self, condition: Value, _: impl FnOnce() -> Failure) -> bool {
         !self.0.varies[condition]
     }

@@ -1,14 +1,14 @@
-//! Resolves the operations that only steer the passes: `Anywhere`, `Detach` and `Tangent`.
+//! Resolves the marker operations, which only direct the passes: `Anywhere`, `Detach`, `Tangent`.
 
 use super::Variation;
-use super::facts::Facts;
+use super::profile::Profile;
 use super::rewrite::Rewriter;
 use crate::primitive::Unary;
 use crate::program::*;
 use crate::reference::Observer;
 use crate::walk::visit;
 
-pub(super) fn has_mark(program: &Program, mark: Unary) -> bool {
+pub(super) fn has_marker(program: &Program, mark: Unary) -> bool {
     let mut found = false;
     visit(&program.body, &mut |statement| {
         found |= matches!(statement, Statement::Let(value)
@@ -29,18 +29,18 @@ impl Observer for Seen {
 /// Makes each `Anywhere` a constant. `None` if there is none, or if the program cannot run in
 /// lockstep, which a later pass reports.
 pub(super) fn decide(program: &Program) -> Option<Program> {
-    if !has_mark(program, Unary::Anywhere) {
+    if !has_marker(program, Unary::Anywhere) {
         return None;
     }
     Variation::of(program).require_lockstep(program).ok()?;
     let mut seen = Seen(program.per_value(false));
-    Facts::with(program, &mut seen).ok()?;
+    Profile::with(program, &mut seen).ok()?;
     Some(replaced(program, |rewriter, value, op, _| {
         (op == Unary::Anywhere).then(|| rewriter.out.constant(seen.0[value].into()))
     }))
 }
 
-/// The same values, for a program that will not be differentiated.
+/// Removes the markers from a program that will not be differentiated.
 pub(super) fn unmarked(program: &Program) -> Program {
     replaced(program, |rewriter, _, op, x| match op {
         Unary::Detach | Unary::Anywhere => Some(rewriter.value(x)),
