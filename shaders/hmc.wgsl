@@ -1,6 +1,6 @@
-// One step of Hamiltonian Monte Carlo: `leapfrog` for all but the last leapfrog step, which
-// need no density, and then `conclude`. The twin of src/posterior/cpu/hmc.rs. With a team,
-// both compute the gradient only, and wide.wgsl does the rest.
+// One step of Hamiltonian Monte Carlo: `leapfrog` for the steps that need no density, and then
+// `last_leapfrog`. With several threads per chain, both only evaluate the model, and wide.wgsl does
+// the rest. The CPU twin is crates/posterior/src/transition/hmc.
 
 // β g + w ∇log q on one axis, where g is the last output and `powers` is (β, w).
 fn force(chain: u32, powers: vec2f, axis: u32) -> f32 {
@@ -10,22 +10,23 @@ fn force(chain: u32, powers: vec2f, axis: u32) -> f32 {
 }
 
 fn powers_of(chain: u32) -> vec2f {
-    return vec2f(state[at(BETA, chain)], state[at(PULL, chain)]);
+    return vec2f(state[at(BETA, chain)], state[at(REFERENCE_WEIGHT, chain)]);
 }
 
 // p += share ε Aᵀ force
 fn kick(chain: u32, share: f32) {
     let size = share * state[at(STEP_SIZE, chain)];
-    kick_without_panels(chain, ALL_AXES, size);
-    for (var panel = 0u; i32(panel) < panels_of(chain); panel++) {
-        kick_along(chain, ALL_AXES, size, panel, force_along(chain, ALL_AXES, panel));
+    kick_base(chain, ALL_AXES, size);
+    for (var block = 0u; i32(block) < rank_blocks_of(chain); block++) {
+        kick_along(chain, ALL_AXES, size, block, force_along(chain, ALL_AXES, block));
     }
 }
 
-fn kick_without_panels(chain: u32, own: vec2u, size: f32) {
+// The kick by the dense or diagonal part of the metric, on the axes `own`.
+fn kick_base(chain: u32, own: vec2u, size: f32) {
     let powers = powers_of(chain);
     let metric = metric_of(chain);
-    let is_dense = panels_of(chain) < 0;
+    let is_dense = rank_blocks_of(chain) < 0;
     for (var j = own.x; j < axes(); j += own.y) {
         var sum = 0.0;
         if is_dense {
@@ -39,20 +40,20 @@ fn kick_without_panels(chain: u32, own: vec2u, size: f32) {
     }
 }
 
-fn force_along(chain: u32, own: vec2u, panel: u32) -> vec4f {
+fn force_along(chain: u32, own: vec2u, block: u32) -> vec4f {
     let powers = powers_of(chain);
     let metric = metric_of(chain);
     var sums = vec4f();
     for (var i = own.x; i < axes(); i += own.y) {
-        sums += panel_entries(metric, panel, i, 1u) * force(chain, powers, i);
+        sums += block_entries(metric, block, i, 1u) * force(chain, powers, i);
     }
     return sums;
 }
 
-fn kick_along(chain: u32, own: vec2u, size: f32, panel: u32, sums: vec4f) {
+fn kick_along(chain: u32, own: vec2u, size: f32, block: u32, sums: vec4f) {
     let metric = metric_of(chain);
     for (var i = own.x; i < axes(); i += own.y) {
-        state[at(MOMENTUM + i, chain)] += size * dot(panel_entries(metric, panel, i, 0u), sums);
+        state[at(MOMENTUM + i, chain)] += size * dot(block_entries(metric, block, i, 0u), sums);
     }
 }
 
@@ -74,7 +75,7 @@ fn begin_trajectory(chain: u32, step: vec2u) {
     }
 }
 
-fn set_off(chain: u32) {
+fn begin_and_kick(chain: u32) {
     begin_trajectory(chain, args.step);
     kick(chain, 0.5);
 }
@@ -82,10 +83,10 @@ fn set_off(chain: u32) {
 fn accept_or_reject(chain: u32) {
     var kinetic = state[at(FIRST_KINETIC, chain)];
     let last_kinetic = excess_kinetic_energy(chain);
-    let gain = tempered_gain(chain, log_density_of(chain)) + (kinetic - last_kinetic);
-    let diverged = f32(!is_finite(gain) || gain < -DIVERGENCE);
-    let chance = acceptance_chance(gain);
-    note_failure(chain, gain);
+    let log_ratio = tempered_log_ratio(chain, log_density_of(chain)) + (kinetic - last_kinetic);
+    let diverged = f32(!is_finite(log_ratio) || log_ratio < -DIVERGENCE);
+    let chance = acceptance_probability(log_ratio);
+    note_failure(chain, log_ratio);
     if state[at(THRESHOLD, chain)] < chance {
         adopt_log_density(chain);
         kinetic = last_kinetic;
@@ -108,27 +109,27 @@ fn accept_or_reject(chain: u32) {
 fn leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let is_alone = args.members == 0u;
-    if is_alone && args.done == 0u && args.first == 0u { set_off(chain); }
+    let is_one_thread = args.members == 0u;
+    if is_one_thread && args.done == 0u && args.first == 0u { begin_and_kick(chain); }
     for (var repeat = 0u; repeat < args.repeats; repeat++) {
-        if is_alone && args.first == 0u { drift(chain); }
+        if is_one_thread && args.first == 0u { drift(chain); }
         gradient(chain, args.first, args.end);
-        if is_alone && args.end == GRADIENT_UNITS { kick(chain, 1.0); }
+        if is_one_thread && args.end == GRADIENT_UNITS { kick(chain, 1.0); }
     }
     prove(chain);
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn conclude(@builtin(global_invocation_id) id: vec3u) {
+fn last_leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let is_alone = args.members == 0u;
-    if is_alone && args.first == 0u {
-        if args.total == 1u { set_off(chain); }
+    let is_one_thread = args.members == 0u;
+    if is_one_thread && args.first == 0u {
+        if args.total == 1u { begin_and_kick(chain); }
         drift(chain);
     }
     density_and_gradient(chain, args.first, args.end);
-    if is_alone && args.end == DENSITY_AND_GRADIENT_UNITS {
+    if is_one_thread && args.end == DENSITY_AND_GRADIENT_UNITS {
         kick(chain, 0.5);
         accept_or_reject(chain);
     }

@@ -1,10 +1,10 @@
-// One step of random-walk Metropolis: the density where the chain stands, and then a number of
-// proposals. The twin of src/posterior/cpu/metropolis.rs.
+// One step of random-walk Metropolis: the density at the chain's position, and then a number of
+// proposals. The CPU twin is crates/posterior/src/transition/metropolis.rs.
 
 fn accept_or_reject(chain: u32) {
-    let gain = tempered_gain(chain, log_density_of(chain));
-    let chance = acceptance_chance(gain);
-    note_failure(chain, gain);
+    let log_ratio = tempered_log_ratio(chain, log_density_of(chain));
+    let chance = acceptance_probability(log_ratio);
+    note_failure(chain, log_ratio);
     if state[at(THRESHOLD, chain)] < chance {
         adopt_log_density(chain);
         for (var i = 0u; i < axes(); i++) {

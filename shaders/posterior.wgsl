@@ -1,28 +1,36 @@
-// Chains over a generated density: their state, randomness, metric and snapshots. hmc.wgsl,
-// nuts.wgsl and metropolis.wgsl add the transitions. src/posterior/cpu is the twin of them all.
+// What all samplers share: the chains' state, random numbers, metric and snapshots. hmc.wgsl,
+// nuts.wgsl and metropolis.wgsl add the transitions. The CPU twin is crates/posterior/src/cpu.
 //
-// The host declares the rows of `state`, QUANTITIES, OBSERVED and STATISTICS, and
-// generates `density`, `gradient`, `density_and_gradient` and `observe`.
+// The host declares INPUTS (the dimension), QUANTITIES, OBSERVED, STATISTICS and the rows of
+// `state`. It generates `density`, `gradient`, `density_and_gradient` and `observe`, which read the
+// proposal from the first INPUTS rows of `work` and write their output to the rows after it.
+// `target_of` gives the log density, as a sum of two numbers.
+//
+// A transition calls `begin_proposal`, moves the proposal, evaluates it, and accepts it if
+// `acceptance_probability(tempered_log_ratio(..))` exceeds THRESHOLD. It then updates POSITION and
+// the log density, sets its statistics' rows, and adds to ACCEPTANCE_SUM. Each entry point ends
+// with `prove`, the completion check. metropolis.wgsl is the shortest example.
 
 struct Arguments {
     seed: vec2u,
-    // The place in the random streams.
+    // The step number, which selects the random streams.
     step: vec2u,
     first_chain: u32,
-    // The window of the generated function, and how many times to run it.
+    // The window first..end of the generated function's units, and how many times to run it.
     first: u32,
     end: u32,
     repeats: u32,
-    // How many runs of it this step has finished, and how many it takes in all.
+    // The evaluations that this step has finished, and how many it takes in all.
     done: u32,
     total: u32,
+    // For `record`: the snapshot's index, and how many chains store their draws.
     snapshot: u32,
     traced: u32,
     // The chains of one rung, and the numbers in its metric.
     rung_chains: u32,
     metric_size: u32,
-    // The size of the team, or zero. For team.wgsl, which generated function and the loop's table
-    // of rows. For wide.wgsl, the share of a step that a kick takes, or zero for a drift.
+    // The threads per chain, or zero for one. For team.wgsl, the generated function and its loop's
+    // table of rows. For wide.wgsl, the share of a step that a kick takes, or zero for a drift.
     members: u32,
     routine: u32,
     table: u32,
@@ -32,9 +40,9 @@ struct Arguments {
 @group(0) @binding(0) var<uniform> args: Arguments;
 // [row][chain]
 @group(0) @binding(4) var<storage, read_write> state: array<f32>;
-// The means and then the precisions of the reference law, and then each rung's metric. That is -1
-// and a packed lower triangle, or else a number of panels, a diagonal, and the panels. For each
-// axis, a panel has that entry of four vectors a, and then of four vectors b.
+// The means and precisions of the reference distribution q, and then each rung's metric. A dense
+// metric is -1 and a packed lower triangle. A low-rank one is a number of blocks, a diagonal, and
+// the blocks. For each axis, a block has that entry of four vectors a, and then of four vectors b.
 @group(0) @binding(5) var<storage, read> metrics: array<f32>;
 // [first, mean - first, squares, last][quantity][chain]
 @group(0) @binding(6) var<storage, read_write> moments: array<f32>;
@@ -59,8 +67,8 @@ fn two_normals(stream: ptr<function, vec4u>) -> vec2f {
     return radius * cosine_and_sine(PI * (unit_interval(random_bits(stream)) - 0.5));
 }
 
-// Draws the threshold of acceptance, the step size and the momentum, and starts the proposal
-// at the chain's position.
+// Draws THRESHOLD (uniform), STEP_SIZE (jittered) and MOMENTUM (standard normal) for a step, and
+// starts the proposal at the chain's position.
 fn begin_proposal(chain: u32, step: vec2u) {
     var stream = open_stream(args.seed, PURPOSE_MOVE, args.first_chain + chain, step);
     state[at(THRESHOLD, chain)] = unit_interval(random_bits(&stream));
@@ -82,51 +90,52 @@ fn begin_proposal(chain: u32, step: vec2u) {
 
 // w log q at the proposal.
 fn reference_term(chain: u32) -> f32 {
-    let pull = state[at(PULL, chain)];
-    if pull == 0.0 { return 0.0; }
+    let weight = state[at(REFERENCE_WEIGHT, chain)];
+    if weight == 0.0 { return 0.0; }
     var sum = 0.0;
     for (var i = 0u; i < axes(); i++) {
         let offset = metrics[i] - work[at(i, chain)];
         sum += offset * offset * metrics[INPUTS + i];
     }
-    return -0.5 * pull * sum;
+    return -0.5 * weight * sum;
 }
 
+// Where the chain's metric starts in `metrics`.
 fn metric_of(chain: u32) -> u32 {
     return 2u * INPUTS + chain / args.rung_chains * args.metric_size;
 }
 
 // The entries of a (side 0) or of b (side 1) on one axis.
-fn panel_entries(metric: u32, panel: u32, axis: u32, side: u32) -> vec4f {
-    let first = metric + 1u + INPUTS + 8u * (panel * INPUTS + axis) + 4u * side;
+fn block_entries(metric: u32, block: u32, axis: u32, side: u32) -> vec4f {
+    let first = metric + 1u + INPUTS + 8u * (block * INPUTS + axis) + 4u * side;
     return vec4f(metrics[first], metrics[first + 1u], metrics[first + 2u], metrics[first + 3u]);
 }
 
 // The axes that one invocation takes: the first, and the distance from each to the next.
 const ALL_AXES = vec2u(0u, 1u);
 
-// Negative for a dense metric.
-fn panels_of(chain: u32) -> i32 {
+// The number of low-rank blocks in the chain's metric, or -1 if it is dense.
+fn rank_blocks_of(chain: u32) -> i32 {
     return i32(metrics[metric_of(chain)]);
 }
 
 // x += ε A p
 fn drift(chain: u32) {
-    drift_without_panels(chain, ALL_AXES);
-    for (var panel = 0u; i32(panel) < panels_of(chain); panel++) {
-        drift_along(chain, ALL_AXES, panel, momentum_along(chain, ALL_AXES, panel));
+    drift_base(chain, ALL_AXES);
+    for (var block = 0u; i32(block) < rank_blocks_of(chain); block++) {
+        drift_along(chain, ALL_AXES, block, momentum_along(chain, ALL_AXES, block));
     }
 }
 
-// Once a gradient is not finite, the proposal stays where that happened, for the host to explain.
-// The momentum has been spoilt, so the trajectory is still rejected.
+// Skips a non-finite move, so that the proposal stays where the gradient failed, for the host to
+// explain. The momentum is no longer finite, so the trajectory is still rejected.
 fn shift(chain: u32, axis: u32, distance: f32) {
     work[at(axis, chain)] += select(0.0, distance, is_finite(distance));
 }
 
-// Counts a proposal whose gain is not finite, and keeps the first.
-fn note_failure(chain: u32, gain: f32) {
-    if is_finite(gain) { return; }
+// Counts a proposal whose log acceptance ratio is not finite, and keeps the point of the first.
+fn note_failure(chain: u32, log_ratio: f32) {
+    if is_finite(log_ratio) { return; }
     if state[at(FAILURES, chain)] == 0.0 {
         for (var i = 0u; i < axes(); i++) {
             state[at(FAILED_POINT + i, chain)] = work[at(i, chain)];
@@ -135,10 +144,11 @@ fn note_failure(chain: u32, gain: f32) {
     state[at(FAILURES, chain)] += 1.0;
 }
 
-fn drift_without_panels(chain: u32, own: vec2u) {
+// The drift by the dense or diagonal part of the metric, on the axes `own`.
+fn drift_base(chain: u32, own: vec2u) {
     let size = state[at(STEP_SIZE, chain)];
     let metric = metric_of(chain);
-    let is_dense = panels_of(chain) < 0;
+    let is_dense = rank_blocks_of(chain) < 0;
     for (var i = own.x; i < axes(); i += own.y) {
         var velocity = 0.0;
         if is_dense {
@@ -153,20 +163,20 @@ fn drift_without_panels(chain: u32, own: vec2u) {
     }
 }
 
-fn momentum_along(chain: u32, own: vec2u, panel: u32) -> vec4f {
+fn momentum_along(chain: u32, own: vec2u, block: u32) -> vec4f {
     let metric = metric_of(chain);
     var sums = vec4f();
     for (var i = own.x; i < axes(); i += own.y) {
-        sums += panel_entries(metric, panel, i, 0u) * state[at(MOMENTUM + i, chain)];
+        sums += block_entries(metric, block, i, 0u) * state[at(MOMENTUM + i, chain)];
     }
     return sums;
 }
 
-fn drift_along(chain: u32, own: vec2u, panel: u32, sums: vec4f) {
+fn drift_along(chain: u32, own: vec2u, block: u32, sums: vec4f) {
     let size = state[at(STEP_SIZE, chain)];
     let metric = metric_of(chain);
     for (var i = own.x; i < axes(); i += own.y) {
-        shift(chain, i, size * dot(panel_entries(metric, panel, i, 1u), sums));
+        shift(chain, i, size * dot(block_entries(metric, block, i, 1u), sums));
     }
 }
 
@@ -174,25 +184,27 @@ fn log_density_of(chain: u32) -> vec2f {
     return vec2f(state[at(LOG_DENSITY, chain)], state[at(LOG_DENSITY + 1u, chain)]);
 }
 
+// Makes the proposal's log density the chain's.
 fn adopt_log_density(chain: u32) {
     let proposed = target_of(chain);
     state[at(LOG_DENSITY, chain)] = proposed.x;
     state[at(LOG_DENSITY + 1u, chain)] = proposed.y;
 }
 
-// The proposal's gain in the log density of the chain's rung, over the point where it began. The
-// large parts cancel before the small ones are added.
-fn tempered_gain(chain: u32, first_log_density: vec2f) -> f32 {
-    let gain = target_of(chain) - first_log_density;
-    let pulled = reference_term(chain) - state[at(FIRST_REFERENCE, chain)];
-    return state[at(BETA, chain)] * (opaque(gain.x) + opaque(gain.y)) + pulled;
+// β Δlog π + w Δlog q, from where the proposal began. The high parts of the two sums cancel before
+// the low parts are added.
+fn tempered_log_ratio(chain: u32, first_log_density: vec2f) -> f32 {
+    let change = target_of(chain) - first_log_density;
+    let reference_change = reference_term(chain) - state[at(FIRST_REFERENCE, chain)];
+    return state[at(BETA, chain)] * (opaque(change.x) + opaque(change.y)) + reference_change;
 }
 
-// min(1, exp(gain)). `min` would turn a NaN into certain acceptance, so its bits come first.
-fn acceptance_chance(gain: f32) -> f32 {
-    return select(0.0, exp(min(gain, 0.0)), is_finite(gain));
+// min(1, exp(log_ratio)), or zero if it is not finite, since `min` would turn a NaN into 1.
+fn acceptance_probability(log_ratio: f32) -> f32 {
+    return select(0.0, exp(min(log_ratio, 0.0)), is_finite(log_ratio));
 }
 
+// Sets the proposal to the chain's position.
 fn load_position(chain: u32) {
     for (var i = 0u; i < axes(); i++) {
         work[at(i, chain)] = state[at(POSITION + i, chain)];
@@ -215,7 +227,7 @@ fn evaluate(@builtin(global_invocation_id) id: vec3u) {
     prove(chain);
 }
 
-// Welford's update, about the first snapshot so that a large mean costs no digits.
+// Welford's update, relative to the first snapshot so that a large mean loses no digits.
 fn add_to_moments(chain: u32, quantity: u32, x: f32) {
     let first = at(quantity, chain);
     let mean = at(QUANTITIES + quantity, chain);
@@ -227,10 +239,10 @@ fn add_to_moments(chain: u32, quantity: u32, x: f32) {
         moments[squares] = 0.0;
         return;
     }
-    let surprise = opaque(x - moments[first]) - moments[mean];
+    let delta = opaque(x - moments[first]) - moments[mean];
     let share = 1.0 / f32(args.snapshot + 1u);
-    moments[mean] += surprise * share;
-    moments[squares] += surprise * surprise * (1.0 - share);
+    moments[mean] += delta * share;
+    moments[squares] += delta * delta * (1.0 - share);
 }
 
 fn trace(chain: u32, column: u32, x: f32) {

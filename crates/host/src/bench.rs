@@ -84,7 +84,8 @@ impl Workload {
         };
         // A driver may compile the shader during the first step.
         timed(1, None)?;
-        // Doubling segments tune the sampler, settle the device's pace, and find the time of a step.
+        // Doubling segments tune the sampler, settle the device's pace, and find the time of a
+        // step.
         let half = time.as_secs_f64() / 2.0;
         let mut steps = 1;
         let step_seconds = loop {
@@ -95,13 +96,8 @@ impl Workload {
         };
         let steps = ((half / step_seconds) as u64).max(1);
         busy_seconds()?;
-        let (work, seconds) = timed(
-            steps,
-            Some(Record {
-                every: steps,
-                traced: 0,
-            }),
-        )?;
+        let (every, traced) = (steps, 0);
+        let (work, seconds) = timed(steps, Some(Record { every, traced }))?;
         Ok(Throughput {
             chains,
             steps,

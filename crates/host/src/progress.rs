@@ -1,15 +1,21 @@
 //! How a caller follows a run, stores it as it goes, and stops it.
 
+#![deny(missing_docs)]
+
 use serde::{Deserialize, Serialize};
 
-/// The run folder's `history/phase` holds these numbers.
+/// A part of a run. The run folder's `history/phase` holds these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
+    /// The temperature is falling to its final value.
     Cooling = 0,
+    /// The ensemble is adapting its own settings.
     Tuning = 1,
     /// The rungs of a ladder are being placed.
     Tempering = 2,
+    /// The chains are running with fixed settings, unrecorded.
     BurnIn = 3,
+    /// The chains are taking snapshots.
     Sampling = 4,
     /// The chains have stopped, and the statistics are being computed.
     Summarising = 5,
@@ -18,15 +24,19 @@ pub enum Phase {
 /// Where a run stands after a segment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Progress {
+    /// The current phase.
     pub phase: Phase,
+    /// The current temperature.
     pub temperature: f64,
-    /// The mean over the last segment.
+    /// The mean acceptance over the last segment.
     pub acceptance: f64,
     /// The share of the work that is done. It falls back if the run turns out to need more.
     pub done: f64,
 }
 
+/// Follows a run, and can stop it. Every method has a default that does nothing.
 pub trait Observer: Sync {
+    /// Called after each segment.
     fn progress(&self, _progress: &Progress) {}
 
     /// Something that the host decided by itself. The summary keeps it too.
@@ -38,7 +48,7 @@ pub trait Observer: Sync {
     /// Something about the user's files, which even a quiet front end should show.
     fn warn(&self, _message: &str) {}
 
-    /// Called once there is something to lose. Before that, a signal may simply end the process.
+    /// Called before the first write. Until then, a signal may simply end the process.
     fn starting(&self) -> manychain_base::Result<()> {
         Ok(())
     }

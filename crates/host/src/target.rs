@@ -1,5 +1,7 @@
 //! What the host needs to know about a thing to sample.
 
+#![deny(missing_docs)]
+
 use crate::progress::Observer;
 use crate::stats::Rung;
 use crate::store::{Products, Summary};
@@ -10,8 +12,9 @@ use manychain_base::variable::{Layout, Precision};
 use manychain_gpu::Gpu;
 use std::sync::Arc;
 
-/// A law, together with the moves that sample it.
+/// A distribution, together with the moves that sample it.
 pub trait Target: Sync {
+    /// The variables that it reports.
     fn layout(&self) -> &Layout;
 
     /// Roughly how many nanoseconds one step of one chain takes on one CPU core. It is worked
@@ -32,8 +35,8 @@ pub trait Target: Sync {
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>>;
 
-    /// Whether a scalar of a [`Kind::Parameter`] is fixed by construction, like the zeros of a
-    /// Cholesky factor. Any other that never changes is frozen.
+    /// Whether a scalar of a [`Parameter`](manychain_base::variable::Kind::Parameter) is fixed by
+    /// construction, like the zeros of a Cholesky factor. Any other that never changes is frozen.
     fn is_pinned(&self, _quantity: usize) -> bool {
         false
     }
@@ -44,8 +47,9 @@ pub trait Target: Sync {
     }
 
     /// Computes [`Layout::derived`] from the quantities and then the latent scalars of one stored
-    /// draw. `seed` is different for each draw. An [`Input`](manychain_base::Error::Input) error makes
-    /// this draw's values NaN, and a [`Fatal`](manychain_base::Error::Fatal) one ends the run.
+    /// draw. `seed` is different for each draw. An [`Input`](manychain_base::Error::Input) error
+    /// makes this draw's values NaN, and a [`Fatal`](manychain_base::Error::Fatal) one ends the
+    /// run.
     fn derive(&self, _quantities: &[f64], _seed: u64, _derived: &mut [f64]) -> Result<()> {
         Ok(())
     }
@@ -61,7 +65,7 @@ pub trait Target: Sync {
         [false; BLOCK]
     }
 
-    /// The log of the law's total mass at β = 0, from which a tempered run finds `log_z`.
+    /// The log of the normalising constant at β = 0, from which a tempered run finds `log_z`.
     fn log_z_at_zero(&self) -> Option<f64> {
         None
     }
@@ -75,6 +79,7 @@ pub trait Target: Sync {
 /// Where chains run. The CPU uses the current rayon pool.
 #[derive(Clone)]
 pub enum Backend {
+    /// SIMD lanes of these floats.
     Cpu(Precision),
     /// Always single precision.
     Gpu(Arc<Gpu>),
@@ -82,6 +87,7 @@ pub enum Backend {
 
 /// A finished run, as [`crate::target::Target::products`] sees it.
 pub struct Ending<'a> {
+    /// The verdict and the results so far.
     pub summary: &'a Summary,
     /// The last state of every chain, with all that the ensemble gathered. A run has one, and
     /// merged shards have one each, in order.
@@ -90,5 +96,6 @@ pub struct Ending<'a> {
     pub rungs: &'a [Rung],
     /// For any further sampling that the products need.
     pub backend: &'a Backend,
+    /// Takes any messages, and may ask to stop.
     pub observer: &'a dyn Observer,
 }

@@ -24,8 +24,11 @@ pub struct Compiled {
 
 /// The log density at a point, and its gradient.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[deny(missing_docs)]
 pub struct Evaluation {
+    /// On the unconstrained scale, with the Jacobian. It is −∞ at a rejected point.
     pub log_density: f64,
+    /// One entry for each unconstrained coordinate.
     pub gradient: Vec<f64>,
 }
 
@@ -55,7 +58,7 @@ impl Compiled {
         })
     }
 
-    /// Whether the density ends the run at some points.
+    /// Whether the density has a statement that can end the run, such as `fatal_error`.
     pub(super) fn can_abort(&self) -> bool {
         self.can_abort
     }
@@ -64,10 +67,8 @@ impl Compiled {
     pub fn needs_double(&self) -> Option<String> {
         let obstacle = self.programs.iter().find_map(Lockstep::obstacle);
         obstacle.map(&*self.model.explain).or_else(|| {
-            let beyond = self
-                .programs
-                .iter()
-                .find_map(|one| one.program().beyond_single())?;
+            let mut programs = self.programs.iter().map(Lockstep::program);
+            let beyond = programs.find_map(|program| program.beyond_single())?;
             Some(format!(
                 "the model computes with {beyond:e}, which is beyond the range of f32"
             ))

@@ -2,7 +2,6 @@
 
 use crate::compiled::{Compiled, Evaluation, Routine};
 use crate::kernel::Kernel;
-use crate::points::Points;
 use crate::transition::{self, Settings};
 use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::Streams;
@@ -30,16 +29,11 @@ impl Compiled {
     /// A kernel for [`Compiled::evaluate_on`].
     pub(super) fn evaluator(&self, backend: &Backend, points: usize) -> Result<Box<dyn Kernel>> {
         let any = Settings::default().transition(self.dimension())?;
-        transition::kernel(
-            any,
-            self,
-            backend,
-            Streams::new(0),
-            points.next_multiple_of(BLOCK),
-        )
+        let chains = points.next_multiple_of(BLOCK);
+        transition::kernel(any, self, backend, Streams::new(0), chains)
     }
 
-    /// There is at least one point.
+    /// `points` must not be empty.
     pub(super) fn evaluate_on(
         &self,
         kernel: &mut dyn Kernel,
@@ -50,7 +44,7 @@ impl Compiled {
             .flat_map(|axis| (0..chains).map(move |chain| points[chain % points.len()][axis]))
             .collect();
         kernel.place(&positions)?;
-        let found: Points = kernel.points()?;
+        let found = kernel.points()?;
         let constant = self.constant(Routine::DensityAndGradient);
         let evaluation = |chain| Evaluation {
             log_density: found.log_densities[chain] + constant,

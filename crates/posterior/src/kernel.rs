@@ -1,4 +1,4 @@
-//! What the CPU and the GPU each provide: transitions at a given tuning.
+//! The interface that the CPU and GPU kernels share: steps of a transition at a fixed tuning.
 
 use crate::metric::{MAX_RANK, Metric};
 use crate::points::Points;
@@ -10,10 +10,11 @@ use manychain_base::rng::Streams;
 
 /// The most leapfrog steps in one trajectory.
 pub const MAX_LENGTH: f64 = 512.0;
-/// A step size is the tuned one less up to this share, so that no trajectory is periodic.
+/// Each step size is the tuned one times a uniform number in (1 − this, 1), to avoid periodic
+/// trajectories.
 pub const STEP_JITTER: f32 = 0.2;
-/// With this chance it is instead down to e^−range times it, which frees a chain that has
-/// strayed where the tuned one is too long.
+/// With this probability the factor is instead log-uniform in (e^−range, 1). That frees a chain
+/// from a region too narrow for the tuned step size.
 pub const SHORT_STEP_CHANCE: f32 = 0.1;
 pub const SHORT_STEP_RANGE: f32 = std::f32::consts::LN_10;
 /// A trajectory whose energy rises by more than this has diverged.
@@ -26,7 +27,7 @@ pub trait Kernel: Send {
 
     fn points(&mut self) -> Result<Points>;
 
-    /// The chains form equal runs, one for each metric.
+    /// Sets one metric for each rung. Rungs are equal ranges of consecutive chains.
     fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()>;
 
     /// The highest rank of a metric that it can apply.
@@ -34,12 +35,12 @@ pub trait Kernel: Send {
         MAX_RANK
     }
 
-    fn run(&mut self, steps: &Steps) -> Result<Tally>;
+    fn run(&mut self, steps: &Steps) -> Result<StepTotals>;
 }
 
-/// What a kernel is built for.
+/// What a kernel needs to know of its run and its transition.
 #[derive(Clone, Copy)]
-pub struct Purpose {
+pub struct KernelSpec {
     pub streams: Streams,
     pub statistics: &'static [Statistic],
     /// Whether the transition keeps each chain's gradient up to date.
@@ -48,20 +49,26 @@ pub struct Purpose {
 
 /// The steps that a kernel is to take. Each table has one number for each chain.
 pub struct Steps<'a> {
+    /// The number of the first step, which selects its random streams.
     pub first: u64,
     pub is_tuning: bool,
     /// For each step, its leapfrog steps or its proposals.
     pub lengths: &'a [u32],
     pub betas: &'a [f64],
-    /// The power of the reference law in each chain's density.
-    pub pulls: &'a [f64],
+    /// The power w of the reference distribution in each chain's density, π^β·q^w.
+    pub reference_weights: &'a [f64],
     pub step_sizes: &'a [f64],
     pub record: Option<Record>,
-    /// Whether [`Tally::failures`] is wanted.
+    /// Whether [`StepTotals::failures`] is wanted.
     pub locates_failures: bool,
 }
 
 impl Steps<'_> {
+    /// The number and the length of the `nth` step.
+    pub fn nth(&self, nth: usize) -> (u64, u32) {
+        (self.first + nth as u64, self.lengths[nth])
+    }
+
     /// The number of the snapshot that follows the `nth` step, if one does.
     pub fn snapshot_after(&self, nth: usize) -> Option<usize> {
         let every = self.record?.every as usize;
@@ -70,12 +77,7 @@ impl Steps<'_> {
 
     /// The lengths of all steps, summed over the chains.
     pub fn total_length(&self) -> u64 {
-        self.betas.len() as u64
-            * self
-                .lengths
-                .iter()
-                .map(|&length| u64::from(length))
-                .sum::<u64>()
+        self.betas.len() as u64 * self.lengths.iter().copied().map(u64::from).sum::<u64>()
     }
 
     /// The steps of all chains together.
@@ -94,17 +96,17 @@ impl Steps<'_> {
     }
 }
 
-/// What a run of steps came to.
+/// The sums and snapshots from a kernel's steps.
 #[derive(Default)]
-pub struct Tally {
+pub struct StepTotals {
     /// For each chain, summed over the steps.
     pub acceptance: Vec<f64>,
     pub divergences: Vec<f64>,
     /// In the order of the chains.
-    pub failures: Vec<Failed>,
-    /// For trajectories that find their own length: their leapfrog steps, and those that were cut short.
+    pub failures: Vec<FailedProposals>,
+    /// For NUTS: the leapfrog steps taken, and the trees that hit the depth limit.
     pub leapfrog_steps: u64,
-    pub deepest_trees: u64,
+    pub max_depth_hits: u64,
     /// `[first, mean − first, squares, last][quantity][chain]`
     pub moments: Vec<f64>,
     /// `[snapshot][quantity, latent scalar, then statistic][traced chain]`
@@ -113,7 +115,7 @@ pub struct Tally {
 
 /// The proposals of one chain at which the density or its gradient was not finite.
 #[derive(Clone)]
-pub struct Failed {
+pub struct FailedProposals {
     pub chain: usize,
     pub count: f64,
     /// The first of them. In a trajectory, it is where that first happened.

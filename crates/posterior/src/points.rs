@@ -2,7 +2,7 @@
 
 use manychain_base::ensemble::pick_chains;
 
-/// Where the chains stand. The log density leaves out its constant.
+/// Each chain's position, gradient and log density, which leaves out its constant term.
 #[derive(Clone, Debug, Default)]
 pub struct Points {
     pub positions: Vec<f64>,
@@ -13,34 +13,29 @@ pub struct Points {
 impl Points {
     /// One chain's column of a table.
     pub fn of<'t>(&self, table: &'t [f64], chain: usize) -> impl Iterator<Item = f64> + use<'t> {
-        table
-            .iter()
-            .skip(chain)
-            .step_by(self.log_densities.len())
-            .copied()
+        let chains = self.log_densities.len();
+        table.iter().skip(chain).step_by(chains).copied()
     }
 
     pub fn position(&self, chain: usize) -> Vec<f64> {
         self.of(&self.positions, chain).collect()
     }
 
-    /// Those of the first so many chains.
+    /// The points of the first `chains` chains.
     pub fn first(&self, chains: usize) -> Points {
         let picks = Vec::from_iter(0..chains);
-        let [positions, gradients, log_densities] =
-            [&self.positions, &self.gradients, &self.log_densities]
-                .map(|table| pick_chains(table, self.log_densities.len(), &picks));
+        let pick = |table: &[f64]| pick_chains(table, self.log_densities.len(), &picks);
         Points {
-            positions,
-            gradients,
-            log_densities,
+            positions: pick(&self.positions),
+            gradients: pick(&self.gradients),
+            log_densities: pick(&self.log_densities),
         }
     }
 
     pub fn is_finite(&self, chain: usize) -> bool {
-        let mut numbers = self
-            .of(&self.positions, chain)
-            .chain(self.of(&self.gradients, chain));
-        self.log_densities[chain].is_finite() && numbers.all(f64::is_finite)
+        let is_finite = |table: &[f64]| self.of(table, chain).all(f64::is_finite);
+        self.log_densities[chain].is_finite()
+            && is_finite(&self.positions)
+            && is_finite(&self.gradients)
     }
 }

@@ -1,7 +1,7 @@
-//! The law at the hot end of a ladder.
+//! The reference distribution q, at the hot end of a ladder.
 //!
-//! A posterior may have no proper law at β = 0. So the rung at β samples π^β·q^w, where q is a
-//! normalised normal with independent axes, and w = 1 − β/β_cold.
+//! A posterior may be improper at β = 0. So the rung at β samples π^β·q^w, where q is a normalised
+//! diagonal normal, and the reference weight is w = 1 − β/β_cold.
 
 use crate::points::Points;
 use manychain_base::rng::Stream;
@@ -20,7 +20,7 @@ impl Reference {
     /// proportion to √d, so in many dimensions there is less of it.
     pub fn around(points: &Points) -> Reference {
         let chains = points.log_densities.len();
-        let most = (12.0 / ((points.positions.len() / chains) as f64).sqrt()).exp();
+        let max = (12.0 / ((points.positions.len() / chains) as f64).sqrt()).exp();
         let of_axis = |axis: &[f64]| {
             let (mut mean, mut deviation) = mean_and_deviation(axis);
             let (low, high) = range(axis);
@@ -29,7 +29,7 @@ impl Reference {
                 (mean, deviation) = (low.midpoint(high), (high - low) / 2.0);
             }
             let pooled = deviation.clamp(1e-12, 1e12);
-            (mean, pooled * (3.0 / pooled).max(2.0).min(most))
+            (mean, pooled * (3.0 / pooled).max(2.0).min(max))
         };
         let (means, deviations) = points.positions.chunks_exact(chains).map(of_axis).unzip();
         Reference { means, deviations }
@@ -41,12 +41,14 @@ impl Reference {
             .sum()
     }
 
-    /// What [`Reference::log_density`] leaves out.
+    /// The normalising term that [`Reference::log_density`] leaves out.
     pub fn constant(&self) -> f64 {
-        self.deviations
-            .iter()
-            .map(|deviation| -(deviation * TAU.sqrt()).ln())
-            .sum()
+        let term = |deviation: &f64| -(deviation * TAU.sqrt()).ln();
+        self.deviations.iter().map(term).sum()
+    }
+
+    pub fn precisions(&self) -> impl Iterator<Item = f64> {
+        self.deviations.iter().map(|deviation| deviation.powi(-2))
     }
 
     pub fn gradient(&self, axis: usize, x: f64) -> f64 {

@@ -17,15 +17,14 @@ impl Section for Report {
         include_str!("report.js")
     }
 
-    /// Only a sampler of a density has them, and only one with trajectories has an energy plot.
+    /// Only a run of `sample` has these figures, and only one with trajectories has an energy plot.
     fn figures_of_draws(&self, summary: &Summary, plotted: &Plotted) -> Result<Value> {
         if !summary.settings.contains_key("sampler") && summary.e_bfmi.is_none() {
             return Ok(Value::Null);
         }
         let points = |table: &[f64]| {
-            packed(&Vec::from_iter(
-                spread_over(table.len(), MAX_POINTS).map(|at| table[at]),
-            ))
+            let places = spread_over(table.len(), MAX_POINTS);
+            packed(&Vec::from_iter(places.map(|at| table[at])))
         };
         let mut figures = json!({"divergences": summary.divergences, "e_bfmi": summary.e_bfmi});
         figures["points"] = plotted.tables.iter().map(|table| points(table)).collect();
@@ -33,12 +32,9 @@ impl Section for Report {
         // Between thinned draws, the change is not that of one transition.
         let stored = plotted.stored;
         if stored.thin() == 1 && stored.draws() > 1 {
-            let energies = stored
-                .picking(0..stored.draws().min(PAGE_DRAWS))
-                .statistic("energy")?;
-            figures["energy"] = energies
-                .and_then(|all| energy(&all, stored.chains()))
-                .into();
+            let first_draws = stored.picking(0..stored.draws().min(PAGE_DRAWS));
+            let energies = first_draws.statistic("energy")?;
+            figures["energy"] = json!(energies.and_then(|all| energy(&all, stored.chains())));
         }
         Ok(json!({ "hamiltonian": figures }))
     }
@@ -46,19 +42,16 @@ impl Section for Report {
 
 /// Divergences are rare, so they are sought among all the stored draws.
 fn divergent_points(summary: &Summary, Plotted { stored, places, .. }: &Plotted) -> Result<Value> {
-    let all = if summary.divergences > 0 {
-        stored.divergences()?
-    } else {
-        Vec::new()
+    let all = match summary.divergences {
+        0 => Vec::new(),
+        _ => stored.divergences()?,
     };
     if all.is_empty() {
         return Ok(places.iter().map(|_| packed(&[])).collect());
     }
     let shown = Vec::from_iter(spread_over(all.len(), MAX_DIVERGENT_POINTS).map(|nth| all[nth]));
-    let (mut draws, mut sorted) = (
-        Vec::from_iter(shown.iter().map(|[draw, _]| *draw)),
-        places.to_vec(),
-    );
+    let mut draws = Vec::from_iter(shown.iter().map(|[draw, _]| *draw));
+    let mut sorted = places.to_vec();
     draws.sort_unstable();
     draws.dedup();
     sorted.sort_unstable();
@@ -77,11 +70,8 @@ fn divergent_points(summary: &Summary, Plotted { stored, places, .. }: &Plotted)
 fn energy(energies: &[f64], chains: usize) -> Option<Value> {
     let centre = mean(energies);
     let centred = Vec::from_iter(energies.iter().map(|energy| energy - centre));
-    let changes = energies[chains..]
-        .iter()
-        .zip(energies)
-        .map(|(next, last)| next - last);
-    let both = [centred, changes.collect()];
+    let pairs = energies[chains..].iter().zip(energies);
+    let both = [centred, pairs.map(|(next, last)| next - last).collect()];
     let bins = Bins::suiting(&both.concat())?;
     Some(both.iter().map(|values| bins.density(values)).collect())
 }

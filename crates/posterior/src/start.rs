@@ -10,8 +10,8 @@ use manychain_base::{Error, Result};
 
 const ATTEMPTS: u64 = 100;
 const DEFAULT_RADIUS: f64 = 2.0;
-/// Every other chain starts from so far out, to find modes that the others would all miss. In
-/// more dimensions than this, a few chains could search no real share of the space.
+/// Half of the chains start within this radius, to find distant modes. That is done only up to
+/// `MAX_SEARCHED` dimensions, beyond which a few chains cover too little of the space.
 const WIDE_RADIUS: f64 = 6.0;
 const MAX_SEARCHED: usize = 16;
 
@@ -73,12 +73,10 @@ pub(super) fn place(
                 *x = start.coordinate(global, axis, is_wide, attempt, stream.uniform());
             }
         }
-        // A loop without end shows far sooner in one chain than in all.
+        // An endless loop is found far sooner in one chain than in all.
         if attempt == 0 {
-            stop_if_fatal(
-                compiled,
-                &Vec::from_iter(positions.iter().step_by(chains).copied()),
-            )?;
+            let first = Vec::from_iter(positions.iter().step_by(chains).copied());
+            stop_if_fatal(compiled, &first)?;
         }
         kernel.place(&positions)?;
         points = kernel.points()?;
@@ -90,11 +88,8 @@ pub(super) fn place(
             return Ok(points);
         }
     }
-    let fault = diagnose(
-        compiled,
-        &Vec::from_iter(points.of(&positions, unplaced[0])),
-    )?;
-    let fault = fault.map(|fault| fault.message);
+    let rejected = Vec::from_iter(points.of(&positions, unplaced[0]));
+    let fault = diagnose(compiled, &rejected)?.map(|fault| fault.message);
     let is_hopeless = unplaced.len() == chains;
     match (start, fault) {
         (Start::Points(given), Some(cause)) => {

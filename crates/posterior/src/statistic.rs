@@ -7,9 +7,9 @@ use manychain_base::variable::Kind;
 pub struct Statistic {
     /// Its place in the list.
     pub column: usize,
-    /// As ArviZ has it.
+    /// Its name in ArviZ's `sample_stats`.
     pub name: &'static str,
-    /// Its row of the shaders' state.
+    /// The WGSL constant that names its row of `state`.
     pub row: &'static str,
     pub kind: Kind,
 }

@@ -1,11 +1,12 @@
 //! A posterior as a target for the host, and its default plan.
 
 use crate::compiled::{Compiled, Routine};
-use crate::ensemble::Chains;
+use crate::ensemble::PosteriorEnsemble;
 use crate::metric::{self, Costs};
 use crate::start::Start;
+use crate::statistic::Statistic;
 use crate::transition::{Settings, Transition};
-use crate::tuning::Rules;
+use crate::tuning::TuningConfig;
 use manychain_base::ensemble::{BLOCK, Ensemble};
 use manychain_base::rng::Streams;
 use manychain_base::variable::{Layout, Variable};
@@ -18,14 +19,14 @@ use manychain_host::target::{Backend, Target};
 use std::sync::Arc;
 
 pub const DEFAULT_TARGET_ESS: f64 = 4000.0;
-/// No warm-up that finds its own length is shorter.
+/// The shortest automatic warm-up.
 const MIN_WARMUP: u64 = 34;
 
 pub struct Posterior {
     compiled: Arc<Compiled>,
     transition: Arc<dyn Transition>,
     layout: Layout,
-    rules: Rules,
+    config: TuningConfig,
     start: Start,
 }
 
@@ -36,25 +37,21 @@ impl Posterior {
             return Err(Error::Input(message.to_owned()));
         }
         let transition = settings.transition(model.dimension)?;
-        let (compiled, profile) = (Compiled::new(model)?, transition.profile());
-        let routine = if profile.uses_gradient {
-            Routine::Gradient
-        } else {
-            Routine::Density
+        let (compiled, info) = (Compiled::new(model)?, transition.info());
+        let routine = match info.uses_gradient {
+            true => Routine::Gradient,
+            false => Routine::Density,
         };
-        let statistics = profile
-            .statistics
-            .iter()
-            .map(|own| Variable::scalar(own.name, own.kind));
+        let variable = |own: &Statistic| Variable::scalar(own.name, own.kind);
         Ok(Posterior {
             layout: Layout {
                 quantities: compiled.model.quantities.clone(),
                 latent: compiled.model.latent.clone(),
                 derived: compiled.model.derived.clone(),
-                statistics: statistics.collect(),
+                statistics: info.statistics.iter().map(variable).collect(),
             },
-            rules: Rules {
-                signal: profile.signal,
+            config: TuningConfig {
+                goal: info.goal,
                 cooling: settings.cooling,
                 warmup: settings.warmup,
                 dimension: compiled.dimension(),
@@ -79,7 +76,7 @@ impl Posterior {
     pub fn plan(&self, hardware: Hardware, target_ess: f64) -> Plan {
         /// The numbers in all chains' positions, on a GPU.
         const GPU_NUMBERS: usize = 1 << 22;
-        let fitting = (GPU_NUMBERS / self.rules.dimension).next_power_of_two();
+        let fitting = (GPU_NUMBERS / self.config.dimension).next_power_of_two();
         let (chains, clone_from, max) = match hardware {
             Hardware::Cpu => (64, None, 1 << 14),
             Hardware::SoftwareDriver => (256, Some(64), 1 << 12),
@@ -91,10 +88,10 @@ impl Posterior {
             max,
         };
         Plan {
-            tuning_steps: self.rules.warmup.unwrap_or(MIN_WARMUP),
+            tuning_steps: self.config.warmup.unwrap_or(MIN_WARMUP),
             clone_from,
             tempering: Tempering::IfNeeded(1),
-            // Clones need a few steps to part ways.
+            // Clones need a few steps to decorrelate.
             burn_in_steps: clone_from.map_or(0, |_| 10),
             ..Plan::new(chains, length)
         }
@@ -127,8 +124,8 @@ impl Target for Posterior {
 
     fn step_cost(&self) -> f64 {
         const NANOSECONDS_AN_OPERATION: f64 = 0.08;
-        let evaluations = self.transition.profile().evaluations;
-        let operations = self.rules.costs.evaluation + 8.0 * self.rules.dimension as f64 + 40.0;
+        let evaluations = self.transition.info().evaluations;
+        let operations = self.config.costs.evaluation + 8.0 * self.config.dimension as f64 + 40.0;
         f64::from(evaluations) * operations * NANOSECONDS_AN_OPERATION
     }
 
@@ -142,10 +139,10 @@ impl Target for Posterior {
         chains: usize,
         streams: Streams,
     ) -> Result<Box<dyn Ensemble>> {
-        let chains = Chains::start(
+        let chains = PosteriorEnsemble::start(
             &self.compiled,
             &self.transition,
-            self.rules,
+            self.config,
             &self.start,
             backend,
             chains,
@@ -154,7 +151,7 @@ impl Target for Posterior {
         Ok(Box::new(chains))
     }
 
-    /// The reference law is normalised.
+    /// The reference distribution is normalised.
     fn log_z_at_zero(&self) -> Option<f64> {
         Some(0.0)
     }

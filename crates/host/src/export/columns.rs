@@ -24,18 +24,18 @@ pub enum Style {
     Stan,
 }
 
-pub struct Columns<'a>(Vec<Column<'a>>);
+pub struct ExportColumns<'a>(Vec<Column<'a>>);
 
 struct Column<'a> {
     name: String,
     /// `[draw][chain]`. `None` is all zeros.
     table: Option<&'a [f64]>,
-    /// Whether the digits that tell f32 numbers apart are all that it has.
+    /// Whether every value is exactly an f32, so that f32's shortest form loses nothing.
     is_single: bool,
 }
 
-impl<'a> Columns<'a> {
-    pub fn new(traces: &'a Traces, style: Style) -> Columns<'a> {
+impl<'a> ExportColumns<'a> {
+    pub fn new(traces: &'a Traces, style: Style) -> ExportColumns<'a> {
         let column = |name: String, table: Option<&'a [f64]>, kind: Kind| Column {
             is_single: traces.precision == Precision::F32
                 && kind != Kind::Integer
@@ -61,21 +61,18 @@ impl<'a> Columns<'a> {
         let mut first = 0;
         for variable in layout.quantities.iter().chain(&layout.derived) {
             for offset in (0..variable.size()).map(|nth| row_major_offset(variable, nth)) {
-                let name = match style {
-                    Style::Flat => variable.element_name(offset),
-                    Style::Stan => variable
-                        .element_name(offset)
-                        .replace(['[', ','], ".")
-                        .replace(']', ""),
-                };
+                let mut name = variable.element_name(offset);
+                if style == Style::Stan {
+                    name = name.replace(['[', ','], ".").replace(']', "");
+                }
                 columns.push(column(name, Some(tables[first + offset]), variable.kind));
             }
             first += variable.size();
         }
-        Columns(columns)
+        ExportColumns(columns)
     }
 
-    /// At least one.
+    /// The number of columns, or 1 if there are none.
     pub fn count(&self) -> usize {
         self.0.len().max(1)
     }
@@ -88,7 +85,7 @@ impl<'a> Columns<'a> {
         out.write_all(writer.get_ref())
     }
 
-    /// Adds the line of one place in the tables, with the fewest digits that lose nothing.
+    /// Appends the row for index `at` of the tables, with the fewest digits that round-trip.
     pub fn add_row(&self, at: usize, text: &mut String) {
         let mut digits = ryu::Buffer::new();
         for column in &self.0 {
@@ -109,7 +106,7 @@ pub fn has_trajectories(traces: &Traces) -> bool {
     traces.statistic("diverging").is_some()
 }
 
-/// Where the element lies that comes `nth` when the first index runs fastest.
+/// The row-major offset of the `nth` element in column-major order.
 fn row_major_offset(variable: &Variable, mut nth: usize) -> usize {
     variable.shape.iter().fold(0, |offset, &extent| {
         let index = nth % extent;

@@ -1,6 +1,6 @@
 //! Writes a run's stored draws as text for other tools: one flat CSV, or a Stan CSV for each chain.
 
-use super::columns::{Columns, Style};
+use super::columns::{ExportColumns, Style};
 use super::stan;
 use crate::store::{self, Summary, Traces};
 use manychain_base::{Error, Result};
@@ -20,7 +20,8 @@ pub struct Export {
 }
 
 impl Export {
-    /// `max_chains` keeps the first so many. With the bulk variables, it has only their draws.
+    /// `max_chains` keeps the first so many. `with_bulk` keeps only the draws that have the bulk
+    /// variables.
     pub fn open(folder: &Path, max_chains: Option<usize>, with_bulk: bool) -> Result<Export> {
         let (summary, mut traces) = store::read_together(folder, || {
             Ok((store::read_summary(folder)?, store::read_traces(folder)?))
@@ -55,7 +56,7 @@ impl Export {
 
     /// One table, with the columns `.chain`, `.iteration` and `.draw` of R's posterior package.
     pub fn write_flat(&self, out: &mut dyn Write) -> io::Result<()> {
-        let columns = Columns::new(&self.traces, Style::Flat);
+        let columns = ExportColumns::new(&self.traces, Style::Flat);
         columns.write_heading(&[".chain", ".iteration", ".draw"], out)?;
         let draws = self.draws();
         self.write_rows(&columns, 0..self.chains * draws, out, |row| {
@@ -68,7 +69,7 @@ impl Export {
         &self,
         create: impl Fn(usize) -> io::Result<W> + Sync,
     ) -> io::Result<()> {
-        let (columns, draws) = (Columns::new(&self.traces, Style::Stan), self.draws());
+        let (columns, draws) = (ExportColumns::new(&self.traces, Style::Stan), self.draws());
         (0..self.chains).into_par_iter().try_for_each(|chain| {
             let mut out = create(chain + 1)?;
             out.write_all(stan::settings(&self.summary, &self.traces, chain).as_bytes())?;
@@ -82,10 +83,10 @@ impl Export {
         })
     }
 
-    /// Rows count the draws of one chain after another.
+    /// Rows are numbered through the draws of chain 0, then those of chain 1, and so on.
     fn write_rows(
         &self,
-        columns: &Columns,
+        columns: &ExportColumns,
         rows: std::ops::Range<usize>,
         out: &mut dyn Write,
         opening: impl Fn(usize) -> String + Sync,

@@ -13,9 +13,10 @@ use crate::store;
 use draws::Export;
 use manychain_base::options::{COUNT, Options};
 use manychain_base::{Error, Result, choices, options};
-use output::{Output, failed};
+use output::Output;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use store::files::failed;
 
 choices! {
     /// The layouts of exported draws.
@@ -43,8 +44,8 @@ options! {
         overwrite: bool => requires(&["output"]),
         /// Write only the first N chains [default: all that are stored]
         chains: Option<usize> => number("N", COUNT),
-        /// Leave out generated quantities that were too large to store for every draw, and write all
-        /// the draws of the rest
+        /// Leave out generated quantities that were too large to store for every draw, and write
+        /// all the draws of the rest
         without_bulk: bool,
     }
 }
@@ -55,20 +56,17 @@ pub fn export(options: &ExportOptions, observer: &dyn Observer) -> Result<()> {
     let (run, overwrite) = (store::folder_of(&options.run), options.overwrite);
     let export = &Export::open(run, options.chains, !options.without_bulk)?;
     store::unfinished_notice(run).inspect(|notice| observer.warn(notice));
-    let path = options
-        .output
-        .as_deref()
-        .filter(|path| *path != Path::new("-"));
-    let written = match (
-        path.map(|path| Output {
+    let path = options.output.as_deref();
+    let output = path
+        .filter(|path| *path != Path::new("-"))
+        .map(|path| Output {
             export,
             run,
             path,
             overwrite,
             observer,
-        }),
-        options.format,
-    ) {
+        });
+    let written = match (output, options.format) {
         (Some(output), ExportFormat::Csv) => output.flat(),
         (Some(output), ExportFormat::StanCsv) => output.by_chain(),
         (None, ExportFormat::StanCsv) => {
@@ -97,11 +95,8 @@ pub fn export(options: &ExportOptions, observer: &dyn Observer) -> Result<()> {
         part(export.draws(), summary.snapshots),
         place.display()
     ));
-    if let Some(bulk) = summary
-        .stored
-        .bulk
-        .as_ref()
-        .filter(|_| !options.without_bulk)
+    if !options.without_bulk
+        && let Some(bulk) = &summary.stored.bulk
     {
         observer.note(&format!(
             "Only those draws have {}. --without-bulk writes all the draws of the rest.",

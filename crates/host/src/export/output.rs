@@ -1,8 +1,9 @@
-//! Puts an export in files. They are written out of sight, so that no failure leaves half of one.
+//! Writes an export to temporary files and renames them, so that a failure leaves no partial file.
 
 use super::draws::Export;
 use crate::progress::Observer;
-use crate::store::{self, Workspace, files, seal};
+use crate::store::files::{self, failed, refused};
+use crate::store::{self, Workspace, seal};
 use manychain_base::{Error, Result};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -26,7 +27,7 @@ impl Output<'_> {
             }
             Some(entry) if entry.is_file() => {
                 self.check_replaceable(path)?;
-                // A link stays, and leads to the new file.
+                // Replace a symbolic link's target, and keep the link.
                 path.canonicalize().map_err(failed(path))?
             }
             _ if files::exists(path).map_err(failed(path))? => {
@@ -40,7 +41,7 @@ impl Output<'_> {
         let workspace = self.workspace(place.parent().unwrap_or(&place))?;
         let write = || {
             let draft = workspace.draft("new")?.join("draws");
-            let mut out = Draft(File::create(&draft)?, self.observer);
+            let mut out = InterruptibleFile(File::create(&draft)?, self.observer);
             self.export.write_flat(&mut out)?;
             out.0.sync_all()?;
             drop(out);
@@ -49,7 +50,8 @@ impl Output<'_> {
         write().map(|()| path.to_owned()).map_err(failed(path))
     }
 
-    /// An earlier export goes whole, or a pattern would pick up its last chains with the new ones.
+    /// Writes a Stan CSV for each chain. It removes all files of an earlier export, or a glob would
+    /// mix their chains with the new ones.
     pub fn by_chain(&self) -> Result<PathBuf> {
         let path = self.path;
         let names_files = path.extension().is_some_and(|end| end == "csv")
@@ -86,7 +88,8 @@ impl Output<'_> {
         let write = || {
             let drafts = workspace.draft("new")?;
             let draft = |chain: usize| {
-                File::create(drafts.join(name(chain))).map(|file| Draft(file, self.observer))
+                File::create(drafts.join(name(chain)))
+                    .map(|file| InterruptibleFile(file, self.observer))
             };
             self.export.write_stan(draft)?;
             (new.iter()).try_for_each(|name| seal::seal(&drafts.join(name)))?;
@@ -129,7 +132,7 @@ impl Output<'_> {
         (check().map_err(failed(path))?).map_or(Ok(()), |cause| Err(refused(path, cause)))
     }
 
-    /// An input is known by its place, or by its contents if it or the run has moved.
+    /// Whether the file is an input of the run: by its path, or by its hash in case it has moved.
     fn is_input(&self, path: &Path) -> io::Result<bool> {
         let (summary, file) = (self.export.summary(), path.canonicalize()?);
         let digest = files::digest(path)?;
@@ -156,10 +159,10 @@ fn rename_all(moves: &[[PathBuf; 2]]) -> io::Result<()> {
     Ok(())
 }
 
-/// A file whose writing ends at a signal, so that the workspace is removed.
-struct Draft<'a>(File, &'a dyn Observer);
+/// A file whose writes fail after an interrupt, so that the export unwinds and cleans up.
+struct InterruptibleFile<'a>(File, &'a dyn Observer);
 
-impl Write for Draft<'_> {
+impl Write for InterruptibleFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.1.interrupted() {
             true => Err(io::Error::other("a signal stopped the export")),
@@ -172,22 +175,9 @@ impl Write for Draft<'_> {
     }
 }
 
-fn refused(path: &Path, cause: &str) -> Error {
-    Error::Input(format!("{}: {cause}", path.display()))
-}
-
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| {
-        refused(
-            path,
-            &format!("nothing can be written there ({})", error.kind()),
-        )
-    }
-}
-
-pub fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |source| Error::Output {
-        path: path.to_owned(),
-        source,
+        let cause = format!("nothing can be written there ({})", error.kind());
+        refused(path, &cause)
     }
 }

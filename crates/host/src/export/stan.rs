@@ -2,12 +2,13 @@
 
 use super::columns::has_trajectories;
 use crate::store::{Summary, Traces};
+use serde_json::Value;
 use std::path::Path;
 
 /// The release of Stan whose layout these files have. Readers choose their parser by it.
 const LAYOUT_VERSION: [u32; 3] = [2, 36, 0];
 
-/// Stan's own, for samplers that have none.
+/// Stan's default, reported for samplers that have no tree depth.
 const DEFAULT_MAX_DEPTH: u64 = 10;
 
 fn commented(text: &str) -> String {
@@ -22,10 +23,7 @@ pub fn settings(summary: &Summary, traces: &Traces, chain: usize) -> String {
         .and_then(|input| Path::new(&input.path).file_stem());
     let model = input.map_or("manychain".into(), |stem| stem.to_string_lossy());
     let model = model.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-    let depth = summary
-        .settings
-        .get("max_depth")
-        .and_then(|depth| depth.as_u64());
+    let depth = summary.settings.get("max_depth").and_then(Value::as_u64);
     // Stan's readers know two layouts of the statistics, and go by these names.
     let algorithm = match has_trajectories(traces) {
         true => format!(

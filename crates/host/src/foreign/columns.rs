@@ -20,7 +20,7 @@ const DRAW: Names = Names {
     plain: &["iteration", "draw", "iter"],
 };
 
-pub struct Columns {
+pub struct ColumnRoles {
     pub chain: Option<usize>,
     pub draw: Option<usize>,
     pub quantities: Vec<usize>,
@@ -28,20 +28,17 @@ pub struct Columns {
     pub left_out: Vec<String>,
 }
 
-impl Columns {
+impl ColumnRoles {
     /// In a file that Stan wrote, every plain name is a variable's.
-    pub fn of(header: &StringRecord, rows: &[&StringRecord], is_from_stan: bool) -> Columns {
+    pub fn of(header: &StringRecord, rows: &[&StringRecord], is_from_stan: bool) -> ColumnRoles {
         let cells = |column: usize| {
             let cells = rows.iter().filter_map(move |row| row.get(column));
             cells.filter(|cell| !cell.is_empty())
         };
         let called = |names: &[&str]| {
-            let places = |name: &&str| {
-                Vec::from_iter(
-                    (0..header.len()).filter(|&at| header[at].eq_ignore_ascii_case(name)),
-                )
-            };
-            Vec::from_iter(names.iter().flat_map(places))
+            let places =
+                |name| (0..header.len()).filter(move |&at| header[at].eq_ignore_ascii_case(name));
+            Vec::from_iter(names.iter().copied().flat_map(places))
         };
         let can_count = |&column: &usize| {
             let is_fraction = |cell: &str| cell.parse::<f64>().is_ok_and(|x| x.fract().abs() > 0.0);
@@ -53,7 +50,7 @@ impl Columns {
             }
             reserved => reserved,
         });
-        let mut columns = Columns {
+        let mut columns = ColumnRoles {
             chain: chains.first().copied(),
             draw: draws.first().copied(),
             quantities: Vec::new(),

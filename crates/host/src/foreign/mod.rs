@@ -20,16 +20,27 @@ use std::borrow::Cow;
 
 /// The part of a run's summary that draws alone can give.
 #[derive(Clone, Debug, Serialize)]
+#[deny(missing_docs)]
 pub struct Diagnosis {
+    /// The version of the JSON format.
     pub format_version: u64,
+    /// Whether the draws have converged.
     pub verdict: Verdict,
+    /// What was seen to be wrong, with advice.
     pub problems: Vec<Problem>,
+    /// What was left out of the input, or cut from it.
     pub notes: Vec<String>,
+    /// The number of chains.
     pub chains: usize,
+    /// The number of superchains, or else of chains.
     pub groups: usize,
+    /// The draws used from each chain.
     pub snapshots: usize,
+    /// Divergent transitions, if the input has `divergent__`.
     pub divergences: Option<u64>,
+    /// The E-BFMI, if the input has `energy__`.
     pub e_bfmi: Option<f64>,
+    /// The results for each column of draws.
     pub quantities: Vec<Quantity>,
 }
 
@@ -77,29 +88,20 @@ pub fn diagnose(mut draws: Draws, superchain: Option<usize>) -> Result<Diagnosis
         diverging.map(|flags| flags.iter().filter(|&&flag| flag != 0.0).count() as u64);
     let e_bfmi =
         energies.and_then(|energies| stats::energy_mixing(&energies.to_vec().into(), chains));
+    let trace_of = |quantity: usize| Cow::Owned(traces[quantity].to_vec().into());
+    let name_of = |chain: usize| draws.chain_names[chain % groups * size + chain / groups].clone();
     let evidence = Evidence {
         moments: &moments,
         estimates: &estimates,
         profiles: &profiles,
         scalars: &scalars,
-        chains: &ChainClasses::of(
-            &moments,
-            &estimates,
-            &scalars,
-            (
-                &|quantity| Cow::Owned(traces[quantity].to_vec().into()),
-                chains,
-            ),
-        ),
+        chains: &ChainClasses::of(&moments, &estimates, &scalars, (&trace_of, chains)),
         divergences: divergences.unwrap_or(0),
         rejections: &[],
         transitions: (shape.draws * chains) as f64,
         energy_mixing: e_bfmi,
         circumstances: Circumstances {
-            chain_names: &Vec::from_iter(
-                (0..chains)
-                    .map(|chain| draws.chain_names[chain % groups * size + chain / groups].clone()),
-            ),
+            chain_names: &Vec::from_iter((0..chains).map(name_of)),
             ..Circumstances::default()
         },
     };
@@ -108,6 +110,7 @@ pub fn diagnose(mut draws: Draws, superchain: Option<usize>) -> Result<Diagnosis
         let rhat = superchain.map_or(profile.rhat, |_| estimate.rhat);
         Quantity::new(scalar.name, false, &Estimate { rhat, ..estimate }, profile)
     };
+    let results = scalars.into_iter().zip(estimates).zip(profiles);
     Ok(Diagnosis {
         format_version: FORMAT_VERSION,
         verdict: judgement.verdict(),
@@ -118,21 +121,17 @@ pub fn diagnose(mut draws: Draws, superchain: Option<usize>) -> Result<Diagnosis
         snapshots: shape.draws,
         divergences,
         e_bfmi,
-        quantities: scalars
-            .into_iter()
-            .zip(estimates)
-            .zip(profiles)
-            .map(quantity)
-            .collect(),
+        quantities: results.map(quantity).collect(),
     })
 }
 
-/// Whole numbers and constants may rightly stand still in a chain. Anything else is frozen then.
+/// Integers and constants may stay fixed in a chain. Any other column counts as a parameter, so a
+/// chain in which it never changes is frozen.
 fn scalar(name: &str, table: &[f64]) -> Scalar {
-    let may_stand = table.iter().all(|x| x.fract() == 0.0) || table.iter().all(|&x| x == table[0]);
+    let may_stay = table.iter().all(|x| x.fract() == 0.0) || table.iter().all(|&x| x == table[0]);
     Scalar {
         name: name.to_owned(),
-        kind: if may_stand {
+        kind: if may_stay {
             Kind::Real
         } else {
             Kind::Parameter

@@ -1,6 +1,6 @@
 //! Numbers as spreadsheets write them, with either decimal mark and with grouped digits.
 
-/// Besides whichever of `.` and `,` is not the decimal mark.
+/// The digit group separators, besides whichever of `.` and `,` is not the decimal mark.
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// What a file's cells show of its decimal mark.
@@ -8,10 +8,10 @@ const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 pub enum Notation {
     Point,
     Comma,
-    /// No cell tells, in a file with semicolons, which go with a decimal comma. `1.270` and `1,270`
-    /// are then the same.
+    /// No cell decides it, and the separator is a semicolon, which suggests a decimal comma. Both
+    /// `1.270` and `1,270` are then read as 1.27.
     Either,
-    /// No cell tells, or cells disagree. `1.270` is then read with a point, and `1,270` not at all.
+    /// No cell decides it, or cells disagree. `1.270` is then read as 1.27, and `1,270` is refused.
     Unclear,
 }
 

@@ -1,6 +1,6 @@
 //! Reads draws from Stan CSV files, and from tables with a row for each draw.
 
-use super::columns::{Columns, shown};
+use super::columns::{ColumnRoles, shown};
 use super::number::{Notation, is_number};
 use csv::StringRecord;
 use manychain_base::input::{self, Source};
@@ -40,12 +40,9 @@ impl Draws {
         for file in files {
             let file = file?;
             let refuse = |cause: String| Error::Input(format!("{}: {cause}", file.name));
-            let File {
-                names: own,
-                chains: mut more,
-                left_out,
-            } = read_file(&file).map_err(refuse)?;
-            notes.extend(left_out.filter(|note| !notes.contains(note)));
+            let mut read = read_file(&file).map_err(refuse)?;
+            notes.extend(read.left_out.filter(|note| !notes.contains(note)));
+            let (own, more) = (read.names, &mut read.chains);
             let (first, expected) = names.get_or_insert_with(|| (file.name.clone(), own.clone()));
             if own != *expected {
                 return Err(refuse(format!("its columns are not those of {first}")));
@@ -54,7 +51,7 @@ impl Draws {
             if let Some(old) = chains.iter().find(|old| is_copy(old)) {
                 return Err(refuse(format!("it repeats the draws of {}", old.name)));
             }
-            chains.append(&mut more);
+            chains.append(more);
         }
         let lengths = || chains.iter().map(|chain| chain.rows.len());
         let (length, longest) = (lengths().min().unwrap_or(0), lengths().max().unwrap_or(0));
@@ -87,7 +84,7 @@ impl Draws {
     }
 }
 
-/// The rows that hold anything, each with the byte from which it was sought.
+/// The non-empty rows, each with the byte offset at which the reader began to look for it.
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = (u64, StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
     builder
@@ -105,7 +102,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (u64, StringRecord)> 
     filled.map(|record| (record.position().map_or(0, csv::Position::byte), record))
 }
 
-/// The line of the row that the reader began to seek at this byte.
+/// The line number of the first row at or after this byte offset.
 fn line_at(text: &str, byte: u64) -> usize {
     let (before, after) = text.split_at(byte as usize);
     let skipped = after
@@ -114,34 +111,27 @@ fn line_at(text: &str, byte: u64) -> usize {
     before.matches('\n').count() + skipped.count() + 1
 }
 
-/// The separator, and the rows above the header. That is the widest row before the first that is
-/// mostly numbers, so a title is passed over and a row of units is not.
+/// Finds the separator, and the number of rows above the header. The header is the widest row
+/// before the first mostly numeric one, so a title line is skipped.
 fn layout(text: &str) -> Option<(u8, usize)> {
     let candidate = |separator: u8| {
         let count = |(_, row): (u64, StringRecord)| {
-            let numbers = row.iter().filter(|cell| is_number(cell));
-            (
-                row.iter().filter(|cell| !cell.is_empty()).count(),
-                numbers.count(),
-            )
+            let filled = row.iter().filter(|cell| !cell.is_empty()).count();
+            (filled, row.iter().filter(|cell| is_number(cell)).count())
         };
         let counts = Vec::from_iter(rows(text, separator).take(100).map(count));
-        let data = counts
-            .iter()
-            .position(|&(cells, numbers)| 2 * numbers >= cells)?;
+        let is_data = |&(cells, numbers): &(usize, usize)| 2 * numbers >= cells;
+        let data = counts.iter().position(is_data)?;
         let names = counts[..data].iter().map(|&(cells, _)| cells).max()?;
         let is_header = |&(cells, _): &(usize, usize)| cells == names;
-        let above = if names == 1 {
-            data - 1
-        } else {
-            counts.iter().position(is_header)?
+        let above = match names {
+            1 => data - 1,
+            _ => counts.iter().position(is_header)?,
         };
         Some((names, separator, above))
     };
-    let widest = [b'\t', b';', b',']
-        .into_iter()
-        .filter_map(candidate)
-        .max_by_key(|found| found.0);
+    let candidates = [b'\t', b';', b','].into_iter().filter_map(candidate);
+    let widest = candidates.max_by_key(|found| found.0);
     widest.map(|(_, separator, above)| (separator, above))
 }
 
@@ -166,7 +156,7 @@ fn read_file(file: &Source) -> std::result::Result<File, String> {
     }
     let records = Vec::from_iter(rows.iter().map(|(_, row)| row));
     let is_from_stan = setting(text, "stan_version_major").is_some();
-    let columns = Columns::of(&header, &records, is_from_stan);
+    let columns = ColumnRoles::of(&header, &records, is_from_stan);
     let left_out = (!columns.left_out.is_empty()).then(|| {
         let named = &columns.left_out[..MAX_NAMED.min(columns.left_out.len())];
         match columns.left_out.len() - named.len() {
@@ -176,10 +166,8 @@ fn read_file(file: &Source) -> std::result::Result<File, String> {
     });
     let kept = &columns.quantities;
     if kept.is_empty() {
-        let cause = format!(
-            "it has no column of draws. {}",
-            left_out.unwrap_or_default()
-        );
+        let left_out = left_out.unwrap_or_default();
+        let cause = format!("it has no column of draws. {left_out}");
         return Err(cause.trim_end_matches(['.', ' ']).to_owned());
     }
     let cells = (records.iter()).flat_map(|row| row.iter().take(header.len()));
@@ -197,11 +185,8 @@ fn read_file(file: &Source) -> std::result::Result<File, String> {
             }
         }
         if row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            return Err(refuse(format!(
-                "{} values for {} names",
-                row.len(),
-                header.len()
-            )));
+            let (values, names) = (row.len(), header.len());
+            return Err(refuse(format!("{values} values for {names} names")));
         }
         let value = |column: usize| {
             let cell = row.get(column).unwrap_or_default();
@@ -230,12 +215,8 @@ fn read_file(file: &Source) -> std::result::Result<File, String> {
         }
         let rows = &mut chains[place].rows;
         let draw = columns.draw.map_or(Ok(rows.len() as f64), value)?;
-        rows.push((
-            draw,
-            kept.iter()
-                .map(|&column| value(column))
-                .collect::<std::result::Result<_, _>>()?,
-        ));
+        let values: std::result::Result<_, _> = kept.iter().copied().map(value).collect();
+        rows.push((draw, values?));
     }
     for Chain { name, rows } in &mut chains {
         rows.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -247,12 +228,7 @@ fn read_file(file: &Source) -> std::result::Result<File, String> {
             ));
         }
     }
-    chains.sort_by_key(|chain| {
-        chain
-            .name
-            .strip_prefix("chain ")
-            .and_then(|label| label.parse::<u64>().ok())
-    });
+    chains.sort_by_key(|chain| chain.name.strip_prefix("chain ")?.parse::<u64>().ok());
     match chains.is_empty() {
         true => Err("it has no draws after warm-up".to_owned()),
         false => Ok(File {
@@ -300,12 +276,9 @@ fn saved_warm_up(text: &str) -> std::result::Result<usize, String> {
 
 /// Stan's CSV files write `Omega[1,2]` as `Omega.1.2`.
 fn with_brackets(name: &str) -> String {
+    let is_index = |index: &str| index.parse::<usize>().is_ok();
     match name.split_once('.') {
-        Some((base, indices))
-            if indices
-                .split('.')
-                .all(|index| index.parse::<usize>().is_ok()) =>
-        {
+        Some((base, indices)) if indices.split('.').all(is_index) => {
             format!("{base}[{}]", indices.replace('.', ","))
         }
         _ => name.to_owned(),

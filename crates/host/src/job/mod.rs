@@ -30,7 +30,7 @@ pub trait TargetOptions: Options {
 pub struct Context<'a> {
     pub files: Files<'a>,
     pub run: &'a RunOptions,
-    /// Of a new run.
+    /// The seed, if this is a new run.
     pub seed: u64,
     /// The [`Prepared::settings`] of the run that is resumed or merged.
     pub stored_settings: Option<Map<String, Value>>,

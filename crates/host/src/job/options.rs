@@ -32,7 +32,7 @@ options! {
 }
 
 options! {
-    /// How a process works. None of these is part of the stored job.
+    /// How this process runs a job. None of these is part of the stored job.
     pub struct ProcessOptions under "Process" {
         /// Where the chains run
         backend: BackendChoice,
@@ -110,10 +110,8 @@ impl FromStr for Anneal {
         let Some((hot, cold)) = text.split_once(':') else {
             return Err("expected two temperatures, HOT:COLD, as in 3:1".into());
         };
-        let (hot, cold) = (
-            POSITIVE.check(hot.as_ref())?,
-            POSITIVE.check(cold.as_ref())?,
-        );
+        let hot = POSITIVE.check(hot.as_ref())?;
+        let cold = POSITIVE.check(cold.as_ref())?;
         if hot < cold {
             return Err(format!("the hot temperature comes first: {cold}:{hot}"));
         }

@@ -1,5 +1,7 @@
 //! Which shard a process runs, as typed or as Slurm tells it.
 
+#![deny(missing_docs)]
+
 use manychain_base::options::{COUNT, Scalar};
 use std::ffi::{OsStr, OsString};
 
@@ -42,10 +44,8 @@ impl Scalar for ShardChoice {
 fn slurm_shard(shards: Option<usize>) -> Result<(usize, usize), String> {
     let number = |name: &str| {
         let variable = format!("SLURM_ARRAY_TASK_{name}");
-        let value = std::env::var(&variable)
-            .ok()
-            .and_then(|text| text.parse::<usize>().ok());
-        value.ok_or(format!(
+        let value = std::env::var(&variable).unwrap_or_default();
+        value.parse::<usize>().ok().ok_or(format!(
             "{variable} is not set. Submit the job with `sbatch --array`"
         ))
     };

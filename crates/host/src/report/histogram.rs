@@ -1,4 +1,4 @@
-//! Histograms whose bins suit the values: their bulk, and any lattice that they lie on.
+//! Histograms whose bins cover the bulk of the values, and align with any lattice that they lie on.
 
 use super::packed::packed;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ const BINS: f64 = 40.0;
 /// The bins are chosen from about this many values.
 const SAMPLE: usize = 600;
 
-/// A tail is cut where it lies this many times the central 90% beyond that range.
+/// Each tail is cut at this many widths of the central 90% interval beyond that interval.
 const TAIL: f64 = 0.75;
 
 pub struct Bins {
@@ -77,15 +77,15 @@ impl Bins {
 fn spacing(sorted: &[f64]) -> Option<f64> {
     let gaps = sorted.windows(2).map(|pair| pair[1] - pair[0]);
     let gaps = Vec::from_iter(gaps.filter(|&gap| gap > 0.0));
-    let least = gaps.iter().copied().reduce(f64::min)?;
-    let fits = |gap: &f64| (gap / least - (gap / least).round()).abs() < 0.01;
-    (10 * gaps.len() < 9 * sorted.len() && gaps.iter().all(fits)).then_some(least)
+    let min_gap = gaps.iter().copied().reduce(f64::min)?;
+    let fits = |gap: &f64| (gap / min_gap - (gap / min_gap).round()).abs() < 0.01;
+    (10 * gaps.len() < 9 * sorted.len() && gaps.iter().all(fits)).then_some(min_gap)
 }
 
-/// At most `most` places, one from each of equal stretches of `0..length`. The place within a
-/// stretch follows the golden ratio, so that the picks do not keep to a few chains of a table.
-pub fn spread_over(length: usize, most: usize) -> impl Iterator<Item = usize> {
-    let count = length.min(most);
+/// Up to `max` indices, one from each of equal parts of `0..length`. The offset within a part
+/// follows the golden ratio, so that the picks do not alias with a table's chains.
+pub fn spread_over(length: usize, max: usize) -> impl Iterator<Item = usize> {
+    let count = length.min(max);
     (0..count).map(move |nth| {
         let (start, end) = (nth * length / count, (nth + 1) * length / count);
         let within = u64::from((nth as u32).wrapping_mul(0x9E37_79B9));

@@ -56,34 +56,31 @@ fn figures(
 ) -> Result<(Summary, Value)> {
     let summary = store::read_summary(folder)?;
     let plotted = match names.is_empty() {
-        true => usual(&summary),
+        true => default_quantities(&summary),
         false => named(summary.fully_stored(), names)?,
     };
-    let (sampled, surroundings) = rayon::join(
+    let (sampled, run_figures) = rayon::join(
         || sampled(folder, &summary, &plotted, section_of(&summary)),
-        || surroundings(folder, &summary, section_of(&summary)),
+        || run_figures(folder, &summary, section_of(&summary)),
     );
-    let mut figures = surroundings?;
+    let mut figures = run_figures?;
     figures["sampled"] = sampled?;
     figures["named"] = (!names.is_empty()).into();
     Ok((summary, figures))
 }
 
-/// The worst come first where there is trouble, or where they could hide among many.
-fn usual(summary: &Summary) -> Vec<usize> {
+/// The quantities to plot by default. The worst come first if the run has not converged, or has
+/// many.
+fn default_quantities(summary: &Summary) -> Vec<usize> {
     let all = summary.fully_stored();
     // What is not finite has nothing to plot, and the verdict names it.
     let varying = (0..all.len()).filter(|&index| !all[index].constant && all[index].sd.is_some());
     let mut chosen = table::choose(all, varying.collect(), DEFAULT_PLOTTED);
     let is_troubled = summary.verdict != Verdict::Converged && !summary.ages;
     if is_troubled || all.len() > table::DEFAULT_ROWS {
-        worst_first(all, &mut chosen);
+        table::worst_first(all, &mut chosen);
     }
     chosen
-}
-
-fn worst_first(all: &[Quantity], places: &mut [usize]) {
-    places.sort_by(|&a, &b| table::trouble(&all[b]).total_cmp(&table::trouble(&all[a])));
 }
 
 fn named(all: &[Quantity], names: &[String]) -> Result<Vec<usize>> {
@@ -96,11 +93,8 @@ fn named(all: &[Quantity], names: &[String]) -> Result<Vec<usize>> {
         };
         let meant = Vec::from_iter((0..all.len()).filter(is_meant));
         if meant.is_empty() {
-            let likeness = |own: &&String| strsim::levenshtein(own, &wanted);
-            let nearest = all
-                .iter()
-                .map(|quantity| &quantity.name)
-                .min_by_key(likeness);
+            let distance = |own: &&String| strsim::levenshtein(own, &wanted);
+            let nearest = all.iter().map(|one| &one.name).min_by_key(distance);
             let hint = nearest.map_or(String::new(), |own| format!(". The nearest is `{own}`"));
             return Err(Error::Input(format!(
                 "the run has no quantity `{name}`{hint}"
@@ -133,7 +127,7 @@ fn sampled(
     if stored.draws() == 0 {
         return Ok(Value::Null);
     }
-    // A long run is thinned, so that the memory of its report does not follow its length.
+    // A long run is thinned, so that the report's memory does not grow with its length.
     let stride = stored.draws().div_ceil(PAGE_DRAWS);
     let thinned = stored.picking((0..stored.draws()).step_by(stride));
     let chains = (PLOTTED_DRAWS / thinned.draws()).max(MIN_CHAINS);
@@ -177,7 +171,7 @@ fn sampled(
 }
 
 /// The run's history, its ladder, and what its target added.
-fn surroundings(folder: &Path, summary: &Summary, section: &dyn Section) -> Result<Value> {
+fn run_figures(folder: &Path, summary: &Summary, section: &dyn Section) -> Result<Value> {
     let columns = [
         "step",
         "phase",

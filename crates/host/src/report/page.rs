@@ -86,10 +86,7 @@ fn escaped(text: &str) -> String {
 
 fn elements(tag: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let element = |text: &str| format!("<{tag}>{}</{tag}>", escaped(text));
-    texts
-        .into_iter()
-        .map(|text| element(text.as_ref()))
-        .collect()
+    String::from_iter(texts.into_iter().map(|text| element(text.as_ref())))
 }
 
 fn title(summary: &Summary, section: &dyn Section) -> String {
@@ -135,10 +132,8 @@ fn verdict(summary: &Summary, section: &dyn Section) -> [&'static str; 3] {
 
 fn opening(summary: &Summary, section: &dyn Section) -> String {
     let [class, heading, meaning] = verdict(summary, section);
-    let problems = elements(
-        "li",
-        summary.problems.iter().map(|problem| &problem.message),
-    );
+    let messages = summary.problems.iter().map(|problem| &problem.message);
+    let problems = elements("li", messages);
     let facts = elements("span", table::facts(summary));
     format!(
         "<p class=\"facts\">{facts}</p>\n\
@@ -153,10 +148,8 @@ fn findings(summary: &Summary) -> String {
         .findings
         .chunk_by(|a, b| is_tabular(a) && is_tabular(b));
     let paragraphs = paragraphs.map(|lines| {
-        elements(
-            if is_tabular(&lines[0]) { "pre" } else { "p" },
-            [lines.join("\n")],
-        )
+        let tag = if is_tabular(&lines[0]) { "pre" } else { "p" };
+        elements(tag, [lines.join("\n")])
     });
     paragraphs.chain([elements("p", &summary.notes)]).collect()
 }
@@ -169,7 +162,7 @@ fn summary_table(summary: &Summary) -> String {
     let mut places = table::choose(all, (0..all.len()).collect(), MAX_ROWS);
     let mut caption = String::new();
     if all.len() > table::DEFAULT_ROWS {
-        super::worst_first(all, &mut places);
+        table::worst_first(all, &mut places);
         caption = match places.len() < all.len() {
             true => format!(
                 "{} of {} quantities, the worst first. summary.json has the rest.",
@@ -182,10 +175,8 @@ fn summary_table(summary: &Summary) -> String {
     let shown = Vec::from_iter(places.iter().map(|&place| &all[place]));
     let cells = table::cells(&shown, table::columns_of(summary));
     let row = |tag: &str, cells: &Vec<String>| {
-        format!(
-            "<tr>{}</tr>\n",
-            elements(tag, cells.iter().map(|cell| shortened(cell)))
-        )
+        let cells = elements(tag, cells.iter().map(|cell| shortened(cell)));
+        format!("<tr>{cells}</tr>\n")
     };
     let rows: String = cells[1..].iter().map(|cells| row("td", cells)).collect();
     format!(
@@ -195,7 +186,7 @@ fn summary_table(summary: &Summary) -> String {
     )
 }
 
-/// What it takes to repeat the run.
+/// The footer: the version, seed, command and inputs that reproduce the run.
 fn record(summary: &Summary) -> String {
     let command = (summary.invocation.iter())
         .map(|invocation| format!("manychain {}", invocation.words.join(" ")));

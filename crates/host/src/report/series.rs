@@ -12,7 +12,7 @@ use std::ops::Range;
 /// The band and the running means have a point for each window of draws.
 const MAX_WINDOWS: usize = 48;
 
-/// A window's quantiles come from at most this share of all values, or at least so many.
+/// A window's quantiles use 1/`BAND_SHARE` of all values, but at least `MIN_BAND_VALUES`.
 const BAND_SHARE: usize = 4 * MAX_WINDOWS;
 const MIN_BAND_VALUES: usize = 128;
 
@@ -145,18 +145,15 @@ impl Series {
 
     /// The ensemble's 5% point, mean and 95% point in each window.
     fn band(&self, table: &[f64]) -> Value {
-        let most = (table.len() / BAND_SHARE).max(MIN_BAND_VALUES);
+        let max = (table.len() / BAND_SHARE).max(MIN_BAND_VALUES);
         let (mut lines, mut values) = ([const { Vec::new() }; 3], Vec::new());
         // Every window is at least this long, so one set of places serves them all.
-        let places = Vec::from_iter(spread_over(self.windows[0].len() * self.chains, most));
+        let places = Vec::from_iter(spread_over(self.windows[0].len() * self.chains, max));
         for window in &self.windows {
             let rows = self.rows(table, window);
             values.clear();
-            values.extend(
-                places
-                    .iter()
-                    .map(|&at| ordered(rows[at].to_bits().cast_signed())),
-            );
+            let key = |&at: &usize| ordered(rows[at].to_bits().cast_signed());
+            values.extend(places.iter().map(key));
             let tail = values.len() / 20;
             let (_, &mut low, above) = values.select_nth_unstable(tail);
             let high = (above.len().checked_sub(tail + 1))
@@ -175,16 +172,15 @@ impl Series {
         for window in &self.windows {
             self.add_rows(self.rows(table, window), &mut sums);
             let means = self.pooled(&sums, window.end, lines.len());
-            lines
-                .iter_mut()
-                .zip(means)
-                .for_each(|(line, mean)| line.push(mean));
+            for (line, mean) in lines.iter_mut().zip(means) {
+                line.push(mean);
+            }
         }
         lines
     }
 
-    /// It is taken about the mean of all chains, as the integrated time is. Chains that stay
-    /// apart therefore show as a plateau. The lags reach past that time, if the run does.
+    /// The autocorrelation about the mean of all chains, so that chains which stay apart show as a
+    /// plateau. The lags reach 4τ if the run is long enough.
     fn autocorrelation(&self, table: &[f64], tau: Option<f64>) -> Value {
         let reach = (4.0 * tau.unwrap_or(0.0) / self.thin as f64) as usize;
         let reach = reach.max(MIN_LAGS).min(self.draws / 2);

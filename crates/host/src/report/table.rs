@@ -96,12 +96,8 @@ pub fn render(summary: &Summary, folder: Option<&Path>, max_rows: usize) -> Stri
 }
 
 pub fn render_foreign(diagnosis: &Diagnosis, max_rows: usize) -> String {
-    let Diagnosis {
-        chains,
-        snapshots,
-        quantities,
-        ..
-    } = diagnosis;
+    let (chains, snapshots) = (diagnosis.chains, diagnosis.snapshots);
+    let quantities = &diagnosis.quantities;
     let mut lines = vec![format!("{chains} chains of {snapshots} draws")];
     lines.extend(diagnosis.notes.iter().cloned().chain([String::new()]));
     let shown = rows_to_show(quantities, max_rows);
@@ -157,17 +153,11 @@ pub(super) fn facts(summary: &Summary) -> Vec<String> {
     ];
     if let Some(ladder) = &summary.ladder {
         let log_z = summary.log_z.zip(summary.log_z_se).map(|(log_z, error)| {
-            format!(
-                ", log_z {} ± {}",
-                within(log_z, Some(error)),
-                significant(error, 2)
-            )
+            let (log_z, error) = (within(log_z, Some(error)), significant(error, 2));
+            format!(", log_z {log_z} ± {error}")
         });
-        lines.push(format!(
-            "Tempered over {} rungs{}",
-            ladder.len(),
-            log_z.unwrap_or_default()
-        ));
+        let (rungs, log_z) = (ladder.len(), log_z.unwrap_or_default());
+        lines.push(format!("Tempered over {rungs} rungs{log_z}"));
     }
     if stored.chains < *chains || stored.thin > 1 {
         lines.push(format!(
@@ -189,7 +179,7 @@ pub(super) fn facts(summary: &Summary) -> Vec<String> {
 }
 
 /// How far a quantity is from having converged.
-pub(super) fn trouble(quantity: &Quantity) -> f64 {
+fn badness(quantity: &Quantity) -> f64 {
     // On this scale an R-hat of 1.01 is as bad as a drift of 5 standard errors.
     let disagreement = quantity.rhat.map_or(f64::INFINITY, |r| 500.0 * (r - 1.0));
     let drift = quantity.drift_t.map_or(0.0, f64::abs);
@@ -200,13 +190,17 @@ pub(super) fn trouble(quantity: &Quantity) -> f64 {
     }
 }
 
+pub(super) fn worst_first(all: &[Quantity], places: &mut [usize]) {
+    places.sort_by(|&a, &b| badness(&all[b]).total_cmp(&badness(&all[a])));
+}
+
 /// Half of the places go to the worst quantities. The rest go to scalars, which are what people
 /// most often look for, and then to the first elements of arrays. The order stays as it was.
-pub(super) fn choose(quantities: &[Quantity], mut among: Vec<usize>, most: usize) -> Vec<usize> {
-    if among.len() > most {
-        among.sort_by(|&a, &b| trouble(&quantities[b]).total_cmp(&trouble(&quantities[a])));
-        among[most / 2..].sort_by_key(|&index| (quantities[index].name.contains('['), index));
-        among.truncate(most);
+pub(super) fn choose(quantities: &[Quantity], mut among: Vec<usize>, max: usize) -> Vec<usize> {
+    if among.len() > max {
+        worst_first(quantities, &mut among);
+        among[max / 2..].sort_by_key(|&index| (quantities[index].name.contains('['), index));
+        among.truncate(max);
         among.sort_unstable();
     }
     among

@@ -1,5 +1,7 @@
 //! Chooses where a run's chains go.
 
+#![deny(missing_docs)]
+
 use super::Options;
 use crate::target::Backend;
 use manychain_base::variable::Precision;
@@ -7,8 +9,8 @@ use manychain_base::{Error, Result};
 use manychain_gpu as gpu;
 use std::collections::HashSet;
 
-/// Opening a GPU, checking it and compiling a shader take up to about a second, in which a few
-/// cores do this much. The real number of cores is left out, so that it changes no result.
+/// Opening a GPU, checking it and compiling a shader take up to a second, in which a few cores do
+/// this much work. It ignores the real number of cores, so that results do not depend on that.
 const GPU_MIN_CORE_SECONDS: f64 = 4.0;
 
 /// A GPU runs each chain more slowly than a CPU does, and wins only by their number.
@@ -31,13 +33,16 @@ manychain_base::choices! {
 /// The kinds of device that call for different default plans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hardware {
+    /// The CPU's own SIMD kernels.
     Cpu,
     /// Shaders that run on the CPU, several times more slowly than its own kernels.
     SoftwareDriver,
+    /// A hardware GPU.
     Gpu,
 }
 
 impl Hardware {
+    /// The kind of this device.
     pub fn of(backend: &Backend) -> Hardware {
         match backend {
             Backend::Cpu(_) => Hardware::Cpu,
@@ -93,13 +98,8 @@ fn open(options: &Options) -> Result<Vec<Backend>> {
         None => vec![gpu::find(None)?],
         Some(all) if all.eq_ignore_ascii_case("all") => {
             let survey = gpu::survey();
-            let mut hardware = Vec::from_iter(
-                survey
-                    .adapters
-                    .iter()
-                    .filter(|each| !each.software)
-                    .cloned(),
-            );
+            let is_hardware = |each: &&gpu::Adapter| !each.software;
+            let mut hardware = Vec::from_iter(survey.adapters.iter().filter(is_hardware).cloned());
             let Some(api) = hardware.first().map(|first| first.api) else {
                 let cause = survey.lack_of("hardware GPU");
                 return Err(Error::Device(format!("--device all: {cause}")));
@@ -114,20 +114,18 @@ fn open(options: &Options) -> Result<Vec<Backend>> {
         }
         Some(list) => (list.split(',').map(|one| gpu::find(Some(one)))).collect::<Result<_>>()?,
     };
-    (adapters
-        .iter()
-        .map(|adapter| adapter.open().map(Backend::Gpu)))
-    .collect()
+    let open = |adapter: &gpu::Adapter| adapter.open().map(Backend::Gpu);
+    adapters.iter().map(open).collect()
 }
 
-/// The GPUs afresh, if they still open and pass their check.
+/// Opens the GPUs again after a failure, if they still pass their check.
 pub fn reopen(options: &Options) -> Option<Vec<Backend>> {
     let devices = open(options).ok()?;
     let is_acceptable = insists_on_gpu(options) || Hardware::of(&devices[0]) == Hardware::Gpu;
     is_acceptable.then_some(devices)
 }
 
-/// The backend for a target that has no other, for the given cause.
+/// The CPU in f64, for a target that needs it for the given cause.
 pub fn double(options: &Options, cause: &str) -> Result<(Vec<Backend>, Option<String>)> {
     if insists_on_gpu(options) || options.precision == Some(Precision::F32) {
         return Err(Error::Input(format!(

@@ -18,10 +18,8 @@ impl Bridges {
     /// `energies` is `[rung][ladder]`, coldest first.
     pub fn new(energies: &[f64], ladders: usize) -> Bridges {
         let median = |rung: &[f64]| {
-            *rung
-                .to_vec()
-                .select_nth_unstable_by(ladders / 2, f64::total_cmp)
-                .1
+            let mut sorted = rung.to_vec();
+            *sorted.select_nth_unstable_by(ladders / 2, f64::total_cmp).1
         };
         let colder = &energies[..energies.len() - ladders];
         Bridges {
@@ -53,10 +51,7 @@ impl Bridges {
             for (influence, sums) in influences.iter_mut().zip(sums) {
                 *influence += sums.0 / hot - sums.1 / cold;
             }
-            let squares: f64 = influences
-                .iter()
-                .map(|influence| influence * influence)
-                .sum();
+            let squares: f64 = influences.iter().map(|x| x * x).sum();
             ratios[pair] = (log_ratio, (squares * count / (count - 1.0)).sqrt());
         }
         ratios

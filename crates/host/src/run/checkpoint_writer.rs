@@ -1,9 +1,8 @@
-//! Keeps a run in its folder as it goes.
+//! Writes a run's checkpoints to its folder as it goes.
 
 use crate::progress::{Observer, Progress};
 use crate::run::Run;
-use crate::store::Destination;
-use crate::store::{Input, Invocation};
+use crate::store::{Destination, Input, Invocation};
 use crate::table::PAGE_DRAWS;
 use manychain_base::{Error, Result};
 use serde_json::{Map, Value};
@@ -13,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
 
-/// The time from one checkpoint to the next is at least this many times what the first cost.
+/// The time to the next checkpoint is at least this many times the cost of the last.
 const INTERVAL_TO_COST: u32 = 100;
 
 /// Where a run came from, which the host does not know.
@@ -30,14 +29,9 @@ pub struct Provenance {
 
 impl Provenance {
     pub fn describe(&self, summary: &mut crate::store::Summary) {
-        let Provenance {
-            invocation,
-            inputs,
-            settings,
-            facts,
-        } = self.clone();
-        (summary.invocation, summary.inputs, summary.target) = (invocation, inputs, facts);
-        summary.settings.extend(settings);
+        summary.invocation = self.invocation.clone();
+        (summary.inputs, summary.target) = (self.inputs.clone(), self.facts.clone());
+        summary.settings.extend(self.settings.clone());
     }
 }
 
@@ -94,14 +88,24 @@ impl<'a> CheckpointWriter<'a> {
         self.destination.write(run)
     }
 
-    fn clock(&self) -> std::sync::MutexGuard<'_, Clock> {
-        self.clock
-            .lock()
-            .expect("no thread panics while it holds the lock")
+    pub fn checkpoint(&self, run: &mut Run) -> Result<()> {
+        if run.summary.steps.total() == 0 {
+            self.check_room(run)?;
+            self.clock().last_segment = Instant::now();
+        }
+        self.write(run)?;
+        let mut clock = self.clock();
+        let default = DEFAULT_INTERVAL.max(INTERVAL_TO_COST * clock.last_segment.elapsed());
+        clock.due = Instant::now() + self.interval.unwrap_or(default);
+        Ok(())
     }
 
-    /// A store is written beside the one that it replaces, so the draws need room twice, and those
-    /// of a long run are paged too, as f64.
+    fn clock(&self) -> std::sync::MutexGuard<'_, Clock> {
+        self.clock.lock().expect("the lock is never poisoned")
+    }
+
+    /// Refuses a run too large for the disk. A store is written beside the one that it replaces, so
+    /// the draws need room twice. A long run also pages them as f64, which doubles that.
     fn check_room(&self, run: &Run) -> Result<()> {
         let (Some(checkpoint), Some(room)) = (&run.checkpoint, self.destination.room()) else {
             return Ok(());
@@ -141,19 +145,5 @@ impl Observer for CheckpointWriter<'_> {
 
     fn wants_checkpoint(&self) -> bool {
         Instant::now() >= self.clock().due
-    }
-}
-
-impl CheckpointWriter<'_> {
-    pub fn checkpoint(&self, run: &mut Run) -> Result<()> {
-        if run.summary.steps.total() == 0 {
-            self.check_room(run)?;
-            self.clock().last_segment = Instant::now();
-        }
-        self.write(run)?;
-        let mut clock = self.clock();
-        let usual = DEFAULT_INTERVAL.max(INTERVAL_TO_COST * clock.last_segment.elapsed());
-        clock.due = Instant::now() + self.interval.unwrap_or(usual);
-        Ok(())
     }
 }

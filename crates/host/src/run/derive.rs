@@ -12,20 +12,20 @@ use std::borrow::Cow;
 
 /// Values are computed in slabs of about this many, so that they stay in cache.
 const SLAB_VALUES: usize = 1 << 19;
-/// An interrupted slab is lost, so none has more blocks than this for each thread.
+/// An interrupted slab is lost, so it has at most this many blocks for each thread.
 const SLAB_BLOCKS: usize = 32;
 
 /// The draws for which the target could not compute its derived variables.
 #[derive(Default)]
-pub struct Failures {
+pub struct DeriveFailures {
     pub count: usize,
     pub attempts: usize,
     pub first: Option<String>,
 }
 
-impl Failures {
-    fn then(self, later: Failures) -> Failures {
-        Failures {
+impl DeriveFailures {
+    fn then(self, later: DeriveFailures) -> DeriveFailures {
+        DeriveFailures {
             count: self.count + later.count,
             attempts: self.attempts + later.attempts,
             first: self.first.or(later.first),
@@ -39,7 +39,7 @@ pub fn derive(
     traces: &mut Traces,
     target: &dyn Target,
     streams: Streams,
-    failures: &mut Failures,
+    failures: &mut DeriveFailures,
 ) -> Result<()> {
     let total = traces.draws() * traces.chains();
     if traces.derived.is_empty() {
@@ -51,15 +51,11 @@ pub fn derive(
     let threads = rayon::current_num_threads();
     let slab_draws = BLOCK * (SLAB_VALUES / BLOCK / width).clamp(threads, SLAB_BLOCKS * threads);
     traces.pad_derived();
-    // A loop without end shows far sooner in one draw than in a block of them.
+    // An endless loop is found far sooner in one draw than in a block of them.
     if traces.derived_draws == 0 && total > 0 {
         let draw = Vec::from_iter(inputs(traces, 0..1).iter().map(|table| table[0]));
-        derive_one(
-            target,
-            &draw,
-            seed(traces, streams, 0),
-            &mut vec![0.0; width],
-        )?;
+        let seed = seed(traces, streams, 0);
+        derive_one(target, &draw, seed, &mut vec![0.0; width])?;
     }
     let mut slab = Vec::new();
     for start in (traces.derived_draws..total).step_by(slab_draws) {
@@ -75,7 +71,7 @@ pub fn derive(
                 let seeds = places.map(|at| seed(traces, streams, start + at));
                 derive_block(target, &draws, count, seeds, values)
             })
-            .try_reduce(Failures::default, |a, b| Ok(a.then(b)))?;
+            .try_reduce(DeriveFailures::default, |a, b| Ok(a.then(b)))?;
         *failures = std::mem::take(failures).then(found);
         let tables = traces.derived.par_iter_mut().zip(&columns).with_min_len(64);
         tables.for_each_init(Vec::new, |gathered, (table, &column)| {
@@ -116,17 +112,15 @@ fn derive_block(
     count: usize,
     seeds: [u64; BLOCK],
     values: &mut [[f64; BLOCK]],
-) -> Result<Failures> {
+) -> Result<DeriveFailures> {
     let is_done = target.derive_block(draws, seeds, values);
-    let mut failures = Failures {
+    let mut failures = DeriveFailures {
         attempts: count,
-        ..Failures::default()
+        ..DeriveFailures::default()
     };
     for lane in (0..count).filter(|&lane| !is_done[lane]) {
-        let (draw, mut own) = (
-            Vec::from_iter(draws.iter().map(|row| row[lane])),
-            vec![0.0; values.len()],
-        );
+        let draw = Vec::from_iter(draws.iter().map(|row| row[lane]));
+        let mut own = vec![0.0; values.len()];
         if let Some(message) = derive_one(target, &draw, seeds[lane], &mut own)? {
             own.fill(f64::NAN);
             failures.count += 1;
@@ -150,7 +144,7 @@ fn derive_one(
     }
 }
 
-/// It follows from the chain and the snapshot, however the traces have been thinned.
+/// A draw's seed depends only on its chain and snapshot, however the traces have been thinned.
 fn seed(traces: &Traces, streams: Streams, at: usize) -> u64 {
     let snapshot = (at / traces.chains() * traces.thin()) as u64;
     let mut stream = streams.chain(Purpose::Derived, at % traces.chains(), snapshot);

@@ -1,11 +1,12 @@
-//! Advances an ensemble segment by segment through its warm-up, and keeps the account of its steps.
+//! Advances an ensemble segment by segment, takes it through warm-up, and counts its steps and
+//! work.
 
 use super::ladder::Ladder;
 use super::plan::Tempering;
 use super::state::RunState;
 use super::{Options, limits};
 use crate::progress::{Observer, Phase, Progress};
-use crate::store::{Sighting, Stop};
+use crate::store::{HistoryEntry, Stop};
 use crate::target::Target;
 use manychain_base::Result;
 use manychain_base::ensemble::{Batch, Ensemble, Record, Segment, add_rejections};
@@ -31,8 +32,8 @@ pub struct Driver<'a> {
     pub expected_snapshots: usize,
     /// Whether the last segment was slow, so that the host keeps a state to fall back to.
     pub is_slow: bool,
-    /// The steps and temperature of each stair of the cooling.
-    stairs: Vec<(u64, f64)>,
+    /// The steps and temperature of each level of the cooling.
+    cooling_levels: Vec<(u64, f64)>,
     temperature: f64,
     last_acceptance: f64,
 }
@@ -52,7 +53,7 @@ impl<'a> Driver<'a> {
             observer,
             expected_snapshots: run_state.plan.length.range().0,
             is_slow: false,
-            stairs: run_state.plan.temperature.stairs(),
+            cooling_levels: run_state.plan.temperature.cooling_levels(),
             temperature: run_state.plan.temperature.held,
             last_acceptance: 0.0,
             run_state,
@@ -61,19 +62,21 @@ impl<'a> Driver<'a> {
 
     /// Takes the next segment of warm-up, or else enters the next phase.
     pub fn warm_up_further(&mut self) -> Result<()> {
-        let RunState {
-            phase, done, due, ..
-        } = self.run_state;
+        let (phase, done, due) = (
+            self.run_state.phase,
+            self.run_state.done,
+            self.run_state.due,
+        );
         self.temperature = self.run_state.plan.temperature.held;
         let mut left = due.saturating_sub(done);
         match phase {
             Phase::Cooling => {
                 let mut end = 0;
-                let stair = self.stairs.iter().find(|(steps, _)| {
+                let level = self.cooling_levels.iter().find(|(steps, _)| {
                     end += steps;
                     end > done
                 });
-                if let Some(&(_, temperature)) = stair {
+                if let Some(&(_, temperature)) = level {
                     (left, self.temperature) = (end - done, temperature);
                 }
             }
@@ -82,10 +85,9 @@ impl<'a> Driver<'a> {
         if left == 0 {
             return self.leave_phase();
         }
-        let longest = self
-            .segment_steps()
-            .min((due / MIN_SEGMENTS_IN_PHASE).max(MIN_SEGMENTS_IN_PHASE));
-        self.advance(left.min(longest), None).map(drop)
+        let detailed = (due / MIN_SEGMENTS_IN_PHASE).max(MIN_SEGMENTS_IN_PHASE);
+        let steps = left.min(self.segment_steps()).min(detailed);
+        self.advance(steps, None).map(drop)
     }
 
     fn leave_phase(&mut self) -> Result<()> {
@@ -95,16 +97,16 @@ impl<'a> Driver<'a> {
             (Phase::Cooling, ..) => (Phase::Tuning, plan.tuning_steps),
             (Phase::Tuning, Tempering::Always(swap_every), ladder @ None) => {
                 limits::check_ladders(plan.chains, self.target)?;
-                let raised = Ladder::raise(ensemble, 1.0 / plan.temperature.held, swap_every)?;
+                let raised = Ladder::new(ensemble, 1.0 / plan.temperature.held, swap_every)?;
                 (Phase::Tempering, ladder.insert(raised).round_steps())
             }
             (Phase::Tuning, ..) => {
                 let present = ensemble.chains();
                 if present < plan.chains {
-                    // Clones are dealt in turn, so that the chains that are stored span the groups.
-                    ensemble.rebuild(&Vec::from_iter(
-                        (0..plan.chains).map(|chain| chain % present),
-                    ))?;
+                    // Clones are interleaved, so that the first chains, which are stored, span the
+                    // groups.
+                    let ancestors = (0..plan.chains).map(|chain| chain % present);
+                    ensemble.rebuild(&Vec::from_iter(ancestors))?;
                 }
                 (Phase::BurnIn, plan.burn_in_steps)
             }
@@ -172,7 +174,7 @@ impl<'a> Driver<'a> {
             let mut energies = self.ensemble.energies()?;
             let cold = &mut energies[..cold_chains];
             let at = |share| (share * cold_chains as f64) as usize;
-            self.run_state.history.add(Sighting {
+            self.run_state.history.add(HistoryEntry {
                 step,
                 phase,
                 temperature: self.temperature,
@@ -194,14 +196,8 @@ impl<'a> Driver<'a> {
     }
 
     pub fn report(&self, phase: Phase) {
-        let RunState {
-            plan,
-            steps,
-            done,
-            due,
-            ..
-        } = &self.run_state;
-        let rest_of_phase = due.saturating_sub(*done);
+        let RunState { plan, steps, .. } = &self.run_state;
+        let rest_of_phase = self.run_state.due.saturating_sub(self.run_state.done);
         let warm_up_left = match self.run_state.phase {
             Phase::Cooling => rest_of_phase + plan.tuning_steps + plan.burn_in_steps,
             Phase::Tuning | Phase::Tempering => rest_of_phase + plan.burn_in_steps,

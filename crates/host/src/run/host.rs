@@ -1,12 +1,12 @@
-//! Sees a run through: starts it on a device, and moves it to another if that one will not do.
+//! The main loop of a run. It starts the run on a device, and moves it to another if that one
+//! fails.
 
-use super::CheckpointWriter;
+use super::accumulator::Accumulator;
 use super::driver::Driver;
-use super::outcome::{Halt, interruption};
-use super::sampling::{self, Turn};
+use super::outcome::{StopPoint, interruption};
+use super::sampling::{self, Action};
 use super::state::{Checkpoint, RunState};
-use super::tally::Tally;
-use super::{Hardware, Options, Planner, Run, backend, split};
+use super::{CheckpointWriter, Hardware, Options, Planner, Run, backend, split};
 use crate::progress::{Observer, Phase};
 use crate::store::{Stop, Traces};
 use crate::target::{Backend, Target};
@@ -25,7 +25,7 @@ pub struct Host<'a> {
     notes: Vec<String>,
     /// The seconds that earlier processes spent on this run.
     earlier_seconds: f64,
-    /// The last checkpoint, and the draws since the run began, from which to go on.
+    /// The last checkpoint and the stored draws, from which to recover after a failure.
     recovery: Option<Checkpoint>,
     traces: Option<Traces>,
 }
@@ -107,10 +107,9 @@ impl<'a> Host<'a> {
                 (Err(error @ (Error::TooLarge(_) | Error::Device(_))), _)
                     if is_on_gpu && !backend::insists_on_gpu(options) =>
                 {
-                    (
-                        vec![Backend::Cpu(Precision::F32)],
-                        format!("Moving to the CPU, because the GPU cannot run this job: {error}"),
-                    )
+                    let remark =
+                        format!("Moving to the CPU, because the GPU cannot run this job: {error}");
+                    (vec![Backend::Cpu(Precision::F32)], remark)
                 }
                 (Err(error), _) => return Err(error),
             };
@@ -130,16 +129,16 @@ impl<'a> Host<'a> {
     }
 
     fn attempt(&mut self, devices: &[Backend]) -> Result<Attempt> {
-        let (mut driver, mut tally) = self.start(devices)?;
-        let outcome = self.see_through(&mut driver, &mut tally, devices);
+        let (mut driver, mut accumulator) = self.start(devices)?;
+        let outcome = self.run_to_end(&mut driver, &mut accumulator, devices);
         if outcome.is_err() {
-            self.traces = Some(tally.traces);
+            self.traces = Some(accumulator.traces);
         }
         outcome
     }
 
     /// Starts the chains, from the last checkpoint if there is one.
-    fn start(&mut self, devices: &[Backend]) -> Result<(Driver<'a>, Tally<'a>)> {
+    fn start(&mut self, devices: &[Backend]) -> Result<(Driver<'a>, Accumulator<'a>)> {
         let (target, options) = (self.target, self.options);
         let mut run_state = match &self.recovery {
             Some(checkpoint) => checkpoint.run_state.clone(),
@@ -149,76 +148,75 @@ impl<'a> Host<'a> {
                 RunState::new(plan, options, backend::precision(&devices[0]))
             }
         };
-        // All start, so that an ensemble too large for the device is refused before warm-up.
+        // Start all chains, so that an ensemble too large for the device is refused before warm-up.
         let mut ensemble =
             split::start(target, devices, run_state.plan.chains, run_state.streams())?;
         if let Some(ladder) = &run_state.ladder {
             ensemble.temper(ladder.betas.len())?;
         }
-        match (
-            self.recovery
-                .as_ref()
-                .and_then(|checkpoint| checkpoint.state.as_ref()),
-            run_state.plan.clone_from,
-        ) {
+        let saved = self
+            .recovery
+            .as_ref()
+            .and_then(|checkpoint| checkpoint.state.as_ref());
+        match (saved, run_state.plan.clone_from) {
             (Some(state), _) => ensemble.restore(state)?,
             (None, Some(groups)) => ensemble.rebuild(&Vec::from_iter(0..groups))?,
             (None, None) => {}
         }
-        let tally = self.recovered_tally(&run_state);
+        let accumulator = self.recover_accumulator(&run_state);
         if run_state.steps.total() == 0 {
             run_state.seconds.compile = options.started.elapsed().as_secs_f64();
         }
-        Ok((
-            Driver::new(ensemble, run_state, target, options, self.observer),
-            tally,
-        ))
+        let driver = Driver::new(ensemble, run_state, target, options, self.observer);
+        Ok((driver, accumulator))
     }
 
     /// The snapshots up to the last checkpoint, if there is one.
-    fn recovered_tally(&mut self, run_state: &RunState) -> Tally<'a> {
+    fn recover_accumulator(&mut self, run_state: &RunState) -> Accumulator<'a> {
         let (target, budget) = (self.target, self.options.storage_budget);
         match (&self.recovery, self.traces.take()) {
             (Some(Checkpoint { moments, .. }), Some(stored)) if moments.snapshots() > 0 => {
                 let traces = Traces::resumed(stored, moments.snapshots(), target.layout(), budget);
-                Tally::resumed(target, run_state, moments.clone(), traces)
+                Accumulator::resumed(target, run_state, moments.clone(), traces)
             }
-            _ => Tally::new(target, run_state, budget, self.folder()),
+            _ => Accumulator::new(target, run_state, budget, self.folder()),
         }
     }
 
-    /// Ends a run whose last segment was abandoned, with what it had before.
+    /// Ends a run at its last checkpoint, after an interrupt abandoned the segment that followed.
     fn fall_back(&mut self, mut checkpoint: Checkpoint, devices: &[Backend]) -> Run {
         self.update(&mut checkpoint.run_state);
         let run_state = checkpoint.run_state.clone();
-        let halt = Halt {
+        let point = StopPoint {
             run_state: &run_state,
             devices,
             stop: interruption(self.observer),
             audit: Vec::new(),
         };
-        halt.interim(&mut self.recovered_tally(&run_state), checkpoint)
+        point.interim(&mut self.recover_accumulator(&run_state), checkpoint)
     }
 
-    fn see_through(
+    fn run_to_end(
         &mut self,
         driver: &mut Driver,
-        tally: &mut Tally<'a>,
+        accumulator: &mut Accumulator<'a>,
         devices: &[Backend],
     ) -> Result<Attempt> {
         if self.recovery.is_none() {
-            self.checkpoint(driver, tally, devices)?;
+            self.checkpoint(driver, accumulator, devices)?;
         }
-        let mut anchor = None;
+        let mut extension_point = None;
         let stop = loop {
             let (clock, phase) = (Instant::now(), driver.run_state.phase);
-            let is_complete = tally.snapshots() == driver.run_state.plan.length.range().1;
+            let is_complete = accumulator.snapshots() == driver.run_state.plan.length.range().1;
             if let Some(stop) = driver.must_stop().filter(|_| !is_complete) {
                 break stop;
             }
-            let turn = match phase {
-                Phase::Sampling => sampling::sample_further(driver, tally, &mut anchor)?,
-                _ => driver.warm_up_further().map(|()| Turn::GoOn)?,
+            let action = match phase {
+                Phase::Sampling => {
+                    sampling::sample_further(driver, accumulator, &mut extension_point)?
+                }
+                _ => driver.warm_up_further().map(|()| Action::GoOn)?,
             };
             let seconds = &mut driver.run_state.seconds;
             *match phase {
@@ -226,44 +224,45 @@ impl<'a> Host<'a> {
                 _ => &mut seconds.warmup,
             } += clock.elapsed().as_secs_f64();
             let is_warm = phase != Phase::Sampling && driver.run_state.phase == Phase::Sampling;
-            if let Err(error) = tally.check() {
-                return self.checkpoint(driver, tally, devices).and(Err(error));
+            if let Err(error) = accumulator.check() {
+                return self
+                    .checkpoint(driver, accumulator, devices)
+                    .and(Err(error));
             }
-            if (is_warm || matches!(turn, Turn::Audit))
+            if (is_warm || matches!(action, Action::Audit))
                 && let Some(problem) = self.needs_double(driver)?
             {
                 return Ok(Attempt::NeedsDouble(problem));
             }
-            match turn {
-                Turn::End(stop) => break stop,
-                Turn::Mend(remedy) => {
+            match action {
+                Action::End(stop) => break stop,
+                Action::Apply(remedy) => {
                     self.note(Some(remedy.apply(driver)?));
                     let seconds = &mut driver.run_state.seconds;
                     seconds.warmup += std::mem::take(&mut seconds.sampling);
-                    *tally = Tally::new(
-                        self.target,
-                        &driver.run_state,
-                        self.options.storage_budget,
-                        self.folder(),
-                    );
-                    anchor = None;
-                    self.checkpoint(driver, tally, devices)?;
+                    let budget = self.options.storage_budget;
+                    *accumulator =
+                        Accumulator::new(self.target, &driver.run_state, budget, self.folder());
+                    extension_point = None;
+                    self.checkpoint(driver, accumulator, devices)?;
                 }
-                _ if self.observer.wants_checkpoint() => self.checkpoint(driver, tally, devices)?,
-                _ if driver.is_slow => self.recovery = Some(Checkpoint::of(driver, tally)?),
-                Turn::GoOn | Turn::Audit => {}
+                _ if self.observer.wants_checkpoint() => {
+                    self.checkpoint(driver, accumulator, devices)?
+                }
+                _ if driver.is_slow => self.recovery = Some(Checkpoint::of(driver, accumulator)?),
+                Action::GoOn | Action::Audit => {}
             }
         };
-        self.finish(driver, tally, devices, stop, anchor)
+        self.finish(driver, accumulator, devices, stop, extension_point)
     }
 
     fn finish(
         &mut self,
         driver: &mut Driver,
-        tally: &mut Tally,
+        accumulator: &mut Accumulator,
         devices: &[Backend],
         stop: Stop,
-        anchor: Option<Checkpoint>,
+        extension_point: Option<Checkpoint>,
     ) -> Result<Attempt> {
         let audit = match driver.run_state.phase {
             Phase::Sampling => driver.ensemble.audit(),
@@ -274,9 +273,8 @@ impl<'a> Host<'a> {
             audit => (audit?, stop),
         };
         // With no time left to start again, the draws are kept along with their problem.
-        if let Some(problem) = self
-            .imprecision(&audit, driver)
-            .filter(|_| driver.must_stop().is_none())
+        if let Some(problem) = self.imprecision(&audit, driver)
+            && driver.must_stop().is_none()
         {
             return Ok(Attempt::NeedsDouble(problem));
         }
@@ -284,24 +282,28 @@ impl<'a> Host<'a> {
         self.update(&mut driver.run_state);
         let states = [driver.ensemble.save()?];
         let run_state = &driver.run_state;
-        let halt = Halt {
+        let point = StopPoint {
             run_state,
             devices,
             stop,
             audit,
         };
-        let mut run = match halt.conclude(self.target, tally, &states, self.observer) {
+        let mut run = match point.conclude(self.target, accumulator, &states, self.observer) {
             Ok(run) => run,
-            Err(error) => return self.checkpoint(driver, tally, devices).and(Err(error)),
+            Err(error) => {
+                return self
+                    .checkpoint(driver, accumulator, devices)
+                    .and(Err(error));
+            }
         };
         let [state] = states;
         let mut checkpoint =
-            match anchor.filter(|_| !matches!(stop, Stop::Interrupted | Stop::MaxTime)) {
-                Some(anchor) => anchor,
+            match extension_point.filter(|_| !matches!(stop, Stop::Interrupted | Stop::MaxTime)) {
+                Some(extension_point) => extension_point,
                 None => Checkpoint {
                     run_state: run_state.clone(),
                     state: Some(state),
-                    moments: tally.moments.clone(),
+                    moments: accumulator.moments.clone(),
                 },
             };
         self.update(&mut checkpoint.run_state);
@@ -313,23 +315,23 @@ impl<'a> Host<'a> {
     fn checkpoint(
         &mut self,
         driver: &mut Driver,
-        tally: &mut Tally,
+        accumulator: &mut Accumulator,
         devices: &[Backend],
     ) -> Result<()> {
         let clock = Instant::now();
         self.update(&mut driver.run_state);
-        let checkpoint = Checkpoint::of(driver, tally)?;
-        let halt = Halt {
+        let checkpoint = Checkpoint::of(driver, accumulator)?;
+        let point = StopPoint {
             run_state: &driver.run_state,
             devices,
             stop: Stop::Checkpoint,
             audit: Vec::new(),
         };
-        let mut run = halt.interim(tally, checkpoint);
+        let mut run = point.interim(accumulator, checkpoint);
         let kept = self
             .writer
             .map_or(Ok(()), |writer| writer.checkpoint(&mut run));
-        (tally.traces, self.recovery) = (run.traces, run.checkpoint);
+        (accumulator.traces, self.recovery) = (run.traces, run.checkpoint);
         driver.run_state.seconds.checkpoints += clock.elapsed().as_secs_f64();
         kept
     }

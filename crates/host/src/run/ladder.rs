@@ -1,8 +1,8 @@
 //! Non-reversible parallel tempering (Syed et al., arXiv 1905.02939), over any ensemble.
 //!
 //! The chains form independent ladders, laid out `[rung][ladder]` with the coldest rung first.
-//! Even and odd pairs of rungs take turns to swap states, so a state keeps moving one way until
-//! a swap is refused.
+//! Even and odd pairs of rungs take turns to swap states, so a state keeps moving one way until a
+//! swap is rejected.
 
 use super::bridge::Bridges;
 use crate::stats::Rung;
@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub const MAX_RUNGS: usize = 256;
 const FIRST_RUNGS: usize = 8;
 const MIN_RUNGS: usize = 4;
-/// The distance between neighbours, which is about their rate of refusal. Round trips for a
-/// given amount of work are most frequent near a half, and `log_z` gains from a little less.
+/// The distance between neighbours, which is about their swap rejection rate. Round trips for a
+/// given amount of work are most frequent near 0.5, and `log_z` gains from a little less.
 const SPACING: f64 = 0.4;
 const MIN_ROUNDS: u64 = 4;
 const MAX_ROUNDS: u64 = 12;
@@ -34,7 +34,7 @@ pub struct Ladder {
     /// Steps since the ladder was made.
     steps: u64,
     round: u64,
-    /// For each pair of rungs: Σ the chance that a swap is refused, and the terms in that sum.
+    /// For each pair of rungs: the sum of the swaps' rejection probabilities, and their number.
     refusals: Vec<(f64, f64)>,
     /// These two cover sampling alone. The moments are those of all rungs.
     bridges: Option<Bridges>,
@@ -43,7 +43,7 @@ pub struct Ladder {
 
 impl Ladder {
     /// Makes each chain the cold end of a ladder.
-    pub fn raise(ensemble: &mut dyn Ensemble, beta: f64, swap_every: u64) -> Result<Ladder> {
+    pub fn new(ensemble: &mut dyn Ensemble, beta: f64, swap_every: u64) -> Result<Ladder> {
         let mut ladder = Ladder {
             betas: vec![beta],
             ladders: ensemble.chains(),
@@ -54,13 +54,9 @@ impl Ladder {
             bridges: None,
             moments: Batch::default(),
         };
-        let heights = (0..FIRST_RUNGS)
-            .rev()
-            .map(|rung| rung as f64 / (FIRST_RUNGS - 1) as f64);
-        ladder.move_to(
-            heights.map(|height| beta * height.powi(3)).collect(),
-            ensemble,
-        )?;
+        let height = |rung: usize| rung as f64 / (FIRST_RUNGS - 1) as f64;
+        let betas = (0..FIRST_RUNGS).map(|rung| beta * height(rung).powi(3));
+        ladder.move_to(betas.rev().collect(), ensemble)?;
         Ok(ladder)
     }
 
@@ -72,7 +68,7 @@ impl Ladder {
     /// Ends a round. Returns whether the rungs have moved, and so need another.
     pub fn improve(&mut self, ensemble: &mut dyn Ensemble) -> Result<bool> {
         self.round += 1;
-        let rates = self.refusal_rates();
+        let rates = self.rejection_rates();
         let distances: Vec<f64> = rates.iter().map(|&rate| distance(rate)).collect();
         let wanted = (distances.iter().sum::<f64>() / SPACING).ceil() as usize + 1;
         let rungs = wanted.clamp(MIN_RUNGS, (2 * self.betas.len()).min(MAX_RUNGS));
@@ -85,13 +81,10 @@ impl Ladder {
         Ok(true)
     }
 
-    /// The steps of one round trip, in which each ladder forgets how its states were dealt.
+    /// The steps of one expected round trip, after which a ladder has forgotten its initial states.
     pub fn settling_steps(&self) -> u64 {
-        let delays: f64 = self
-            .refusal_rates()
-            .iter()
-            .map(|rate| rate / (1.0 - rate))
-            .sum();
+        let rates = self.rejection_rates();
+        let delays: f64 = rates.iter().map(|rate| rate / (1.0 - rate)).sum();
         let round_trip = 2.0 * self.betas.len() as f64 * (1.0 + delays);
         round_trip.min(LONGEST_SETTLING) as u64 * self.swap_every
     }
@@ -182,9 +175,8 @@ impl Ladder {
     ) -> Result<()> {
         let energies = ensemble.energies()?;
         if is_sampling {
-            let bridges = self
-                .bridges
-                .get_or_insert_with(|| Bridges::new(&energies, self.ladders));
+            let new = || Bridges::new(&energies, self.ladders);
+            let bridges = self.bridges.get_or_insert_with(new);
             bridges.add(&self.betas, &energies);
         }
         let turn = self.steps / self.swap_every;
@@ -192,17 +184,19 @@ impl Ladder {
         for ladder in 0..self.ladders {
             let mut stream = streams.chain(Purpose::Swap, ladder, turn);
             for pair in ((turn % 2) as usize..self.betas.len() - 1).step_by(2) {
-                let (cold, hot) = (
-                    pair * self.ladders + ladder,
-                    (pair + 1) * self.ladders + ladder,
-                );
-                let gain =
+                let cold = pair * self.ladders + ladder;
+                let hot = cold + self.ladders;
+                let log_ratio =
                     (self.betas[pair] - self.betas[pair + 1]) * (energies[cold] - energies[hot]);
                 // A state outside the target's support stays at β = 0, however the rungs lie.
-                if !gain.is_finite() {
+                if !log_ratio.is_finite() {
                     continue;
                 }
-                let chance = if gain < 0.0 { libm::exp(gain) } else { 1.0 };
+                let chance = if log_ratio < 0.0 {
+                    libm::exp(log_ratio)
+                } else {
+                    1.0
+                };
                 self.refusals[pair].0 += 1.0 - chance;
                 self.refusals[pair].1 += 1.0;
                 if stream.uniform() < chance {
@@ -213,14 +207,14 @@ impl Ladder {
         ensemble.rebuild(&ancestors)
     }
 
-    /// For each pair of neighbours. One that never had a state to offer counts as refusing all.
-    pub fn refusal_rates(&self) -> Vec<f64> {
+    /// For each pair of neighbours. A pair with no finite swap attempts has rate 1.
+    pub fn rejection_rates(&self) -> Vec<f64> {
         let rate = |&(sum, count): &(f64, f64)| if count > 0.0 { sum / count } else { 1.0 };
         self.refusals.iter().map(rate).collect()
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        let rates = self.refusal_rates();
+        let rates = self.rejection_rates();
         let pair = rates.iter().position(|rate| 1.0 - rate < MIN_SWAP_RATE)?;
         (self.moments.snapshots > 1).then(|| Problem {
             kind: ProblemKind::Swaps,
@@ -262,10 +256,10 @@ impl Ladder {
     }
 }
 
-/// A distance that adds along the ladder. For normal energies a swap is refused at the rate
-/// erf(√π·distance/2). The floor keeps some rungs where nothing changes.
-fn distance(refusal_rate: f64) -> f64 {
-    statrs::function::erf::erf_inv(refusal_rate.clamp(0.02, 0.9999))
+/// A distance that is additive along the ladder. For normal energies a swap is rejected at the rate
+/// erf(√π·distance/2). The floor keeps some rungs where the distribution barely changes.
+fn distance(rejection_rate: f64) -> f64 {
+    statrs::function::erf::erf_inv(rejection_rate.clamp(0.02, 0.9999))
         * std::f64::consts::FRAC_2_SQRT_PI
 }
 

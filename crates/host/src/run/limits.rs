@@ -1,6 +1,6 @@
 //! Refuses a run that could never finish or fit, before any work is done.
 
-use super::memory::{self, Room};
+use super::memory::{self, MemoryLeft};
 use crate::table::PAGE_DRAWS;
 use crate::target::Target;
 use manychain_base::variable::scalar_count;
@@ -13,8 +13,8 @@ const MAX_STEPS: f64 = 1e12;
 
 const MAX_CORE_YEARS: f64 = 100.0;
 
-/// Each quantity of each chain has three f64 moments: in the totals, in the batch being
-/// digested, and in the batch being made.
+/// Each quantity of each chain has three f64 moments, held three times: in the totals, in the batch
+/// being added, and in the batch being sampled.
 const BYTES_PER_CHAIN_QUANTITY: f64 = 72.0;
 
 /// A scalar's name, its line of the summary, and the few draws that are always kept.
@@ -48,7 +48,7 @@ pub fn check_length(steps: f64, core_seconds: f64) -> Result<()> {
     Ok(())
 }
 
-/// A ladder rarely needs more rungs than this.
+/// Refuses ladders that would not fit in memory with a typical number of rungs.
 pub fn check_ladders(ladders: usize, target: &dyn Target) -> Result<()> {
     const DEFAULT_RUNGS: usize = 32;
     check_memory(ladders * DEFAULT_RUNGS, 0, 0, target).map_err(|error| {
@@ -70,17 +70,15 @@ pub fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Tar
             + quantities * BYTES_PER_CHAIN_QUANTITY * chains as f64
             + (8.0 * values * chains as f64).min(2.0 * budget as f64)
     };
-    let Some(Room { bytes, bound }) = memory::room() else {
+    let Some(MemoryLeft { bytes, bound }) = memory::room() else {
         return Ok(());
     };
     let fits = |chains: usize| needed(chains) <= bytes as f64;
     if fits(chains) {
         return Ok(());
     }
-    let advice = match (5..=chains.ilog2())
-        .map(|bits| 1 << bits)
-        .rfind(|&n| fits(n))
-    {
+    let powers = (5..=chains.ilog2()).map(|bits| 1 << bits);
+    let advice = match powers.into_iter().rfind(|&n| fits(n)) {
         Some(fitting) => format!("Keep --chains below {fitting}"),
         None => "Ask for fewer draws, or report fewer quantities".to_owned(),
     };

@@ -6,13 +6,13 @@ use std::path::Path;
 
 /// The bytes that are left for a run, and what sets the bound.
 #[derive(Debug, PartialEq)]
-pub struct Room {
+pub struct MemoryLeft {
     pub bytes: u64,
     pub bound: &'static str,
 }
 
-/// The tightest of the bounds that the system tells.
-pub fn room() -> Option<Room> {
+/// The tightest of the memory limits that the system reports.
+pub fn room() -> Option<MemoryLeft> {
     let machine = sysinfo::System::new().ok().map(|mut system| {
         system.refresh_memory();
         system.total_memory()
@@ -21,7 +21,7 @@ pub fn room() -> Option<Room> {
 }
 
 /// `root` holds Linux's `proc` and `sys`.
-fn room_under(root: &Path, machine: Option<u64>) -> Option<Room> {
+fn room_under(root: &Path, machine: Option<u64>) -> Option<MemoryLeft> {
     let read = |file: &str| std::fs::read_to_string(root.join(file)).unwrap_or_default();
     let (status, limits) = (read("proc/self/status"), read("proc/self/limits"));
     let cgroup = cgroup_limit(&root.join("sys/fs/cgroup"), &read("proc/self/cgroup"));
@@ -36,7 +36,7 @@ fn room_under(root: &Path, machine: Option<u64>) -> Option<Room> {
     let left = |(limit, usage, bound): (Option<u64>, &str, &'static str)| {
         let used = 1024 * number_after(&status, usage).unwrap_or(0);
         let bytes = limit?.saturating_sub(used);
-        Some(Room { bytes, bound })
+        Some(MemoryLeft { bytes, bound })
     };
     (bounds.into_iter().filter_map(left)).min_by_key(|room| room.bytes)
 }
@@ -115,7 +115,7 @@ mod tests {
     const MACHINE: u64 = 1 << 40;
     const STATUS: (&str, &str) = ("proc/self/status", "VmSize:\t  9 kB\nRssAnon:\t 1 kB\n");
 
-    fn room_with(files: &[(&str, &str)]) -> Room {
+    fn room_with(files: &[(&str, &str)]) -> MemoryLeft {
         let root = tempfile::tempdir().unwrap();
         for (path, text) in files.iter().chain([&STATUS]) {
             let path = root.path().join(path.replace('~', "sys/fs/cgroup"));
@@ -149,7 +149,7 @@ mod tests {
             ("~/memory/memory.limit_in_bytes", "501024\n"),
         ];
         for files in [&version_2[..], &version_1, &container] {
-            let Room { bytes, bound } = room_with(files);
+            let MemoryLeft { bytes, bound } = room_with(files);
             assert!(bytes == 500_000 && bound.contains("job"), "{files:?}");
         }
     }

@@ -1,8 +1,8 @@
 //! Pools finished shards into one run.
 
-use super::outcome::Halt;
+use super::accumulator::Accumulator;
+use super::outcome::StopPoint;
 use super::state::{Checkpoint, RunState};
-use super::tally::Tally;
 use super::{Options, Run};
 use crate::progress::Observer;
 use crate::stats::Moments;
@@ -32,7 +32,7 @@ pub fn merge(
             state,
             moments: own,
         } = shard.checkpoint;
-        // Ladders were placed apart, so only their cold ends have a rung in common.
+        // Each shard placed its own ladder, so only the cold rungs are comparable.
         states.extend(
             state.map(|state| state.descendants(&Vec::from_iter(0..run_state.plan.chains))),
         );
@@ -43,19 +43,16 @@ pub fn merge(
     }
     let run_state = pooled(run_states);
     let traces = Traces::join(traces, target.layout(), options.storage_budget);
-    let mut tally = Tally::resumed(target, &run_state, Moments::join(&moments), traces);
-    let halt = Halt {
+    let mut accumulator = Accumulator::resumed(target, &run_state, Moments::join(&moments), traces);
+    let point = StopPoint {
         run_state: &run_state,
         devices: &[Backend::Cpu(run_state.precision)],
         stop: Stop::Length,
         audit: kernel_problems(&summaries),
     };
-    let mut run = halt.conclude(target, &mut tally, &states, observer)?;
+    let mut run = point.conclude(target, &mut accumulator, &states, observer)?;
     let summary = &mut run.summary;
-    let mut devices: Vec<&str> = summaries
-        .iter()
-        .map(|shard| shard.device.as_str())
-        .collect();
+    let mut devices = Vec::from_iter(summaries.iter().map(|shard| shard.device.as_str()));
     devices.sort_unstable();
     devices.dedup();
     (summary.backend, summary.device) = (summaries[0].backend.clone(), devices.join(" + "));
@@ -80,10 +77,8 @@ fn pooled(run_states: Vec<RunState>) -> RunState {
         whole.seconds.total = whole.seconds.total.max(part.seconds.total);
         whole
     };
-    let mut whole = run_states
-        .into_iter()
-        .reduce(sum)
-        .expect("there is a shard");
+    let whole = run_states.into_iter().reduce(sum);
+    let mut whole = whole.expect("there is a shard");
     whole.accepted_steps = accepted / whole.plan.chains as f64;
     (whole.shard, whole.ladder) = (None, None);
     whole.notes = vec![format!("Merged from {count} shards.")];
@@ -93,17 +88,10 @@ fn pooled(run_states: Vec<RunState>) -> RunState {
 /// The first of each kind of problem that the pooled snapshots cannot show again.
 fn kernel_problems(shards: &[Summary]) -> Vec<Problem> {
     use ProblemKind::{Collapse, Precision, ReplacedChains, Swaps, TrajectoryLimit};
-    let first = |kind| {
-        shards
-            .iter()
-            .flat_map(|shard| &shard.problems)
-            .find(|problem| problem.kind == kind)
-    };
-    [Precision, Collapse, ReplacedChains, Swaps, TrajectoryLimit]
-        .into_iter()
-        .filter_map(first)
-        .cloned()
-        .collect()
+    let problems = || shards.iter().flat_map(|shard| &shard.problems);
+    let first = |kind| problems().find(|problem| problem.kind == kind).cloned();
+    let kinds = [Precision, Collapse, ReplacedChains, Swaps, TrajectoryLimit];
+    kinds.into_iter().filter_map(first).collect()
 }
 
 /// The mean of the shards' estimates, weighted by their ladders, and its error.

@@ -1,6 +1,7 @@
 //! The host: takes any [`Target`] through cooling, tuning, tempering, burn-in and sampling on any
 //! device, and summarises the result. `docs/runs.md` describes the phases.
 
+mod accumulator;
 mod backend;
 mod bridge;
 mod checkpoint_writer;
@@ -18,7 +19,6 @@ mod sampling;
 mod shard;
 mod split;
 mod state;
-mod tally;
 
 pub use backend::{BackendChoice, Hardware};
 pub use checkpoint_writer::{CheckpointWriter, Provenance};
@@ -42,10 +42,13 @@ pub type Planner<'a> = &'a (dyn Fn(Hardware) -> Plan + Sync);
 
 /// The user's choices that hold for any target.
 #[derive(Clone, Debug)]
+#[deny(missing_docs)]
 pub struct Options {
+    /// The seed of every random stream.
     pub seed: u64,
     /// Overrides the plan's number of chains.
     pub chains: Option<usize>,
+    /// Where the chains run.
     pub backend: BackendChoice,
     /// Names or indices of GPUs, with commas between them, or `all`. Naming one asks for it, as
     /// [`BackendChoice::Gpu`] does.
@@ -56,11 +59,13 @@ pub struct Options {
     pub shard: Option<Shard>,
     /// When the job began, which may be before its inputs were read.
     pub started: Instant,
+    /// The run stops once this much time has passed since `started`.
     pub max_time: Option<Duration>,
     /// Bytes of draws to keep.
     pub storage_budget: usize,
 }
 
+#[deny(missing_docs)]
 impl Options {
     /// The defaults, for a job that begins now.
     pub fn new(seed: u64) -> Options {
@@ -109,25 +114,17 @@ pub(crate) fn resume(
     options: &Options,
     writer: &CheckpointWriter,
 ) -> Result<Run> {
-    let StoredRun {
-        mut checkpoint,
-        traces,
-        ..
-    } = stored;
+    let (mut checkpoint, traces) = (stored.checkpoint, stored.traces);
     checkpoint.migrate();
     let run_state = &checkpoint.run_state;
     run_state.plan.check_limits(target, 0)?;
-    let (plan, is_double) = (
-        run_state.plan.clone(),
-        run_state.precision == Precision::F64,
-    );
+    let plan = run_state.plan.clone();
+    let is_double = run_state.precision == Precision::F64;
+    let sharded_chains = run_state.shard.map(|shard| shard.total_chains);
     let options = Options {
         seed: run_state.seed,
         shard: run_state.shard,
-        chains: run_state
-            .shard
-            .map(|shard| shard.total_chains)
-            .or(options.chains),
+        chains: sharded_chains.or(options.chains),
         precision: is_double.then_some(Precision::F64).or(options.precision),
         ..options.clone()
     };

@@ -1,9 +1,9 @@
 //! Turns a run, finished or not, into what is stored.
 
+use super::accumulator::Accumulator;
 use super::driver::Driver;
 use super::plan::Length;
 use super::state::{Checkpoint, RunState};
-use super::tally::Tally;
 use super::{Run, backend};
 use crate::progress::Observer;
 use crate::stats::{Finding, Judgement, Rung};
@@ -14,12 +14,12 @@ use manychain_base::ensemble::{Problem, ProblemKind, State};
 use serde_json::{Map, json};
 
 impl Checkpoint {
-    pub(super) fn of(driver: &mut Driver, tally: &Tally) -> Result<Checkpoint> {
+    pub(super) fn of(driver: &mut Driver, accumulator: &Accumulator) -> Result<Checkpoint> {
         let has_begun = driver.run_state.steps.total() > 0;
         Ok(Checkpoint {
             state: has_begun.then(|| driver.ensemble.save()).transpose()?,
             run_state: driver.run_state.clone(),
-            moments: tally.moments.clone(),
+            moments: accumulator.moments.clone(),
         })
     }
 }
@@ -32,8 +32,8 @@ pub fn interruption(observer: &dyn Observer) -> Stop {
     }
 }
 
-/// Why and where a run stands still.
-pub struct Halt<'a> {
+/// A point at which a run is stored: its end, or a checkpoint.
+pub struct StopPoint<'a> {
     pub run_state: &'a RunState,
     pub devices: &'a [Backend],
     pub stop: Stop,
@@ -41,13 +41,13 @@ pub struct Halt<'a> {
     pub audit: Vec<Problem>,
 }
 
-impl Halt<'_> {
-    /// A run that goes on. It borrows the traces, which the caller gives back.
-    pub fn interim(&self, tally: &mut Tally, checkpoint: Checkpoint) -> Run {
-        let figures = tally.glance(self.run_state);
+impl StopPoint<'_> {
+    /// The run at a checkpoint. It takes the traces, which the caller must put back.
+    pub fn interim(&self, accumulator: &mut Accumulator, checkpoint: Checkpoint) -> Run {
+        let figures = accumulator.quick_figures(self.run_state);
         Run {
-            summary: self.summary(tally, figures, &[]),
-            traces: tally.traces.take(),
+            summary: self.summary(accumulator, figures, &[]),
+            traces: accumulator.traces.take(),
             products: Products {
                 arrays: self.run_state.history.arrays(),
                 ..Products::default()
@@ -56,25 +56,29 @@ impl Halt<'_> {
         }
     }
 
-    /// `states` are the last states of the chains.
+    /// The finished run, with the target's products. `states` are the last states of the chains.
     pub fn conclude(
         mut self,
         target: &dyn Target,
-        tally: &mut Tally,
+        accumulator: &mut Accumulator,
         states: &[State],
         observer: &dyn Observer,
     ) -> Result<Run> {
         let run_state = self.run_state;
         let rungs = match &run_state.ladder {
-            Some(ladder) if tally.snapshots() > 0 => ladder.rungs(target.log_z_at_zero()),
-            _ => vec![tally.moments.rung(1.0 / run_state.plan.temperature.held)],
+            Some(ladder) if accumulator.snapshots() > 0 => ladder.rungs(target.log_z_at_zero()),
+            _ => vec![
+                accumulator
+                    .moments
+                    .rung(1.0 / run_state.plan.temperature.held),
+            ],
         };
-        let figures = tally.conclude(run_state);
-        tally.check()?;
-        if tally.is_cut_short() {
+        let figures = accumulator.conclude(run_state);
+        accumulator.check()?;
+        if accumulator.is_cut_short() {
             self.stop = interruption(observer);
         }
-        let mut summary = self.summary(tally, figures, &rungs);
+        let mut summary = self.summary(accumulator, figures, &rungs);
         let mut products = target.products(&Ending {
             summary: &summary,
             states,
@@ -93,7 +97,7 @@ impl Halt<'_> {
         products.arrays.extend(run_state.history.arrays());
         Ok(Run {
             summary,
-            traces: tally.traces.take(),
+            traces: accumulator.traces.take(),
             products,
             checkpoint: None,
         })
@@ -101,13 +105,13 @@ impl Halt<'_> {
 
     fn summary(
         &self,
-        tally: &Tally,
+        accumulator: &Accumulator,
         (quantities, judgement): (Vec<Quantity>, Judgement),
         rungs: &[Rung],
     ) -> Summary {
         let run_state = self.run_state;
         let plan = &run_state.plan;
-        let judgement = self.completed(judgement.findings, &quantities[..tally.judged()]);
+        let judgement = self.completed(judgement.findings, &quantities[..accumulator.judged()]);
         let (backend, device) = backend::names(self.devices);
         let log_z = rungs.first().and_then(|rung| rung.log_z);
         Summary {
@@ -125,18 +129,18 @@ impl Halt<'_> {
             chains: plan.chains,
             groups: plan.groups(),
             shard: run_state.shard,
-            snapshots: tally.snapshots(),
+            snapshots: accumulator.snapshots(),
             steps: run_state.steps,
             acceptance: Some(run_state.accepted_steps / run_state.steps.sampling as f64)
                 .filter(|mean| mean.is_finite()),
             divergences: run_state.divergences,
-            e_bfmi: tally.energy_mixing(),
+            e_bfmi: accumulator.energy_mixing(),
             log_z: log_z.map(|(estimate, _)| estimate),
             log_z_se: log_z.map(|(_, error)| error),
             ladder: self.ladder(rungs),
             seconds: run_state.seconds,
             work: run_state.work,
-            stored: tally.traces.stored(),
+            stored: accumulator.traces.stored(),
             settings: Map::from_iter([("plan".to_owned(), json!(plan))]),
             invocation: None,
             inputs: Vec::new(),
@@ -150,7 +154,7 @@ impl Halt<'_> {
 
     fn ladder(&self, rungs: &[Rung]) -> Option<Vec<RungSummary>> {
         let ladder = self.run_state.ladder.as_ref()?;
-        let refusals = ladder.refusal_rates();
+        let refusals = ladder.rejection_rates();
         let rung = |(index, &beta): (usize, &f64)| {
             let (log_z, log_z_se) = rungs.get(index).and_then(|rung| rung.log_z).unzip();
             RungSummary {
@@ -198,7 +202,7 @@ impl Halt<'_> {
             (Stop::Budget, Length::Until { target_ess, .. }) => {
                 let all = quantities
                     .iter()
-                    .filter_map(|quantity| Some((&quantity.name, quantity.ess?)));
+                    .filter_map(|one| Some((&one.name, one.ess?)));
                 let (name, ess) = all.min_by(|a, b| a.1.total_cmp(&b.1))?;
                 (ess < target_ess).then(|| Problem {
                     kind: ProblemKind::TargetEss,

@@ -1,5 +1,7 @@
 //! What a run is to do, in steps and temperatures.
 
+#![deny(missing_docs)]
+
 use super::{Options, limits};
 use crate::target::Target;
 use manychain_base::ensemble::BLOCK;
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 const MIN_GROUPS: usize = 32;
 
 /// Cooling holds each of at most this many temperatures in turn.
-const MAX_STAIRS: u64 = 256;
+const MAX_COOLING_LEVELS: u64 = 256;
 
 /// The phases of a run, in their order: cooling, tuning, cloning or placing a ladder, burn-in
 /// and sampling.
@@ -18,17 +20,21 @@ const MAX_STAIRS: u64 = 256;
 pub struct Plan {
     /// The default number of chains.
     pub chains: usize,
+    /// The temperature, and any cooling to it.
     pub temperature: Temperature,
     /// Steps in which the ensemble tunes itself, after any cooling. It may ask for more.
     pub tuning_steps: u64,
     /// If set, only this many chains cool and tune. Each is then cloned into a group.
     pub clone_from: Option<usize>,
+    /// Whether to use parallel tempering.
     pub tempering: Tempering,
+    /// Unrecorded steps between tuning and sampling.
     pub burn_in_steps: u64,
     /// Steps from one snapshot to the next.
     pub every: u64,
+    /// When sampling ends.
     pub length: Length,
-    /// Whether each chain is glassy, so that the answer is the ensemble at the last step.
+    /// Whether the target ages like a glass, so that the answer is the ensemble at the last step.
     pub ages: bool,
 }
 
@@ -37,9 +43,11 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tempering {
+    /// No ladder.
     Never,
     /// If the chains turn out to be in separate modes.
     IfNeeded(u64),
+    /// From the end of tuning.
     Always(u64),
 }
 
@@ -47,26 +55,36 @@ pub enum Tempering {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Length {
+    /// Exactly this many.
     Fixed(usize),
     /// Until the run has converged, with this ESS for every quantity that varies.
     Until {
+        /// The effective sample size to reach.
         target_ess: f64,
+        /// The fewest snapshots.
         min: usize,
+        /// The most snapshots.
         max: usize,
     },
 }
 
+/// The temperatures of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Temperature {
     /// Where cooling ends, and the rest of the run stays.
     pub held: f64,
+    /// `None` starts at the held temperature.
     pub cooling: Option<Cooling>,
 }
 
+/// A fall in temperature at the start of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cooling {
+    /// The first temperature.
     pub hot: f64,
+    /// The steps that it lasts.
     pub steps: u64,
+    /// How it falls.
     pub schedule: Schedule,
 }
 
@@ -83,24 +101,26 @@ manychain_base::choices! {
 }
 
 impl Temperature {
+    /// No cooling.
     pub fn constant(held: f64) -> Temperature {
         let cooling = None;
         Temperature { held, cooling }
     }
 
+    /// The steps of cooling, or zero.
     pub fn cooling_steps(&self) -> u64 {
         self.cooling.map_or(0, |cooling| cooling.steps)
     }
 
-    /// The steps and temperature of each stair of the cooling, from hot to held.
-    pub(super) fn stairs(&self) -> Vec<(u64, f64)> {
+    /// The steps and temperature of each level of the cooling, from hot to held.
+    pub(super) fn cooling_levels(&self) -> Vec<(u64, f64)> {
         let Some(cooling) = self.cooling else {
             return Vec::new();
         };
-        let count = cooling.steps.min(MAX_STAIRS);
-        let start = |stair: u64| stair * cooling.steps / count;
-        let temperature = |stair: u64| {
-            let done = stair as f64 / (count - 1).max(1) as f64;
+        let count = cooling.steps.min(MAX_COOLING_LEVELS);
+        let start = |level: u64| level * cooling.steps / count;
+        let temperature = |level: u64| {
+            let done = level as f64 / (count - 1).max(1) as f64;
             match cooling.schedule {
                 Schedule::Linear => cooling.hot * (1.0 - done) + self.held * done,
                 // `libm` gives the same bits on every platform.
@@ -110,7 +130,7 @@ impl Temperature {
             }
         };
         (0..count)
-            .map(|stair| (start(stair + 1) - start(stair), temperature(stair)))
+            .map(|level| (start(level + 1) - start(level), temperature(level)))
             .collect()
     }
 }
@@ -181,13 +201,9 @@ impl Plan {
 
     pub(super) fn check_limits(&self, target: &dyn Target, storage_budget: usize) -> Result<()> {
         let (min, max) = self.length.range();
-        let phases = [
-            self.temperature.cooling_steps(),
-            self.tuning_steps,
-            self.burn_in_steps,
-        ];
-        let steps =
-            phases.iter().map(|&steps| steps as f64).sum::<f64>() + max as f64 * self.every as f64;
+        let cooling_steps = self.temperature.cooling_steps();
+        let warm_up = cooling_steps as f64 + self.tuning_steps as f64 + self.burn_in_steps as f64;
+        let steps = warm_up + max as f64 * self.every as f64;
         limits::check_length(steps, self.min_core_seconds(target))?;
         limits::check_memory(self.chains, min, storage_budget, target)
     }

@@ -1,4 +1,4 @@
-//! What a run does by itself when its snapshots show that going on would not be enough.
+//! The automatic remedies for problems that more snapshots alone would not cure.
 //!
 //! Each remedy throws the snapshots so far away, and warms up further from where the chains are.
 
@@ -11,7 +11,7 @@ use manychain_base::Result;
 use manychain_base::ensemble::ProblemKind;
 
 const MAX_FRESH_STARTS: u32 = 3;
-/// A run that needs this many times its snapshots again is worth tuning afresh, once.
+/// A run that is too short by this factor is tuned again, once.
 const SLOW: f64 = 8.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,19 +29,19 @@ pub enum Remedy {
 
 /// What the run has tried so far, and what it is free to try.
 #[derive(Clone, Copy, Debug)]
-pub struct History {
+pub struct RemedyHistory {
     fresh_starts: u32,
     tempering: Tempering,
-    /// A run of a fixed length only tempers, or burns in for longer.
+    /// False with `--draws`, where only tempering and longer burn-in apply.
     is_open_ended: bool,
     /// Shards must all take the same steps.
     is_shard: bool,
 }
 
-impl History {
-    pub fn of(run_state: &RunState) -> History {
+impl RemedyHistory {
+    pub fn of(run_state: &RunState) -> RemedyHistory {
         let plan = &run_state.plan;
-        History {
+        RemedyHistory {
             fresh_starts: run_state.fresh_starts,
             tempering: plan.tempering,
             is_open_ended: matches!(plan.length, Length::Until { .. }) && !plan.ages,
@@ -51,7 +51,7 @@ impl History {
 }
 
 /// The remedies that could help, best first. The run takes the first that its ensemble offers.
-pub fn choose(judgement: &Judgement, history: History) -> Vec<Remedy> {
+pub fn choose(judgement: &Judgement, history: RemedyHistory) -> Vec<Remedy> {
     let symptoms = || (judgement.findings.iter()).filter_map(|found| found.symptom.as_ref());
     let shows = |symptom: Symptom| symptoms().any(|shown| *shown == symptom);
     let (is_first, mut remedies) = (history.fresh_starts == 0, Vec::new());
@@ -93,11 +93,8 @@ pub fn choose(judgement: &Judgement, history: History) -> Vec<Remedy> {
         (shows(Symptom::Drift), Remedy::Retune(drifting)),
         (shows(Symptom::Drift), Remedy::BurnIn(drifting)),
     ];
-    remedies.extend(
-        others
-            .into_iter()
-            .filter_map(|(helps, remedy)| helps.then_some(remedy)),
-    );
+    let helpful = others.into_iter().filter(|(helps, _)| *helps);
+    remedies.extend(helpful.map(|(_, remedy)| remedy));
     remedies
 }
 
@@ -117,11 +114,8 @@ impl Remedy {
         let discarded = std::mem::take(&mut run_state.steps.sampling);
         run_state.steps.burn_in += discarded;
         run_state.history.discard_sampling();
-        (
-            run_state.accepted_steps,
-            run_state.divergences,
-            run_state.checked,
-        ) = (0.0, 0, 0);
+        (run_state.accepted_steps, run_state.divergences) = (0.0, 0);
+        run_state.checked = 0;
         run_state.rejections.clear();
         let mut state = ensemble.save()?;
         if !(state.sums.is_empty() && state.lists.is_empty()) {
@@ -136,10 +130,8 @@ impl Remedy {
             } => {
                 let plan = &mut run_state.plan;
                 plan.tempering = Tempering::Always(swap_every);
-                if let Some(groups) = plan
-                    .clone_from
-                    .take()
-                    .filter(|_| driver.options.chains.is_none())
+                if let Some(groups) = plan.clone_from.take()
+                    && driver.options.chains.is_none()
                 {
                     plan.chains = groups;
                     ensemble.rebuild(&Vec::from_iter(0..groups))?;
@@ -171,30 +163,27 @@ mod tests {
     use super::*;
     use crate::stats::Finding;
 
-    const FRESH: History = History {
+    const FRESH: RemedyHistory = RemedyHistory {
         fresh_starts: 0,
         tempering: Tempering::IfNeeded(1),
         is_open_ended: true,
         is_shard: false,
     };
 
-    fn remedies(symptom: &Symptom, shortfall: f64, history: History) -> Vec<Remedy> {
+    fn remedies(symptom: &Symptom, shortfall: f64, history: RemedyHistory) -> Vec<Remedy> {
         let found = Finding {
             symptom: Some(symptom.clone()),
             ..Finding::new(ProblemKind::Rhat, String::new())
         };
-        let findings = vec![found];
-        choose(
-            &Judgement {
-                findings,
-                shortfall,
-            },
-            history,
-        )
+        let judgement = Judgement {
+            findings: vec![found],
+            shortfall,
+        };
+        choose(&judgement, history)
     }
 
-    fn after(fresh_starts: u32) -> History {
-        History {
+    fn after(fresh_starts: u32) -> RemedyHistory {
+        RemedyHistory {
             fresh_starts,
             ..FRESH
         }
@@ -211,7 +200,7 @@ mod tests {
         for (few, history) in [(false, FRESH), (true, after(1)), (true, after(3))] {
             assert!(matches!(first(few, history), Some(Remedy::Temper { .. })));
         }
-        let tempered = History {
+        let tempered = RemedyHistory {
             tempering: Tempering::Always(1),
             ..FRESH
         };
@@ -229,11 +218,11 @@ mod tests {
 
     #[test]
     fn the_history_limits_what_is_tried() {
-        let fixed = History {
+        let fixed = RemedyHistory {
             is_open_ended: false,
             ..FRESH
         };
-        let shard = History {
+        let shard = RemedyHistory {
             is_shard: true,
             ..fixed
         };

@@ -2,11 +2,11 @@
 //!
 //! Every choice here is made at fixed snapshot numbers, from the plan and the draws alone.
 
+use super::accumulator::Accumulator;
 use super::driver::Driver;
 use super::plan::Length;
-use super::remedy::{self, History, Remedy};
+use super::remedy::{self, Remedy, RemedyHistory};
 use super::state::Checkpoint;
-use super::tally::Tally;
 use crate::stats::{Judgement, MIN_JUDGED};
 use crate::store::Stop;
 use manychain_base::Result;
@@ -17,8 +17,8 @@ const BATCH_BYTES: usize = 16 << 20;
 /// More snapshots in a batch than this save nothing, and those of a small model leave the cache.
 const BATCH_SNAPSHOTS: usize = 64;
 
-/// The traces make room for this many snapshots at first, and then for twice as many at a time.
-/// A very long run that is stopped early has then not thinned what little it has.
+/// The traces make room for this many snapshots at first, and then double it. So a long run that is
+/// stopped early has not thinned its few draws.
 const FIRST_ROOM: usize = 1024;
 
 /// An open-ended run may spend this many gradients for each chain.
@@ -31,16 +31,17 @@ const OUT_OF_REACH: f64 = 3.0;
 const FINEST_SPACING: usize = 16;
 
 /// What the host is to do next.
-pub enum Turn {
+pub enum Action {
     GoOn,
     /// Go on, if the ensemble's audit allows.
     Audit,
-    Mend(Remedy),
+    Apply(Remedy),
     End(Stop),
 }
 
-/// The first milestone after so many snapshots. There are four in each doubling. Segments end at
-/// each, whatever the run's length, so a run that is extended has the segments of a longer one.
+/// The next snapshot count at which the run is judged. There are four such milestones in each
+/// doubling. Segments end at each, so an extended run has the same segments as one planned that
+/// long.
 fn next_milestone(snapshots: usize) -> usize {
     let spacing = (1 << snapshots.max(1).ilog2() >> 2).max(FINEST_SPACING);
     (snapshots + 1).next_multiple_of(spacing)
@@ -52,91 +53,99 @@ fn is_milestone(snapshots: usize) -> bool {
 
 /// Samples up to the next milestone or checkpoint, or decides what follows a milestone.
 ///
-/// Before a stretch that the run's end cuts short, it leaves in `anchor` the point from which
-/// an extension would go on.
+/// If the run will end between milestones, it saves in `extension_point` the checkpoint from which
+/// an extension goes on.
 pub fn sample_further(
     driver: &mut Driver,
-    tally: &mut Tally,
-    anchor: &mut Option<Checkpoint>,
-) -> Result<Turn> {
-    let (taken, end) = (tally.snapshots(), driver.run_state.plan.length.range().1);
+    accumulator: &mut Accumulator,
+    extension_point: &mut Option<Checkpoint>,
+) -> Result<Action> {
+    let (taken, end) = (
+        accumulator.snapshots(),
+        driver.run_state.plan.length.range().1,
+    );
     if taken == end || (is_milestone(taken) && driver.run_state.checked < taken) {
-        let turn = decide(driver, tally)?;
-        let Turn::GoOn = turn else { return Ok(turn) };
+        let action = decide(driver, accumulator)?;
+        let Action::GoOn = action else {
+            return Ok(action);
+        };
         driver.run_state.checked = taken;
         // A program that fails in every draw should say so before the run has gone far.
         if taken == FINEST_SPACING {
-            tally.derive();
+            accumulator.derive();
         }
         return Ok(match taken.is_power_of_two() && taken >= MIN_JUDGED {
-            true => Turn::Audit,
-            false => Turn::GoOn,
+            true => Action::Audit,
+            false => Action::GoOn,
         });
     }
-    // A short run has no milestone near its middle.
+    // The drift test needs a mark near the middle, where a short run has no milestone.
     let middle = (end < 2 * FINEST_SPACING && taken < end / 2).then_some(end / 2);
     let until = next_milestone(taken).min(middle.unwrap_or(end));
-    if until < next_milestone(taken) && anchor.is_none() && driver.run_state.shard.is_none() {
-        *anchor = Some(Checkpoint::of(driver, tally)?);
+    if until < next_milestone(taken)
+        && extension_point.is_none()
+        && driver.run_state.shard.is_none()
+    {
+        *extension_point = Some(Checkpoint::of(driver, accumulator)?);
     }
     let room = (taken + 1).next_power_of_two().max(FIRST_ROOM);
     let horizon = match driver.run_state.plan.length {
         Length::Fixed(snapshots) => snapshots.min(room),
         Length::Until { min, .. } => until.max(min.min(end)),
     };
-    tally.traces.make_room(horizon);
-    stretch(driver, tally, until)?;
-    if tally.snapshots() == until {
-        tally.moments.mark();
+    accumulator.traces.make_room(horizon);
+    sample_until(driver, accumulator, until)?;
+    if accumulator.snapshots() == until {
+        accumulator.moments.mark();
     }
-    Ok(Turn::GoOn)
+    Ok(Action::GoOn)
 }
 
-fn decide(driver: &mut Driver, tally: &mut Tally) -> Result<Turn> {
-    let (length, taken) = (driver.run_state.plan.length, tally.snapshots());
-    let (remedies, usual) = match length {
+fn decide(driver: &mut Driver, accumulator: &mut Accumulator) -> Result<Action> {
+    let (length, taken) = (driver.run_state.plan.length, accumulator.snapshots());
+    let (remedies, default) = match length {
         Length::Fixed(end) => {
             let judgement = (is_milestone(taken) && taken >= MIN_JUDGED)
-                .then(|| tally.judge_moments(&driver.run_state));
-            let usual = if taken == end {
-                Turn::End(Stop::Length)
+                .then(|| accumulator.judge_moments(&driver.run_state));
+            let default = if taken == end {
+                Action::End(Stop::Length)
             } else {
-                Turn::GoOn
+                Action::GoOn
             };
-            (remedies(&judgement.unwrap_or_default(), driver), usual)
+            (remedies(&judgement.unwrap_or_default(), driver), default)
         }
-        Length::Until { min, max, .. } if taken < min.min(max) => return Ok(Turn::GoOn),
+        Length::Until { min, max, .. } if taken < min.min(max) => return Ok(Action::GoOn),
         Length::Until {
             target_ess, max, ..
         } => {
-            let mut judgement = tally.judge_moments(&driver.run_state);
-            let shortfall = tally.shortfall(target_ess, &driver.run_state, &judgement);
+            let mut judgement = accumulator.judge_moments(&driver.run_state);
+            let shortfall = accumulator.shortfall(target_ess, &driver.run_state, &judgement);
             judgement.shortfall = shortfall.unwrap_or(0.0);
-            let usual = match shortfall {
+            let default = match shortfall {
                 Some(shortfall) => within_budget(driver, (taken, max), shortfall),
-                None => Turn::End(Stop::Rule),
+                None => Action::End(Stop::Rule),
             };
-            (remedies(&judgement, driver), usual)
+            (remedies(&judgement, driver), default)
         }
     };
     // Rounding errors make false modes and trap chains, which no remedy cures.
     let is_imprecise = |problem: &Problem| problem.kind == ProblemKind::Precision;
     if !remedies.is_empty() && driver.ensemble.audit()?.iter().any(is_imprecise) {
         return Ok(match length {
-            Length::Fixed(_) => usual,
-            Length::Until { .. } => Turn::End(Stop::Rule),
+            Length::Fixed(_) => default,
+            Length::Until { .. } => Action::End(Stop::Rule),
         });
     }
     let remedy = remedies.into_iter().find(|remedy| remedy.begin(driver));
-    Ok(remedy.map_or(usual, Turn::Mend))
+    Ok(remedy.map_or(default, Action::Apply))
 }
 
 fn remedies(judgement: &Judgement, driver: &Driver) -> Vec<Remedy> {
-    remedy::choose(judgement, History::of(&driver.run_state))
+    remedy::choose(judgement, RemedyHistory::of(&driver.run_state))
 }
 
 /// Whether a run that has `taken` of its `max` snapshots, and is too short by this factor, goes on.
-fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f64) -> Turn {
+fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f64) -> Action {
     let run_state = &driver.run_state;
     let gradients = run_state.work.gradients - run_state.warm_up_work.gradients;
     let rungs = run_state
@@ -149,17 +158,17 @@ fn within_budget(driver: &mut Driver, (taken, max): (usize, usize), shortfall: f
     driver.expected_snapshots =
         (taken as f64 * shortfall.clamp(1.25, 1.25f64.max(1.0 / spent))) as usize;
     match spent >= 1.0 || is_hopeless {
-        true => Turn::End(Stop::Budget),
-        false => Turn::GoOn,
+        true => Action::End(Stop::Budget),
+        false => Action::GoOn,
     }
 }
 
-/// Samples until each chain has `until` snapshots, or the host has something else to do. Each
-/// batch is digested while the next is made, if the pool has a thread to spare.
-fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
-    let (every, traced) = (driver.run_state.plan.every, tally.traces.chains());
-    let max_in_a_batch = (BATCH_BYTES / tally.snapshot_bytes()).clamp(1, BATCH_SNAPSHOTS);
-    let mut taken = tally.snapshots();
+/// Samples until each chain has `until` snapshots, or a stop or a checkpoint is due. Each batch is
+/// accumulated while the next is sampled, if the pool has a thread to spare.
+fn sample_until(driver: &mut Driver, accumulator: &mut Accumulator, until: usize) -> Result<()> {
+    let (every, traced) = (driver.run_state.plan.every, accumulator.traces.chains());
+    let max_in_a_batch = (BATCH_BYTES / accumulator.snapshot_bytes()).clamp(1, BATCH_SNAPSHOTS);
+    let mut taken = accumulator.snapshots();
     let mut pending = Batch::default();
     loop {
         let shape = SegmentShape {
@@ -170,12 +179,15 @@ fn stretch(driver: &mut Driver, tally: &mut Tally, until: usize) -> Result<()> {
         };
         let (steps, interval) = shape.steps_and_interval();
         let record = interval.map(|every| Record { every, traced });
-        let (batch, ()) = rayon::join(|| driver.advance(steps, record), || tally.add(&pending));
+        let (batch, ()) = rayon::join(
+            || driver.advance(steps, record),
+            || accumulator.add(&pending),
+        );
         pending = batch?;
         taken += pending.snapshots;
         let is_called = driver.must_stop().is_some() || driver.observer.wants_checkpoint();
         if taken == until || is_called || driver.is_slow {
-            tally.add(&pending);
+            accumulator.add(&pending);
             return Ok(());
         }
     }

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 /// How many parts one device may hold.
 const MAX_PIECES: usize = 64;
-/// No more chains than this in a rung stay on the first device, where they are tuned together.
+/// With at most this many chains in a rung, all stay on the first device and are tuned together.
 const FEW_CHAINS: usize = 256;
 const TIMING: Duration = Duration::from_millis(40);
 
@@ -31,10 +31,10 @@ pub fn start<'a>(
     }
     let speeds = match devices {
         [_] => vec![1.0],
-        _ => (devices
-            .iter()
-            .map(|device| speed(target, device, chains / devices.len())))
-        .collect::<Result<_>>()?,
+        _ => {
+            let speed = |device| speed(target, device, chains / devices.len());
+            devices.iter().map(speed).collect::<Result<_>>()?
+        }
     };
     let mut split = Split {
         target,
@@ -48,7 +48,7 @@ pub fn start<'a>(
     Ok(Box::new(split))
 }
 
-/// Chain steps a second.
+/// Measures a device's chain steps per second.
 fn speed(target: &dyn Target, device: &Backend, chains: usize) -> Result<f64> {
     let mut chains = chains.clamp(BLOCK, 1 << 15).next_power_of_two();
     let mut ensemble = loop {
@@ -57,25 +57,20 @@ fn speed(target: &dyn Target, device: &Backend, chains: usize) -> Result<f64> {
             started => break started?,
         }
     };
-    let betas = &vec![1.0; chains];
-    let mut steps = 1;
-    // A driver may compile the shader during the first step.
-    ensemble.advance(&Segment {
-        steps,
-        betas,
+    let mut segment = Segment {
+        steps: 1,
+        betas: &vec![1.0; chains],
         record: None,
-    })?;
+    };
+    // A driver may compile the shader during the first step.
+    ensemble.advance(&segment)?;
     loop {
         let clock = Instant::now();
-        ensemble.advance(&Segment {
-            steps,
-            betas,
-            record: None,
-        })?;
+        ensemble.advance(&segment)?;
         if clock.elapsed() >= TIMING {
-            return Ok(steps as f64 * chains as f64 / clock.elapsed().as_secs_f64());
+            return Ok(segment.steps as f64 * chains as f64 / clock.elapsed().as_secs_f64());
         }
-        steps *= 2;
+        segment.steps *= 2;
     }
 }
 
@@ -118,14 +113,13 @@ impl Split<'_> {
                     first_chain: self.streams.first_chain + (range.start * self.rungs) as u32,
                     ..self.streams
                 };
-                let members = members(&range, width, self.rungs);
-                let mut ensemble =
-                    self.target
-                        .start(&self.devices[device].0, members.len(), streams)?;
+                let chain_indices = chain_indices(&range, width, self.rungs);
+                let backend = &self.devices[device].0;
+                let mut ensemble = self.target.start(backend, chain_indices.len(), streams)?;
                 if self.rungs > 1 {
                     ensemble.temper(self.rungs)?;
                 }
-                fill(ensemble.as_mut(), &members)?;
+                fill(ensemble.as_mut(), &chain_indices)?;
                 Ok(Part {
                     ensemble,
                     device,
@@ -149,11 +143,10 @@ impl Split<'_> {
 
     /// Whole blocks for each device in proportion to its speed, cut into equal pieces.
     fn ranges(&self, width: usize, pieces: usize) -> Vec<(usize, Range<usize>)> {
-        let devices = &self.devices[..if width <= FEW_CHAINS {
-            1
-        } else {
-            self.devices.len()
-        }];
+        let devices = match width {
+            ..=FEW_CHAINS => &self.devices[..1],
+            _ => &self.devices[..],
+        };
         let total: f64 = devices.iter().map(|(_, speed)| speed).sum();
         let (mut passed, mut start, mut ranges) = (0.0, 0, Vec::new());
         for (device, (_, speed)) in devices.iter().enumerate() {
@@ -194,20 +187,17 @@ impl Split<'_> {
         ))
     }
 
-    /// For each part, its chains' ancestors in its own terms, if they are all its own.
+    /// For each part, its chains' ancestors as local indices. `None` if any lies in another part.
     fn local_ancestors(&self, ancestors: &[usize]) -> Option<Vec<Vec<usize>>> {
         let width = self.width();
         let of_part = |Part { range, .. }: &Part| {
             let local = |chain: usize| {
                 let (rung, place) = (ancestors[chain] / width, ancestors[chain] % width);
-                range
-                    .contains(&place)
-                    .then(|| rung * range.len() + place - range.start)
+                let is_own = range.contains(&place);
+                is_own.then(|| rung * range.len() + place - range.start)
             };
-            members(range, width, self.rungs)
-                .into_iter()
-                .map(local)
-                .collect()
+            let chains = chain_indices(range, width, self.rungs);
+            chains.into_iter().map(local).collect()
         };
         let keeps_shape = ancestors.len() == self.chains() && self.next_rungs == self.rungs;
         keeps_shape.then(|| self.parts.iter().map(of_part).collect())?
@@ -215,7 +205,7 @@ impl Split<'_> {
 }
 
 /// The chains of a range, at every rung.
-fn members(range: &Range<usize>, width: usize, rungs: usize) -> Vec<usize> {
+fn chain_indices(range: &Range<usize>, width: usize, rungs: usize) -> Vec<usize> {
     (0..rungs)
         .flat_map(|rung| rung * width + range.start..rung * width + range.end)
         .collect()
@@ -237,13 +227,10 @@ impl Ensemble for Split<'_> {
             })
         };
         let batches = self.each(|part| {
+            let chains = chain_indices(&part.range, width, rungs);
             part.ensemble.advance(&Segment {
                 steps: segment.steps,
-                betas: &pick_chains(
-                    segment.betas,
-                    segment.betas.len(),
-                    &members(&part.range, width, rungs),
-                ),
+                betas: &pick_chains(segment.betas, segment.betas.len(), &chains),
                 record: segment.record.map(|record| Record {
                     traced: traced(&part.range),
                     ..record
@@ -271,7 +258,7 @@ impl Ensemble for Split<'_> {
             whole.work += batch.work;
             add_rejections(&mut whole.rejections, &batch.rejections);
         }
-        // The parts tuned themselves apart, and all go on with the tuning of the first.
+        // The parts were tuned separately. All go on with the tuning of the first.
         if was_tuning && self.tuning_left() == 0 {
             let state = self.save()?;
             self.restore(&state)?;
@@ -299,11 +286,8 @@ impl Ensemble for Split<'_> {
     }
 
     fn tuning_left(&self) -> u64 {
-        self.parts
-            .iter()
-            .map(|part| part.ensemble.tuning_left())
-            .max()
-            .unwrap_or(0)
+        let each = self.parts.iter().map(|part| part.ensemble.tuning_left());
+        each.max().unwrap_or(0)
     }
 
     fn retune(&mut self, diverging: bool) -> bool {
@@ -312,14 +296,10 @@ impl Ensemble for Split<'_> {
 
     fn save(&mut self) -> Result<State> {
         let mut states = self.each(|part| part.ensemble.save())?;
-        let (integers, reals) = (
-            self.join(&states, |state| &state.integers),
-            self.join(&states, |state| &state.reals),
-        );
         let mut whole = State {
             chains: self.chains(),
-            integers,
-            reals,
+            integers: self.join(&states, |state| &state.integers),
+            reals: self.join(&states, |state| &state.reals),
             ..states.remove(0)
         };
         for state in states {
@@ -334,14 +314,14 @@ impl Ensemble for Split<'_> {
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
-        let fill = |ensemble: &mut dyn Ensemble, members: &[usize]| {
-            let mut share = state.descendants(members);
-            if members[0] > 0 {
+        let fill = |ensemble: &mut dyn Ensemble, chain_indices: &[usize]| {
+            let mut share = state.descendants(chain_indices);
+            if chain_indices[0] > 0 {
                 share.clear_counts();
             }
             ensemble.restore(&share)
         };
-        // Parts that can stay spare the compiling of their shaders.
+        // Reuse the parts if possible, to avoid compiling their shaders again.
         let (width, rungs) = (state.chains / self.next_rungs, self.next_rungs);
         let keeps_shape = (width, rungs) == (self.width(), self.rungs);
         if keeps_shape || (self.parts.len() == 1 && self.ranges(width, 1).len() == 1) {
@@ -349,9 +329,12 @@ impl Ensemble for Split<'_> {
             if !keeps_shape {
                 self.parts[0].range = 0..width;
             }
-            match self
-                .each(|part| fill(part.ensemble.as_mut(), &members(&part.range, width, rungs)))
-            {
+            match self.each(|part| {
+                fill(
+                    part.ensemble.as_mut(),
+                    &chain_indices(&part.range, width, rungs),
+                )
+            }) {
                 Err(Error::TooLarge(_)) => {}
                 restored => return restored.map(drop),
             }

@@ -43,7 +43,9 @@ pub struct RunState {
 
 /// A run between two segments. With its stored draws, it can go on exactly as it would have.
 #[derive(Clone, Serialize, Deserialize)]
+#[deny(missing_docs)]
 pub struct Checkpoint {
+    /// The plan, and how far the run has come in it.
     #[serde(rename = "course")]
     pub run_state: RunState,
     /// `None` before the first step.
@@ -95,7 +97,7 @@ impl RunState {
         }
     }
 
-    /// A tempered shard leaves room in the streams for the longest ladders.
+    /// The streams of a tempered shard are spaced for the longest possible ladders.
     pub(super) fn streams(&self) -> Streams {
         let spacing = match self.plan.tempering {
             Tempering::Always(_) => MAX_RUNGS,

@@ -11,7 +11,7 @@ use manychain_base::variable::Kind;
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-/// Later, a look for late chains would mostly find heavy tails.
+/// Late chains are sought only at these lengths. In longer runs the test mostly finds heavy tails.
 const LATE_CHAINS_AT: RangeInclusive<usize> = MIN_JUDGED..=2 * MIN_JUDGED;
 /// Distances are measured in so many quantities, and only where R-hat is above this.
 const SUSPECTS: usize = 8;
@@ -88,25 +88,24 @@ pub fn highest_rhats(estimates: &[Estimate], count: usize) -> Vec<usize> {
 }
 
 /// The distance of each chain's mean from the median chain's, in units of √(variance · τ / draws).
-/// τ is taken as the lag at which the autocorrelation within chains has fallen to 0.1. Chains so
-/// slow that it has not differ without being in separate modes, and get no distances.
+/// τ is taken as the lag at which the autocorrelation within chains falls to 0.1. If it never does,
+/// the chains are too slow to show separate modes, and there are no distances.
 fn distances(trace: &Table, chains: usize) -> Vec<f64> {
     let draws = trace.size() / chains;
     let strips = Strips::of(trace, draws, chains);
     let centred = strips.map(|strip, width| drop(centre(strip, width)));
     let total = centred.lagged_product(0);
-    let mut lags = (1..)
-        .map(|power| 1 << power)
-        .take_while(|lag| 8 * lag <= draws);
+    let powers = (1..).map(|power| 1 << power);
+    let mut lags = powers.take_while(|lag| 8 * lag <= draws);
     let Some(tau) = lags.find(|&lag| centred.lagged_product(lag) <= 0.1 * total) else {
         return Vec::new();
     };
     let (means, squares) = strips.chain_moments();
     let middle = median(means.iter().copied());
-    let usual = groups::mean(&squares);
+    let typical = groups::mean(&squares);
     // A chain that made one long excursion has a large variance of its own.
     let distance = |(mean, own): (&f64, &f64)| {
-        (mean - middle).abs() * draws as f64 / (own.max(usual) * tau as f64).sqrt()
+        (mean - middle).abs() * draws as f64 / (own.max(typical) * tau as f64).sqrt()
     };
     means.iter().zip(&squares).map(distance).collect()
 }
@@ -124,7 +123,7 @@ fn measure_early_draws(trace: &[f64], chains: &mut [Observation]) {
     }
     let centre = groups::mean(later);
     let square = |x: &f64| (x - centre).powi(2);
-    // In tails so heavy that one later draw weighs as much, early outliers are no surprise.
+    // If one later draw alone holds as much of the variance, the tails explain the early outliers.
     let extreme = square(&low).max(square(&high));
     if extreme > THRESHOLDS.max_early_variance * later.iter().map(square).sum::<f64>() {
         return;

@@ -27,11 +27,11 @@ const MIN_ENERGY_MIXING: f64 = 0.2;
 /// What a verdict rests on.
 pub struct Evidence<'a> {
     pub moments: &'a Moments,
-    /// Those of the moments, then any others that rest on the same snapshots.
+    /// The estimates from `moments`, then those of any derived scalars on the same snapshots.
     pub estimates: &'a [Estimate],
-    /// Those of the first so many scalars, or none if the stored draws are not to be judged.
+    /// The profiles of the first scalars. Empty if the stored draws are not to be judged.
     pub profiles: &'a [Profile],
-    /// One for each estimate and profile, at least.
+    /// At least one for each estimate and profile.
     pub scalars: &'a [Scalar],
     pub chains: &'a ChainClasses,
     /// They include the trajectories that ended in a rejection.
@@ -44,12 +44,12 @@ pub struct Evidence<'a> {
     pub circumstances: Circumstances<'a>,
 }
 
-/// What the advice has to fit. The default is for draws of which nothing more is known.
+/// The facts about a run that select the advice. The default suits another sampler's draws.
 #[derive(Default)]
 pub struct Circumstances<'a> {
     /// Whether each chain is known to be glassy, so that chains need not agree.
     pub ages: bool,
-    pub ladder: Ladder,
+    pub ladder: LadderStatus,
     /// Whether a higher target acceptance would still shorten the steps.
     pub can_shorten_steps: bool,
     /// A sentence on how the model could be given an easier geometry, if one is known.
@@ -62,7 +62,7 @@ pub struct Circumstances<'a> {
 
 /// Whether a run could be tempered.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Ladder {
+pub enum LadderStatus {
     #[default]
     Unavailable,
     Available,
@@ -72,8 +72,8 @@ pub enum Ladder {
 impl Evidence<'_> {
     pub fn judge(&self) -> Judgement {
         let drift = self.drift();
-        // Chains that age differ by their nature. A drift also fails the split R-hat of the stored
-        // draws. In both cases the drift says more.
+        // Chains that age always disagree, and a drift also fails the split R-hat of the stored
+        // draws. In both cases, report only the drift.
         let drifts = drift.is_some();
         let disagreement = match self.disagreement() {
             Some(_) if drifts && self.circumstances.ages => None,
@@ -105,9 +105,7 @@ impl Evidence<'_> {
 
     fn shortfall(&self) -> f64 {
         let allowed = self.rhat_limit().powi(2) - 1.0;
-        let nested = self
-            .varying()
-            .map(|estimate| (estimate.rhat.powi(2) - 1.0) / allowed);
+        let nested = self.varying().map(|one| (one.rhat.powi(2) - 1.0) / allowed);
         (nested.chain(self.profiles.iter().map(Profile::shortfall))).fold(0.0, f64::max)
     }
 
@@ -124,10 +122,8 @@ impl Evidence<'_> {
         let mut failed: Vec<_> = self.scalars.iter().zip(self.profiles).collect();
         failed.retain(|(_, profile)| profile.shortfall() > 1.0);
         failed.sort_by(|a, b| b.1.shortfall().total_cmp(&a.1.shortfall()));
-        let (names, (worst, profile)) = (
-            Vec::from_iter(failed.iter().map(|(scalar, _)| &scalar.name)),
-            failed.first()?,
-        );
+        let names = Vec::from_iter(failed.iter().map(|(scalar, _)| &scalar.name));
+        let (worst, profile) = failed.first()?;
         let message = format!(
             "The stored draws of {} have not mixed: for {} the rank R-hat is {:.3} (the limit is \
              1.01), and the bulk and tail ESS are {:.0} and {:.0} (at least {MIN_ESS} are \
@@ -154,19 +150,13 @@ impl Evidence<'_> {
     }
 
     fn allowed_divergences(&self) -> f64 {
-        let by_ess = self
-            .varying()
-            .map(|estimate| DIVERGENCES_FOR_A_DRAW * estimate.ess);
+        let by_ess = self.varying().map(|one| DIVERGENCES_FOR_A_DRAW * one.ess);
         by_ess.fold(DIVERGENCE_LIMIT * self.transitions, f64::min)
     }
 
     /// A sentence on the quantities that are unusually high or low where trajectories diverge.
     fn divergence_places(&self) -> Option<String> {
-        let measured = self
-            .scalars
-            .iter()
-            .zip(self.profiles)
-            .take(self.moments.quantities());
+        let measured = (self.scalars.iter().zip(self.profiles)).take(self.moments.quantities());
         let mut places: Vec<_> = measured
             .filter_map(|(scalar, profile)| Some((&scalar.name, profile.marked?)))
             .collect();
@@ -175,10 +165,8 @@ impl Evidence<'_> {
         places.retain(|(_, (score, _))| score.abs() > (3.5 * noise).max(0.5));
         places.sort_by(|a, b| b.1.0.abs().total_cmp(&a.1.0.abs()));
         let describe = |&(name, (score, median)): &(&String, (f64, f64))| {
-            format!(
-                "{name} is {} (about {median:.3})",
-                if score < 0.0 { "low" } else { "high" }
-            )
+            let side = if score < 0.0 { "low" } else { "high" };
+            format!("{name} is {side} (about {median:.3})")
         };
         let places: Vec<String> = places.iter().take(3).map(describe).collect();
         (!places.is_empty()).then(|| format!("They cluster where {}. ", list_names(&places)))
@@ -253,14 +241,14 @@ impl Evidence<'_> {
                 "Each chain of this process is slow to forget its past, so read final_mean and \
                  final_se: the average over independent chains at the last step."
             }
-            (Some(_), Ladder::Available) => {
+            (Some(_), LadderStatus::Available) => {
                 "Each chain mixes, so they are in separate modes, which --temper weighs."
             }
-            (Some(_), Ladder::InUse) => {
+            (Some(_), LadderStatus::InUse) => {
                 "They are in separate modes, and the ladder seldom carries a chain from one to \
                  another. Constrain the model so that one mode remains, or run for much longer."
             }
-            (Some(_), Ladder::Unavailable) => "Each chain mixes, so they are in separate modes.",
+            (Some(_), LadderStatus::Unavailable) => "Each chain mixes, so they are in separate modes.",
             (None, _) => &format!(
                 "Run for longer. {}",
                 self.reparameterise(
@@ -282,15 +270,15 @@ impl Evidence<'_> {
     }
 
     /// R-hat² − 1 is a variance estimated from the groups, so the largest of many overshoots by
-    /// chance. The limit allows for the usual overshoot, and is never so low that independent
+    /// chance. The limit allows for the median overshoot, and is never so low that independent
     /// draws would fail it.
     fn rhat_limit(&self) -> f64 {
         let moments = self.moments;
         let freedom = (moments.groups() - 1) as f64;
         let overshoot = |chance: f64| variance_ratio_exceeded(chance / self.tests(), freedom);
-        let usual = (RHAT_LIMIT.powi(2) - 1.0) * overshoot(0.5).max(1.0);
+        let typical = (RHAT_LIMIT.powi(2) - 1.0) * overshoot(0.5).max(1.0);
         let group_draws = (moments.chains() / moments.groups()) as f64 * moments.snapshots() as f64;
-        (1.0 + usual.max(overshoot(FALSE_ALARM_RATE) / group_draws)).sqrt()
+        (1.0 + typical.max(overshoot(FALSE_ALARM_RATE) / group_draws)).sqrt()
     }
 
     /// A two-sided Student-t test on each quantity, with Bonferroni's correction.

@@ -1,7 +1,7 @@
 //! The one rule that says which chains stand apart from the rest, in warm-up and in sampling.
 //!
-//! The caller measures each chain over a window of steps, and leaves what it cannot measure at
-//! its unremarkable default.
+//! The caller measures each chain over a window of steps. What it cannot measure stays at the
+//! default, which passes every test.
 
 use super::groups::median;
 
@@ -14,7 +14,7 @@ pub struct Observation {
     /// is taken as log π − Σ log |gᵢ|.
     pub log_density: f64,
     pub log_mass: f64,
-    /// The log density less its value in f64.
+    /// The log density minus its value in f64.
     pub error: f64,
     pub moves: bool,
     /// Its step size, or its acceptance if the chains share one. Only ratios matter.
@@ -53,7 +53,7 @@ pub enum Class {
     Outlying,
     Slow,
     Frozen,
-    /// It was still on its way in when the window began.
+    /// It had not reached the typical set when the window began.
     Late,
     Typical,
 }
@@ -68,7 +68,7 @@ impl Class {
 /// What the densities and masses are compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Baseline {
-    /// While chains are arriving, the best of them is only the first.
+    /// For use while chains are still arriving, when the best is merely the first to arrive.
     Median,
     Best,
 }
@@ -157,20 +157,20 @@ impl Thresholds {
 pub fn classify(chains: &[Observation], window: Window, thresholds: &Thresholds) -> Vec<Class> {
     let limits = thresholds.limits(chains, window);
     let is_negligible = |chain: &Observation| {
-        // Where f64 finds the chain higher, it gets the benefit.
+        // If f64 gives the chain a higher density, use that.
         let benefit = (-chain.error).max(0.0);
         limits.is_some_and(|[density, mass]| {
             chain.log_density + benefit < density && chain.log_mass + benefit < mass
         })
     };
     let kept = (chains.iter()).filter(|chain| chain.is_finite && !is_negligible(chain));
-    let usual_mobility = median(kept.map(|chain| chain.mobility));
+    let median_mobility = median(kept.map(|chain| chain.mobility));
     let class = |chain: &Observation| match chain {
         _ if !chain.is_finite => Class::NonFinite,
         _ if is_negligible(chain) => Class::Negligible,
         _ if thresholds.is_disputed(chain) => Class::Disputed,
         _ if chain.distance > thresholds.max_distance => Class::Outlying,
-        _ if thresholds.slowness * chain.mobility < usual_mobility => Class::Slow,
+        _ if thresholds.slowness * chain.mobility < median_mobility => Class::Slow,
         _ if !chain.moves => Class::Frozen,
         _ if chain.early_variance > thresholds.max_early_variance => Class::Late,
         _ => Class::Typical,

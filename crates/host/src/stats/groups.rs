@@ -14,7 +14,7 @@ pub fn fold(values: &[f64], groups: usize) -> Vec<f64> {
 /// The mean of the values, which is exact when they are all equal, and NaN if there are none.
 pub fn mean(values: &[f64]) -> f64 {
     let first = values.first().copied().unwrap_or(f64::NAN);
-    // Separate sums need not wait for each other.
+    // Independent sums allow instruction-level parallelism.
     let mut sums = [0.0; 8];
     for block in values.chunks(sums.len()) {
         (sums.iter_mut().zip(block)).for_each(|(sum, value)| *sum += value - first);

@@ -19,7 +19,7 @@ mod verdict;
 
 pub use autocovariance::lagged_product;
 pub use chains::{ChainClasses, highest_rhats};
-pub use checks::{Circumstances, Evidence, Ladder};
+pub use checks::{Circumstances, Evidence, LadderStatus};
 pub use classify::{Baseline, Class, Observation, THRESHOLDS, Window, classify};
 pub use groups::{centre_and_spread, mean, mean_and_deviation, median, range};
 pub use mixing::energy_mixing;

@@ -5,8 +5,8 @@ use manychain_base::ensemble::{Batch, join_chains};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// The drift test merges groups into at most this many pools. More would cost memory at every
-/// mark, and add no power.
+/// The drift test merges groups into at most this many pools. More would cost memory at every mark,
+/// and add no statistical power.
 const MAX_POOLS: usize = 128;
 
 /// Below this many values, a pass is quicker than handing it to another thread.
@@ -26,7 +26,7 @@ pub struct Moments {
     marks: Vec<Mark>,
 }
 
-/// A point at which the run can later be cut into halves.
+/// A point at which the drift test can later cut the run into halves.
 #[derive(Clone, Serialize, Deserialize)]
 struct Mark {
     snapshots: usize,
@@ -36,7 +36,9 @@ struct Mark {
 
 /// The moments of the chains at one temperature.
 #[derive(Clone, Debug, PartialEq)]
+#[deny(missing_docs)]
 pub struct Rung {
+    /// The inverse temperature.
     pub beta: f64,
     /// `[quantity][chain]`: the mean over the snapshots.
     pub means: Vec<f64>,
@@ -139,10 +141,8 @@ impl Moments {
     pub fn of_traces(traces: &[&[f64]], chains: usize, groups: usize) -> Moments {
         let mut moments = Moments::new(traces.len(), chains, groups);
         let draws = traces.first().map_or(0, |trace| trace.len() / chains);
-        for half in [0..draws / 2, draws / 2..draws]
-            .into_iter()
-            .filter(|half| !half.is_empty())
-        {
+        let halves = [0..draws / 2, draws / 2..draws];
+        for half in halves.into_iter().filter(|half| !half.is_empty()) {
             let rows = half.start * chains..half.end * chains;
             moments.add_draws(traces.iter().map(|trace| (&trace[rows.clone()], chains)));
         }
@@ -229,7 +229,7 @@ impl Moments {
         batch.add_moments_to(self.snapshots, &mut self.means, &mut self.squares);
         self.snapshots += batch.snapshots;
         self.last.copy_from_slice(&batch.last);
-        // However soon the run ends, it then has two parts.
+        // Mark the first batch, so that even the shortest run has two parts to compare.
         if self.marks.is_empty() {
             self.mark();
         }

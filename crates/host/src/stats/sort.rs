@@ -25,11 +25,8 @@ impl Sorter {
         self.entries.extend(values.iter().enumerate().map(entry));
         self.sort_by_key();
         self.sorted.clear();
-        (self.sorted).extend(
-            self.entries
-                .iter()
-                .map(|&entry| (values[entry as u32 as usize], entry as u32)),
-        );
+        let with_value = |&entry: &u64| (values[entry as u32 as usize], entry as u32);
+        self.sorted.extend(self.entries.iter().map(with_value));
         // Only values that share a key can still be out of order.
         let mut next = 1;
         while let Some(offset) = self.sorted[next - 1..]
@@ -38,12 +35,8 @@ impl Sorter {
         {
             let at = next + offset;
             let shares_key = |entry: &&u64| *entry >> 32 == self.entries[at] >> 32;
-            let start = at
-                - self.entries[..at]
-                    .iter()
-                    .rev()
-                    .take_while(shares_key)
-                    .count();
+            let before = self.entries[..at].iter().rev();
+            let start = at - before.take_while(shares_key).count();
             next = at + self.entries[at..].iter().take_while(shares_key).count();
             self.sorted[start..next].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         }

@@ -10,12 +10,16 @@ pub const MIN_SNAPSHOTS: usize = 16;
 /// Fewer snapshots than this cannot tell separate modes or late chains from slow ones.
 pub const MIN_JUDGED: usize = 128;
 
+/// Whether a run's results can be trusted.
+#[deny(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
+    /// No check failed.
     Converged,
     /// The chains' average still moves.
     Drifting,
+    /// A check failed. The problems say which.
     NotConverged,
 }
 
@@ -62,7 +66,7 @@ pub enum Symptom {
     Drift,
 }
 
-/// A problem, as the host weighs it.
+/// A problem with its severity, and the symptom that a remedy can act on.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub problem: Problem,
@@ -73,7 +77,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// One of the kind's usual severity.
+    /// A finding with the default severity for its kind.
     pub fn new(kind: ProblemKind, message: String) -> Finding {
         use ProblemKind::*;
         let severity = match kind {
@@ -105,15 +109,12 @@ impl Finding {
     }
 
     /// Makes it a remark unless it `fails`.
-    pub(super) fn failing_if(self, fails: bool) -> Finding {
-        Finding {
-            severity: if fails {
-                self.severity
-            } else {
-                Severity::Remark
-            },
-            ..self
+    /// Makes it a remark unless it `fails`.
+    pub(super) fn failing_if(mut self, fails: bool) -> Finding {
+        if !fails {
+            self.severity = Severity::Remark;
         }
+        self
     }
 }
 

@@ -1,5 +1,5 @@
-//! What the user has added to a run's Zarr store, such as a group of predictions. It goes on into
-//! each store that takes that one's place.
+//! What the user has added to a run's Zarr store, such as a group of predictions. It is carried
+//! over whenever the store is replaced.
 
 use super::files::{self, found};
 use super::manifest::Manifest;
@@ -31,14 +31,14 @@ impl<'a> Additions<'a> {
         Ok(Additions { store, paths })
     }
 
-    /// One whose name the new store needs.
+    /// An addition whose name the new store needs, if there is one.
     pub fn obstacle(&self, new: &Manifest) -> Option<PathBuf> {
         let is_needed =
             |path: &&PathBuf| new.draws.contains(&key(path)) || new.has_node(&key(path));
         Some(self.store.join(self.paths.iter().find(is_needed)?))
     }
 
-    /// Links them into another store, so that they are in both until the two change places.
+    /// Hard-links them into the new store, so that both stores have them until the exchange.
     pub fn carry(&self, new: &Path, draft: &Path) -> io::Result<()> {
         let mut nodes = Vec::new();
         for path in &self.paths {
@@ -51,7 +51,7 @@ impl<'a> Additions<'a> {
         }
     }
 
-    /// It may have been done in part before a kill.
+    /// It can be repeated, since a kill may have cut it short.
     fn link(&self, path: &Path, new: &Path, nodes: &mut Vec<PathBuf>) -> io::Result<()> {
         let (from, to) = (self.store.join(path), new.join(path));
         if from.symlink_metadata()?.is_dir() {
@@ -73,8 +73,8 @@ pub fn key(path: &Path) -> String {
     Vec::from_iter(path.iter().map(|name| name.to_string_lossy())).join("/")
 }
 
-/// Adds nodes to the list in the root, which is all that Python's zarr looks at. An array whose
-/// extents differ from the rest of its group is left out, or xarray would not open the group.
+/// Adds nodes to the root's consolidated metadata, which is all that Python's zarr reads. An array
+/// whose extents differ from the rest of its group is left out, or xarray would not open the group.
 fn consolidate(store: &Path, nodes: &[PathBuf], draft: &Path) -> io::Result<()> {
     let mut root: Value = serde_json::from_slice(&fs::read(store.join(METADATA))?)?;
     let Some(listed) = root["consolidated_metadata"]["metadata"].as_object_mut() else {

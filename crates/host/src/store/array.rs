@@ -10,7 +10,7 @@ use zarrs::array::{Array, ElementOwned, data_type};
 use zarrs::filesystem::FilesystemStore;
 use zarrs::group::Group;
 
-type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!(
@@ -32,13 +32,10 @@ pub(super) fn check_version(path: &Path, version: u64) -> Result<()> {
 
 pub(super) fn read_header(folder: &Path) -> Result<Header> {
     let root = draws_path(folder);
-    let read = || -> Outcome<serde_json::Value> {
+    let read = || -> Fallible<serde_json::Value> {
         let group = Group::open(Arc::new(FilesystemStore::new(&root)?), "/")?;
-        Ok(group
-            .attributes()
-            .get(HEADER)
-            .ok_or("it is not a run's store")?
-            .clone())
+        let header = group.attributes().get(HEADER);
+        Ok(header.ok_or("it is not a run's store")?.clone())
     };
     let header = read().map_err(|cause| damaged(&root, cause))?;
     check_version(&root, header["format_version"].as_u64().unwrap_or(0))?;
@@ -63,7 +60,7 @@ pub struct StoredArray {
 impl StoredArray {
     pub fn open(folder: &Path, path: &str) -> Result<StoredArray> {
         let root = draws_path(folder);
-        let open = || -> Outcome<_> {
+        let open = || -> Fallible<_> {
             let store = Arc::new(FilesystemStore::new(&root)?);
             Ok(Array::open(store, &format!("/{path}"))?)
         };
@@ -80,7 +77,7 @@ impl StoredArray {
         }
     }
 
-    /// Shows the first rows of an array that is chunked along its first dimension only.
+    /// Calls `each` with the first rows of an array that is chunked along its first dimension only.
     pub fn visit(&self, max_rows: usize, mut each: impl FnMut(usize, &[f64])) -> Result<()> {
         let (rows, width) = (
             self.shape[0].min(max_rows),
@@ -100,10 +97,8 @@ impl StoredArray {
 
     /// A chunk's extent along the first two dimensions.
     pub(super) fn chunk_extents(&self) -> Result<[usize; 2]> {
-        let shape = self
-            .array
-            .chunk_shape(&vec![0; self.shape.len()])
-            .map_err(|cause| damaged(&self.place, cause))?;
+        let shape = self.array.chunk_shape(&vec![0; self.shape.len()]);
+        let shape = shape.map_err(|cause| damaged(&self.place, cause))?;
         Ok([0, 1].map(|axis| shape[axis].get() as usize))
     }
 
@@ -117,7 +112,7 @@ impl StoredArray {
         })
     }
 
-    fn decode(&self, at: &[u64]) -> Outcome<Vec<f64>> {
+    fn decode(&self, at: &[u64]) -> Fallible<Vec<f64>> {
         match self.array.data_type() {
             kind if *kind == data_type::bool() => self.widened::<bool>(at, f64::from),
             kind if *kind == data_type::int8() => self.widened::<i8>(at, f64::from),
@@ -128,8 +123,8 @@ impl StoredArray {
         }
     }
 
-    /// Asked for a range, Zarr would put its fill value in place of a missing chunk.
-    fn widened<T: ElementOwned>(&self, at: &[u64], widen: impl Fn(T) -> f64) -> Outcome<Vec<f64>> {
+    /// Reads by chunk, because a read by range would hide a missing chunk behind the fill value.
+    fn widened<T: ElementOwned>(&self, at: &[u64], widen: impl Fn(T) -> f64) -> Fallible<Vec<f64>> {
         let elements: Option<Vec<T>> = self.array.retrieve_chunk_if_exists(at)?;
         let elements = elements.ok_or("there is no such file")?;
         Ok(elements.into_iter().map(widen).collect())

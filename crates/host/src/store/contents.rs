@@ -1,5 +1,7 @@
 //! A run in memory, as the store writes it.
 
+#![deny(missing_docs)]
+
 use super::products::Products;
 use super::summary::Summary;
 use super::traces::Traces;

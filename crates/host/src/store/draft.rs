@@ -1,13 +1,12 @@
-//! Writes a run out of sight, with its manifest.
+//! Writes a run and its manifest to a temporary folder.
 
 use super::additions::key;
 use super::contents::Run;
-use super::files;
-use super::header::read_ties;
+use super::header::read_links;
 use super::manifest::{Manifest, Stage};
-use super::open::Saved;
+use super::open::CheckpointFile;
 use super::summary::sha256;
-use super::{CHECKPOINT_FILE, DRAWS_FILE, SUMMARY_FILE, zarr};
+use super::{CHECKPOINT_FILE, DRAWS_FILE, SUMMARY_FILE, files, zarr};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
@@ -30,7 +29,7 @@ pub fn write(
     let summary = &mut run.summary;
     let mut digest = None;
     if let Some(checkpoint) = &run.checkpoint {
-        let saved = Saved {
+        let saved = CheckpointFile {
             invocation: summary.invocation.clone(),
             inputs: summary.inputs.clone(),
             stop: summary.stop,
@@ -43,7 +42,7 @@ pub fn write(
     let store = draft.join(DRAWS_FILE);
     summary.stored.renamed = zarr::write(&store, &run.traces, &run.products.arrays, digest)?;
     run.traces.check().map_err(io::Error::other)?;
-    manifest.stamp = read_ties(&store)?.ok_or(io::ErrorKind::InvalidData)?.stamp;
+    manifest.stamp = read_links(&store)?.ok_or(io::ErrorKind::InvalidData)?.stamp;
     list(&store, Path::new(""), &mut manifest.draws)?;
     for (name, (_, contents)) in summary.files.iter().zip(&run.products.files) {
         fs::write(draft.join(name), contents)?;
@@ -72,10 +71,8 @@ fn list(store: &Path, node: &Path, paths: &mut BTreeSet<String>) -> io::Result<(
 pub fn sync(draft: &Path, manifest: &Manifest) -> io::Result<()> {
     let mut folders = BTreeSet::new();
     for path in manifest.paths() {
-        File::options()
-            .write(true)
-            .open(draft.join(&path))?
-            .sync_all()?;
+        let file = File::options().write(true).open(draft.join(&path))?;
+        file.sync_all()?;
         folders.extend(path.ancestors().skip(1).map(Path::to_owned));
     }
     for folder in folders {

@@ -1,7 +1,8 @@
-//! File operations in which only absence means "no". Any other failure is an error, so that a
-//! disk that fails for a moment cannot make a file look free or a run look gone.
+//! File operations that tell a missing file from a failed call. So a transient disk error cannot
+//! make a name look free or a run look gone.
 
 use super::summary::hex;
+use manychain_base::Error;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use std::ffi::OsString;
@@ -9,6 +10,20 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+/// An input error about a path.
+pub fn refused(path: &Path, cause: &str) -> Error {
+    Error::Input(format!("{}: {cause}", path.display()))
+}
+
+/// Turns a failed write into an output error.
+pub fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |source| Error::Output {
+        path: path.to_owned(),
+        source,
+    }
+}
+
+/// `None` if the file or one of its folders does not exist.
 pub fn found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if [ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => {
@@ -35,7 +50,7 @@ pub fn is_read_only(path: &Path) -> io::Result<bool> {
     Ok(found(path.metadata())?.is_some_and(|entry| entry.permissions().readonly()))
 }
 
-/// Leaves nothing behind, even at a kill.
+/// Tests for write access without creating a file that a kill could leave behind.
 pub fn check_writable(folder: &Path) -> io::Result<()> {
     // The dot makes it fail for a file.
     let folder = folder.join(".");

@@ -1,12 +1,13 @@
-//! Chooses the run folder, takes it, and decides where in it a run belongs.
+//! Chooses the run folder, locks it, and decides where in it a run belongs.
 
 use super::contents::Run;
-use super::guard::{failed, owner, protected, refused, run_holding, settle, take, unwritable};
+use super::files::{self, failed, refused};
+use super::guard::{owner, protected, run_holding, settle, take, unwritable};
 use super::manifest::{Manifest, Stage};
 use super::open::{StoredRun, read_summary};
 use super::summary::Input;
 use super::workspace::{WORK_FOLDER, Workspace};
-use super::{MANIFEST_FILE, PENDING_FOLDER, draft, files, publish};
+use super::{MANIFEST_FILE, PENDING_FOLDER, draft, publish};
 use manychain_base::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -26,7 +27,7 @@ pub struct Destination {
     /// Whether the folder holds another run, or an earlier end of this one. That stays until this
     /// one has finished.
     is_successor: AtomicBool,
-    /// A folder that it made, which goes again if nothing could be written.
+    /// A folder that it created, which is removed again if nothing could be written.
     made: OnceLock<PathBuf>,
 }
 
@@ -80,17 +81,15 @@ impl Destination {
     ) -> Result<(Destination, StoredRun<C>)> {
         read_summary(path)?;
         if Contents::of(path).map_err(failed(path))? != Contents::Run {
-            // This names what is missing.
+            // Opening it gives the error that names what is missing.
             StoredRun::<C>::open(path, None)?;
         }
         let destination = Destination::new(owner(path)?, true);
         destination.take_run()?;
         let pending = publish::pending(&destination.path).map_err(failed(path))?;
         (destination.is_successor).store(pending.is_some(), Ordering::Relaxed);
-        let stored = StoredRun::open(
-            pending.as_ref().unwrap_or(&destination.path),
-            Some(&destination.path),
-        )?;
+        let newest = pending.as_ref().unwrap_or(&destination.path);
+        let stored = StoredRun::open(newest, Some(&destination.path))?;
         Ok((destination, stored))
     }
 
@@ -244,7 +243,7 @@ impl Drop for Destination {
 
 #[derive(PartialEq)]
 enum Contents {
-    /// No folder, or one with no more than a kill leaves before the first checkpoint.
+    /// No folder, an empty one, or only what a kill leaves before the first checkpoint.
     Nothing,
     Run,
     Other,
@@ -266,7 +265,7 @@ impl Contents {
     }
 }
 
-/// Writes a run and puts it in `folder`, or returns what of the user's is in its way.
+/// Writes a run and publishes it in `folder`, or returns the user's file that is in its way.
 fn put(
     folder: &Path,
     is_pending: bool,

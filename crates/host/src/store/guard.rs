@@ -1,8 +1,9 @@
-//! Says where a run folder stands and whose its files are, and lets one process at a time write it.
+//! Finds a run folder's state and who owns its files, and lets one process at a time write it.
 
+use super::files::{self, failed, refused};
 use super::manifest::{Manifest, Stage};
 use super::workspace::{WORK_FOLDER, Workspace};
-use super::{PENDING_FOLDER, files, migrate, publish};
+use super::{PENDING_FOLDER, migrate, publish};
 use manychain_base::{Error, Result};
 use std::collections::BTreeSet;
 use std::io;
@@ -103,10 +104,8 @@ pub fn run_holding(file: &Path) -> io::Result<Option<PathBuf>> {
             continue;
         };
         let name = path.to_string_lossy();
-        return match manifest
-            .as_ref()
-            .filter(|all| all.files.contains_key(&*name))
-        {
+        let lists = |manifest: &&Manifest| manifest.files.contains_key(&*name);
+        return match manifest.as_ref().filter(lists) {
             Some(manifest) if !manifest.owns(folder, &name)? => Ok(None),
             _ => Ok(Some(folder.to_owned())),
         };
@@ -130,23 +129,10 @@ pub(super) fn protected(folder: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-pub(super) fn refused(path: &Path, cause: &str) -> Error {
-    Error::Input(format!("{}: {cause}", path.display()))
-}
-
 pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| {
-        let cause = error.kind();
-        refused(
-            path,
-            &format!("the run cannot be written there ({cause}). Choose another --output"),
-        )
-    }
-}
-
-pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |source| Error::Output {
-        path: path.to_owned(),
-        source,
+        let kind = error.kind();
+        let cause = format!("the run cannot be written there ({kind}). Choose another --output");
+        refused(path, &cause)
     }
 }

@@ -18,11 +18,12 @@ pub const LATENT: &str = "latent";
 pub const STATISTICS: &str = "sample_stats";
 pub const LIKELIHOOD: &str = "log_likelihood";
 
-/// The group of a variable that belongs in `usual`. ArviZ looks for Stan's `log_lik` in its own.
-pub fn group_of(variable: &Variable, usual: &'static str) -> &'static str {
+/// The Zarr group of a variable: `default`, except that ArviZ expects `log_lik` in a group of its
+/// own.
+pub fn group_of(variable: &Variable, default: &'static str) -> &'static str {
     match variable.name.as_str() {
         "log_lik" => LIKELIHOOD,
-        _ => usual,
+        _ => default,
     }
 }
 
@@ -52,9 +53,9 @@ pub struct BulkHeader {
     pub thin: usize,
 }
 
-/// The fields of a store's header that tie it to the rest of its run, in every format.
+/// The header fields, in every format, that link a store to its checkpoint and manifest.
 #[derive(Deserialize)]
-pub(super) struct Ties {
+pub(super) struct HeaderLinks {
     #[serde(default)]
     pub stamp: u64,
     pub checkpoint: Option<String>,
@@ -62,11 +63,11 @@ pub(super) struct Ties {
 }
 
 /// `None` if this is not a run's Zarr store.
-pub(super) fn read_ties(store: &Path) -> io::Result<Option<Ties>> {
+pub(super) fn read_links(store: &Path) -> io::Result<Option<HeaderLinks>> {
     #[derive(Deserialize)]
     struct Root {
         attributes: Map<String, Value>,
     }
     let root: Option<Root> = files::read_json(&store.join("zarr.json"))?;
-    Ok(root.and_then(|root| Ties::deserialize(root.attributes.get(HEADER)?).ok()))
+    Ok(root.and_then(|root| HeaderLinks::deserialize(root.attributes.get(HEADER)?).ok()))
 }

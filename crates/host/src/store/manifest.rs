@@ -37,7 +37,7 @@ pub struct Manifest {
     pub has_checkpoint: bool,
     /// The target's files, each with its SHA-256. One that has been edited is the user's.
     pub files: BTreeMap<String, String>,
-    /// That of the Zarr store.
+    /// The stamp in the Zarr store's header.
     pub stamp: u64,
     /// The files of the Zarr store, with `/` between names.
     pub draws: BTreeSet<String>,

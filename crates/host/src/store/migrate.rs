@@ -1,7 +1,7 @@
 //! Gives a manifest to a run that has none: one of format 1, or one that has lost it.
 
 use super::files::{self, found};
-use super::header::read_ties;
+use super::header::read_links;
 use super::manifest::{Manifest, Stage};
 use super::summary::{Stop, sha256};
 use super::workspace::Workspace;
@@ -20,7 +20,7 @@ const LOCK_FILE: &str = ".lock";
 
 /// The fields of a summary that matter here.
 #[derive(Deserialize)]
-struct Outline {
+struct SummaryFields {
     format_version: u64,
     #[serde(rename = "manychain_version")]
     _manychain_version: String,
@@ -32,25 +32,25 @@ struct Outline {
     structures: Option<Value>,
 }
 
-fn outline(folder: &Path) -> io::Result<Option<Outline>> {
+fn summary_fields(folder: &Path) -> io::Result<Option<SummaryFields>> {
     files::read_json(&folder.join(SUMMARY_FILE))
 }
 
 /// What the run wrote, as far as that can be told. A summary without its draws is only a copy.
 pub fn manifest(folder: &Path) -> io::Result<Option<Manifest>> {
-    let Some(summary) = outline(folder)? else {
+    let Some(summary) = summary_fields(folder)? else {
         return Ok(None);
     };
     let mut store = folder.join(DRAWS_FILE);
     if !files::exists(&store)? {
         store = folder.join(PREVIOUS_DRAWS);
     }
-    let Some(ties) = read_ties(&store)? else {
+    let Some(links) = read_links(&store)? else {
         return Ok(None);
     };
     let mut manifest = Manifest {
-        stamp: ties.stamp,
-        has_checkpoint: ties.checkpoint.is_some(),
+        stamp: links.stamp,
+        has_checkpoint: links.checkpoint.is_some(),
         draws: store_files(&store)?,
         ..Manifest::default()
     };
@@ -58,7 +58,7 @@ pub fn manifest(folder: &Path) -> io::Result<Option<Manifest>> {
         && summary.structures.is_none()
         && summary.shard.is_none();
     // A kill could leave the draws of one write with the summary of another.
-    let is_mixed = ties.snapshots != summary.snapshots;
+    let is_mixed = links.snapshots != summary.snapshots;
     manifest.stage = match (summary.stop.is_early() || is_mixed, lacks_structures) {
         (true, _) => Stage::Sampling,
         (false, true) => Stage::Results,
@@ -116,10 +116,10 @@ pub fn is_report(folder: &Path, name: &str) -> io::Result<bool> {
     let page = String::from_utf8_lossy(&fs::read(path)?).into_owned();
     Ok(page.contains(" · manychain</title>")
         && !page.contains("manychain_sha256")
-        && outline(folder)?.is_some_and(|summary| summary.format_version == 1))
+        && summary_fields(folder)?.is_some_and(|summary| summary.format_version == 1))
 }
 
-/// Whether a release that writes format 1 is at work in the folder.
+/// Whether a release that writes format 1 holds the folder's lock.
 pub fn is_locked(folder: &Path) -> io::Result<bool> {
     let lock = found(File::open(folder.join(LOCK_FILE)))?;
     Ok(lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))))
@@ -139,7 +139,7 @@ pub fn adopt(folder: &Path, workspace: &Workspace) -> io::Result<()> {
     }
     match found(fs::read(&next))? {
         Some(bytes)
-            if read_ties(&store)?.and_then(|ties| ties.checkpoint) == Some(sha256(&bytes)) =>
+            if read_links(&store)?.and_then(|links| links.checkpoint) == Some(sha256(&bytes)) =>
         {
             fs::rename(next, folder.join(CHECKPOINT_FILE))?
         }

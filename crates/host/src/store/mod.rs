@@ -33,7 +33,7 @@ pub use contents::Run;
 pub use files::digest;
 pub use folder::Destination;
 pub use guard::{is_finished, owner, repair, run_holding, unfinished, unfinished_notice};
-pub use history::{History, Sighting};
+pub use history::{History, HistoryEntry};
 pub use open::{StoredRun, read_invocation, read_summary, read_together};
 pub use page::{report_path, write_report};
 pub use products::{Array, Numbers, Products};

@@ -10,7 +10,7 @@ const GROUP_ENTRIES: [&str; 3] = ["chain", "draw", "zarr.json"];
 pub fn array_names(variables: &[&str]) -> Vec<String> {
     let mut taken = HashSet::from(GROUP_ENTRIES.map(String::from));
     let mut names = Vec::from_iter(variables.iter().map(|own| portable(own)));
-    // Names in lower case choose first, so none is renamed that a sampler's statistic may share.
+    // Lower-case names choose first, so that one shared with a sampler statistic is never renamed.
     let mut order = Vec::from_iter(0..variables.len());
     order.sort_by_key(|&nth| variables[nth].chars().any(char::is_uppercase));
     order.retain(|&nth| names[nth] != variables[nth] || !taken.insert(names[nth].to_lowercase()));

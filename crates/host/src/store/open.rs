@@ -1,7 +1,8 @@
 //! Opens the summary and the checkpoint of a run folder, of this format version or an older one.
 
 use super::array::{check_version, damaged, read_header};
-use super::header::read_ties;
+use super::files::refused;
+use super::header::read_links;
 use super::migrate::NEXT_CHECKPOINT;
 use super::reader::read_paged;
 use super::summary::{Input, Invocation, Stop, Summary, sha256};
@@ -25,7 +26,7 @@ struct Signature {
 
 /// The contents of the file `checkpoint`, in MessagePack.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Saved<C> {
+pub(super) struct CheckpointFile<C> {
     pub invocation: Option<Invocation>,
     pub inputs: Vec<Input>,
     pub stop: Stop,
@@ -50,7 +51,7 @@ impl<C: DeserializeOwned> StoredRun<C> {
 
     fn read(folder: &Path, pages: Option<&Path>) -> Result<Self> {
         let summary = read_summary(folder)?;
-        let saved: Saved<C> = read_saved(folder)?;
+        let saved: CheckpointFile<C> = read_saved(folder)?;
         Ok(StoredRun {
             folder: folder.to_owned(),
             is_finished: guard::is_finished(folder)?,
@@ -80,7 +81,7 @@ impl<C: DeserializeOwned> StoredRun<C> {
 /// The command that made a run.
 pub fn read_invocation(folder: &Path) -> Result<Invocation> {
     read_summary(folder)?;
-    let saved: Saved<serde::de::IgnoredAny> = read_saved(folder)?;
+    let saved: CheckpointFile<serde::de::IgnoredAny> = read_saved(folder)?;
     saved.invocation.ok_or_else(|| {
         Error::Input(format!(
             "{}: this run was not made from a job, so its target cannot be built again",
@@ -90,9 +91,9 @@ pub fn read_invocation(folder: &Path) -> Result<Invocation> {
 }
 
 /// The checkpoint that goes with the stored draws.
-fn read_saved<C: DeserializeOwned>(folder: &Path) -> Result<Saved<C>> {
+fn read_saved<C: DeserializeOwned>(folder: &Path) -> Result<CheckpointFile<C>> {
     let path = folder.join(CHECKPOINT_FILE);
-    let refuse = |cause: &str| Error::Input(format!("{}: {cause}", path.display()));
+    let refuse = |cause: &str| refused(&path, cause);
     let digest = (read_header(folder)?.checkpoint)
         .ok_or_else(|| refuse("a merged run has no checkpoint. Use its shards"))?;
     let mut files = ([CHECKPOINT_FILE, NEXT_CHECKPOINT].into_iter())
@@ -107,8 +108,8 @@ fn read_saved<C: DeserializeOwned>(folder: &Path) -> Result<Saved<C>> {
 pub fn read_together<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
     let version = || {
         let store = publish::draws_path(folder);
-        let stamp = read_ties(&store).map_err(|error| damaged(&store, error))?;
-        Ok((stamp.map(|ties| ties.stamp), store))
+        let stamp = read_links(&store).map_err(|error| damaged(&store, error))?;
+        Ok((stamp.map(|links| links.stamp), store))
     };
     for _ in 0..MAX_READS {
         let (before, outcome): (Result<_>, _) = (version(), read());
@@ -117,11 +118,11 @@ pub fn read_together<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T
         }
     }
     let cause = "another process keeps replacing this run faster than it can be read";
-    Err(Error::Input(format!("{}: {cause}", folder.display())))
+    Err(refused(folder, cause))
 }
 
-/// Reads the summary of a run, given its folder or its `summary.json`. If a kill left the run's
-/// files on the way to their places, it moves them there, for the sake of other programs.
+/// Reads the summary of a run, given its folder or its `summary.json`. It also finishes any move
+/// that a kill cut short, so that other programs find the files in place.
 pub fn read_summary(run: &Path) -> Result<Summary> {
     let folder = match run.is_dir() {
         true => Some(run),
@@ -129,15 +130,15 @@ pub fn read_summary(run: &Path) -> Result<Summary> {
     };
     let path = folder.map_or(run.to_owned(), |folder| folder.join(SUMMARY_FILE));
     if let Some(folder) = folder.filter(|folder| publish::incoming(folder).exists()) {
-        // The run opens without this, as it must where the folder is busy or read-only.
+        // Ignore a failure: a busy or read-only folder must still open.
         drop(guard::repair(folder));
     }
-    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let refuse = |cause: String| refused(&path, &cause);
     let damaged = |error| refuse(format!("this is not the summary of a run: {error}"));
-    let bytes = folder.map_or_else(
-        || fs::read(run),
-        |folder| publish::read(folder, SUMMARY_FILE),
-    );
+    let bytes = match folder {
+        Some(folder) => publish::read(folder, SUMMARY_FILE),
+        None => fs::read(run),
+    };
     let bytes = bytes.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if run.join(WORK_FOLDER).exists() => refuse(
             "no checkpoint has been written here. If the run was killed, give its command again"

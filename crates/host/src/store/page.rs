@@ -13,7 +13,7 @@ pub fn report_path(folder: &Path) -> io::Result<PathBuf> {
     .map(|name| folder.join(name))
 }
 
-/// `write` makes a file with a [`seal::BLANK`].
+/// Seals and publishes the page that `write` makes, which must contain a [`seal::BLANK`].
 pub fn write_report(
     folder: &Path,
     write: impl FnOnce(&Path) -> io::Result<()>,

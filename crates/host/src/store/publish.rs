@@ -1,19 +1,19 @@
-//! Replaces the run in a folder in one step.
+//! Replaces the run in a folder atomically.
 //!
-//! That step is the renaming of a whole draft to `.manychain/incoming`. From then on readers take
-//! each entry from there, until it has moved to its place. The moves can be repeated, so the next
-//! process finishes those that a kill or a failure cut short.
+//! The commit renames a whole draft to `.manychain/incoming`. From then on readers take each entry
+//! from there, until it has moved to its place. The moves can be repeated, so the next process
+//! finishes those that a kill or a failure cut short.
 
 use super::additions::Additions;
 use super::files::{self, found};
-use super::header::read_ties;
+use super::header::read_links;
 use super::manifest::Manifest;
 use super::workspace::{WORK_FOLDER, Workspace};
 use super::{DRAWS_FILE, MANIFEST_FILE, PENDING_FOLDER, REPORT_FILE, migrate, seal};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Within the incoming folder, the old store once it has given way.
+/// Where the old store goes, within the incoming folder, if the two cannot be exchanged.
 const REPLACED_DRAWS: &str = ".replaced.zarr";
 
 pub fn incoming(folder: &Path) -> PathBuf {
@@ -37,7 +37,7 @@ pub fn draws_path(folder: &Path) -> PathBuf {
 
 /// After an exchange, the store in the incoming folder is the old one.
 fn holds_store(new: &Path, manifest: &Manifest) -> io::Result<bool> {
-    Ok(read_ties(&new.join(DRAWS_FILE))?.is_some_and(|ties| ties.stamp == manifest.stamp))
+    Ok(read_links(&new.join(DRAWS_FILE))?.is_some_and(|links| links.stamp == manifest.stamp))
 }
 
 /// The manifest of the run that readers see.
@@ -58,7 +58,7 @@ pub fn pending(folder: &Path) -> io::Result<Option<PathBuf>> {
     Ok((is_pending && !is_superseded).then_some(path))
 }
 
-/// Something of the user's that has a name which the new run needs.
+/// A file of the user's whose name the new run needs, if there is one.
 pub fn obstacle(folder: &Path, old: &Manifest, new: &Manifest) -> io::Result<Option<PathBuf>> {
     for name in new.names().filter(|&name| !new.files.contains_key(name)) {
         if !old.is_free(folder, name)? {
@@ -75,7 +75,7 @@ pub fn in_the_way(path: &Path) -> io::Error {
     ))
 }
 
-/// The one step. [`settle`] does the rest.
+/// The atomic step. [`settle`] then moves the files into place.
 pub fn commit(folder: &Path, draft: &Path, workspace: &Workspace) -> io::Result<()> {
     workspace.check()?;
     fs::create_dir_all(folder.join(WORK_FOLDER))?;
@@ -143,7 +143,7 @@ fn replace_store(
     fs::rename(new_store, store)
 }
 
-/// The pages that show the old run.
+/// Removes the report pages of the old run.
 fn remove_report(folder: &Path) -> io::Result<()> {
     for name in files::numbered(REPORT_FILE) {
         let path = folder.join(&name);
@@ -159,10 +159,8 @@ fn remove_report(folder: &Path) -> io::Result<()> {
 /// A page that the user has made read-only is the user's.
 pub fn owns_report(folder: &Path, name: &str) -> io::Result<bool> {
     let path = folder.join(name);
-    Ok(
-        (seal::is_intact(&path)? || migrate::is_report(folder, name)?)
-            && !files::is_read_only(&path)?,
-    )
+    let is_ours = seal::is_intact(&path)? || migrate::is_report(folder, name)?;
+    Ok(is_ours && !files::is_read_only(&path)?)
 }
 
 fn remove_pending(pending: &Path) -> io::Result<()> {

@@ -33,12 +33,8 @@ pub(super) fn read_paged(folder: &Path, pages: Option<&Path>) -> Result<Traces> 
             derived,
             ..Layout::default()
         };
-        let mut bulk = Traces::new(
-            &layout,
-            traces.precision,
-            selection.chains(),
-            DEFAULT_BUDGET,
-        );
+        let chains = selection.chains();
+        let mut bulk = Traces::new(&layout, traces.precision, chains, DEFAULT_BUDGET);
         bulk.derived = selection.whole(&layout.derived, |variable| group_of(variable, BULK))?;
         (bulk.snapshots, bulk.thin) = (traces.snapshots, selection.thin());
         traces.bulk = Some(Box::new(bulk));

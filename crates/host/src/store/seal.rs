@@ -1,6 +1,6 @@
-//! Files that are made from a stored run, the report and Stan CSV files, are their own manifests:
-//! a line near the start has the SHA-256 of the file's name and contents. A file that the user
-//! made, edited or renamed does not match it, and so is never replaced.
+//! Marks the report and Stan CSV files as ours, with a *seal*: a line near the start that has the
+//! SHA-256 of the file's name and contents. A file that the user made, edited or renamed does not
+//! match its seal, and so is never replaced.
 
 use super::files;
 use std::fs::File;

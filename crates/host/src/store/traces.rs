@@ -5,6 +5,8 @@
 //! variables so large that they would leave few draws of anything are *bulk* variables, and are
 //! kept for fewer draws than the rest.
 
+#![deny(missing_docs)]
+
 use super::summary::{Stored, StoredBulk};
 use crate::table::{Pager, Table};
 use manychain_base::ensemble::{Batch, join_chains};
@@ -25,12 +27,17 @@ const DRAWS_BESIDE_BULK: usize = 1 << 14;
 pub struct Traces {
     /// Without the bulk variables.
     pub layout: Layout,
+    /// The floats in which the draws were made.
     pub precision: Precision,
+    /// The tables of the quantities that the chains report.
     pub quantities: Vec<Table>,
+    /// The tables of the scalars that are kept only to compute derived ones.
     pub latent: Vec<Table>,
+    /// The tables of the derived scalars, such as generated quantities.
     pub derived: Vec<Table>,
     /// How many places of the derived tables have been computed. Any others hold NaN.
     pub derived_draws: usize,
+    /// The tables of the sampler's statistics.
     pub statistics: Vec<Table>,
     /// Its derived variables are the bulk ones. It has no draws until the run has ended.
     pub bulk: Option<Box<Traces>>,
@@ -51,15 +58,13 @@ fn variable_bytes(variable: &Variable, precision: Precision) -> usize {
 }
 
 fn draw_bytes(layout: &Layout, precision: Precision) -> usize {
-    let Layout {
-        quantities,
-        latent,
-        derived,
-        statistics,
-    } = layout;
-    let all = [quantities, latent, derived, statistics]
-        .into_iter()
-        .flatten();
+    let lists = [
+        &layout.quantities,
+        &layout.latent,
+        &layout.derived,
+        &layout.statistics,
+    ];
+    let all = lists.into_iter().flatten();
     (all.map(|one| variable_bytes(one, precision)).sum::<usize>()).max(1)
 }
 
@@ -87,7 +92,8 @@ impl Traces {
         }
     }
 
-    /// Sets the largest derived variables apart as bulk, if the rest would otherwise be starved.
+    /// Sets the largest derived variables apart as bulk, if they would leave too few draws of the
+    /// rest.
     pub fn planned(layout: &Layout, precision: Precision, chains: usize, budget: usize) -> Traces {
         let together = budget / draw_bytes(layout, precision);
         let (mut rest, mut bulk) = (layout.clone(), Layout::default());
@@ -108,13 +114,9 @@ impl Traces {
         let is_bulk = |variable: &&Variable| !rest.derived.contains(variable);
         bulk.derived = layout.derived.iter().filter(is_bulk).cloned().collect();
         let share = draws * draw_bytes(&rest, precision);
+        let bulk = Traces::new(&bulk, precision, chains, budget - share);
         Traces {
-            bulk: Some(Box::new(Traces::new(
-                &bulk,
-                precision,
-                chains,
-                budget - share,
-            ))),
+            bulk: Some(Box::new(bulk)),
             ..Traces::new(&rest, precision, chains, share)
         }
     }
@@ -151,12 +153,10 @@ impl Traces {
         traces
     }
 
-    /// Puts equally long runs side by side, for as far as their first chains are all there. Each
-    /// comes with the number of chains that it ran.
+    /// Joins the chains of equally long runs, up to the first run that did not store all of its
+    /// chains. Each comes with the number of chains that it ran.
     pub fn join(mut parts: Vec<(Traces, usize)>, layout: &Layout, budget: usize) -> Traces {
-        let incomplete = parts
-            .iter()
-            .position(|(traces, chains)| traces.chains < *chains);
+        let incomplete = parts.iter().position(|(part, ran)| part.chains < *ran);
         parts.truncate(incomplete.map_or(parts.len(), |last| last + 1));
         let (precision, snapshots) = (parts[0].0.precision, parts[0].0.snapshots);
         let thin = parts.iter().map(|(part, _)| part.thin).max().unwrap_or(1);
@@ -249,6 +249,7 @@ impl Traces {
         self.thin
     }
 
+    /// Describes which draws are kept, for the summary.
     pub fn stored(&self) -> Stored {
         let bulk = self.bulk.as_ref().filter(|bulk| bulk.draws() > 0);
         let bulk = bulk.map(|bulk| StoredBulk {

@@ -1,4 +1,4 @@
-//! A process's own place for drafts within a folder, which also shows others that it is at work.
+//! A process's temporary folder within a run folder, which also serves as its lock.
 //!
 //! It is `.manychain/HOST-PID-RANDOM`. Cluster file systems may have no `flock`, or one that only
 //! the same machine sees, so the process both locks the file `heartbeat` there and keeps rewriting
@@ -25,7 +25,7 @@ const BEAT_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Process ids mean the same to all who have this name. A container has ids of its own.
+/// Identifies the machine and its PID namespace, within which process ids can be compared.
 static HOST: LazyLock<String> = LazyLock::new(|| {
     let name = System::host_name().unwrap_or_default();
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
@@ -45,7 +45,7 @@ impl Workspace {
             path: folder.join(WORK_FOLDER).join(name),
             heart: None,
         };
-        // A process that ends just now takes the empty work folder with it.
+        // Retry once, since a process that is just ending removes the empty work folder.
         fs::create_dir_all(&workspace.path).or_else(|error| match error.kind() {
             ErrorKind::NotFound => fs::create_dir_all(&workspace.path),
             _ => Err(error),
@@ -76,7 +76,8 @@ impl Workspace {
     pub fn exclusive(folder: &Path) -> io::Result<Option<Workspace>> {
         let workspace = Workspace::new(folder)?;
         let mark = workspace.path.join(WRITER);
-        // Each marks itself and then looks, so of two that start together at least one sees the other.
+        // Each marks itself and then looks, so of two that start together at least one sees the
+        // other.
         loop {
             for writer in workspace.other_writers()? {
                 if workspace.is_running(&writer)? {
@@ -101,7 +102,8 @@ impl Workspace {
         fs::create_dir(&path).map(|()| path)
     }
 
-    /// Fails if the process was taken for ended, as after a long suspension.
+    /// Fails if another process judged this one dead and removed the workspace, as after a long
+    /// suspension.
     pub fn check(&self) -> io::Result<()> {
         match files::exists(&self.path.join(HEARTBEAT))? {
             true => Ok(()),
@@ -138,7 +140,7 @@ impl Workspace {
         Ok(writers)
     }
 
-    /// What can be told without waiting.
+    /// Whether another process is alive, as far as can be told without waiting.
     fn liveness(&self, other: &Other) -> io::Result<Liveness> {
         let heartbeat = found(File::open(other.path.join(HEARTBEAT)))?;
         let lock = heartbeat.as_ref().map(File::try_lock_shared);
@@ -162,7 +164,7 @@ impl Workspace {
         })
     }
 
-    /// If nothing else tells, it waits for a beat.
+    /// Whether another writer is alive. If nothing else shows it, this waits for a heartbeat.
     fn is_running(&self, other: &Other) -> io::Result<bool> {
         let (started, first) = (Instant::now(), last_beat(&other.path)?);
         while started.elapsed() < MAX_SILENCE {

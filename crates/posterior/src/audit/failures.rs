@@ -1,11 +1,11 @@
 //! Explains the proposals at which a kernel found no finite density or gradient.
 //!
-//! A trajectory that has blown up often ends at such a point too. What sets a real *wall* apart is
-//! that the density is still high just inside it, and bisection finds that place.
+//! Such a point is either a *boundary* of the model's support or the end of an unstable trajectory.
+//! The density is still high just inside a boundary, which bisection tests.
 
 use super::Auditor;
 use crate::compiled::{Compiled, Evaluation, Routine};
-use crate::kernel::Failed;
+use crate::kernel::FailedProposals;
 use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::ensemble::{BLOCK, Rejection, RejectionKind, add_rejections};
@@ -16,7 +16,7 @@ use manychain_host::stats::{THRESHOLDS, mean_and_deviation};
 /// The reference executor is slow on large data, so it replays only so many points of a segment.
 const REPLAYED: usize = 4;
 const BISECTIONS: u32 = 14;
-/// A point that is more of the chains' standard deviations away than this has blown up.
+/// A failure further than this many ensemble standard deviations away is an unstable trajectory.
 const MAX_REACH: f64 = 30.0;
 
 /// Why the model has no finite density and gradient at a point, in f64.
@@ -51,7 +51,8 @@ pub fn stop_if_fatal(compiled: &Compiled, point: &[f64]) -> Result<()> {
     if !compiled.can_abort() || !point.iter().all(|x| x.is_finite()) {
         return Ok(());
     }
-    // The optimised program is far quicker on large data, and has lost the messages' numbers.
+    // Try the optimised program first. It is far faster on large data, but lacks the values that
+    // messages quote.
     let is_fatal = |failure: Failure| (model.consequence)(failure.site) == Consequence::Fatal;
     let is_suspect = optimised.obstacle().is_some()
         || (Machine::new(optimised.program(), 0).run_judged(point, &mut [], is_fatal)).is_err();
@@ -61,21 +62,21 @@ pub fn stop_if_fatal(compiled: &Compiled, point: &[f64]) -> Result<()> {
     Ok(())
 }
 
-/// The failed proposals that met a wall.
+/// The failed proposals that crossed a boundary.
 #[derive(Default)]
-pub struct Walls {
-    /// Those of the program itself.
+pub struct Boundaries {
+    /// The boundaries that exist in f64 too.
     brackets: Vec<Bracket>,
     /// The proposals that f64 does not reject.
     pub in_single_precision: f64,
 }
 
-impl Walls {
+impl Boundaries {
     pub fn count(&self) -> f64 {
         self.in_single_precision + total(&self.brackets)
     }
 
-    /// The causes, from a few of the points.
+    /// Finds the causes by replaying a few of the points.
     pub fn explain(&self, compiled: &Compiled) -> Result<Vec<Rejection>> {
         let replayed = &self.brackets[..self.brackets.len().min(REPLAYED)];
         let mut rejections = Vec::new();
@@ -110,7 +111,7 @@ fn rejection(compiled: &Compiled, Fault { failure, message }: Fault, count: f64)
     }
 }
 
-/// A stretch from a point of high density to a failed one.
+/// An interval from a point of high density to a failed proposal.
 struct Bracket {
     inside: Vec<f64>,
     outside: Vec<f64>,
@@ -126,12 +127,16 @@ fn is_finite(evaluation: &Evaluation) -> bool {
 
 impl Auditor {
     /// Examines the failures of up to a block of chains, which now stand at `points`.
-    pub fn walls(&mut self, failed: &[Failed], points: &Points) -> Result<Walls> {
+    pub fn boundaries(
+        &mut self,
+        failed: &[FailedProposals],
+        points: &Points,
+    ) -> Result<Boundaries> {
         let examined = &failed[..failed.len().min(BLOCK)];
-        let total = |all: &[Failed]| all.iter().map(|one| one.count).sum::<f64>();
+        let total = |all: &[FailedProposals]| all.iter().map(|one| one.count).sum::<f64>();
         let [margin, _] = THRESHOLDS.margins(self.compiled.dimension(), u32::MAX);
-        let is_usable = |one: &&Failed| one.point.iter().all(|x| x.is_finite());
-        let bracket = |one: &Failed| Bracket {
+        let is_usable = |one: &&FailedProposals| one.point.iter().all(|x| x.is_finite());
+        let bracket = |one: &FailedProposals| Bracket {
             inside: points.position(one.chain),
             outside: one.point.clone(),
             floor: points.log_densities[one.chain] - margin,
@@ -139,12 +144,12 @@ impl Auditor {
         };
         let all = Vec::from_iter(examined.iter().filter(is_usable).map(bracket));
         let ends = self.evaluate(&Vec::from_iter(all.iter().map(|one| one.outside.clone())))?;
-        let (mut walls, mut brackets) = (Walls::default(), Vec::new());
+        let (mut boundaries, mut brackets) = (Boundaries::default(), Vec::new());
         for (bracket, end) in all.into_iter().zip(ends) {
             if !is_finite(&end) {
                 brackets.push(bracket);
             } else if end.log_density >= bracket.floor {
-                walls.in_single_precision += bracket.count;
+                boundaries.in_single_precision += bracket.count;
             }
         }
         let axes = points.positions.chunks_exact(points.log_densities.len());
@@ -153,20 +158,16 @@ impl Auditor {
             let mut axes = one.inside.iter().zip(&one.outside).zip(&reaches);
             axes.all(|((inside, outside), reach)| (outside - inside).abs() <= *reach)
         });
-        walls.brackets = self.narrow(brackets)?;
-        Ok(walls)
+        boundaries.brackets = self.narrow(brackets)?;
+        Ok(boundaries)
     }
 
-    /// Bisects the brackets, and keeps those whose density stays high up to the wall.
+    /// Bisects the brackets, and keeps those whose density stays high up to the boundary.
     fn narrow(&mut self, mut brackets: Vec<Bracket>) -> Result<Vec<Bracket>> {
         for _ in 0..BISECTIONS {
             let halfway = |one: &Bracket| {
-                Vec::from_iter(
-                    one.inside
-                        .iter()
-                        .zip(&one.outside)
-                        .map(|(a, b)| a.midpoint(*b)),
-                )
+                let axes = one.inside.iter().zip(&one.outside);
+                Vec::from_iter(axes.map(|(a, b)| a.midpoint(*b)))
             };
             let middles = Vec::from_iter(brackets.iter().map(halfway));
             let mut results = self.evaluate(&middles)?.into_iter().zip(middles);

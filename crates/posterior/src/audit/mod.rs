@@ -4,7 +4,7 @@ mod failures;
 mod modes;
 mod precision;
 
-pub use failures::{Walls, diagnose, stop_if_fatal};
+pub use failures::{Boundaries, diagnose, stop_if_fatal};
 
 use super::compiled::{Compiled, Evaluation, Routine};
 use super::kernel::Kernel;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub struct Auditor {
     compiled: Arc<Compiled>,
-    /// It is built when it is first needed.
+    /// The f64 kernel, built on first use.
     kernel: Option<Box<dyn Kernel>>,
 }
 
@@ -37,25 +37,22 @@ impl Auditor {
             Some(kernel) => kernel,
             None => (self.compiled).evaluator(&Backend::Cpu(Precision::F64), points.len())?,
         };
-        let mut found = self
-            .compiled
-            .evaluate_on(self.kernel.insert(kernel).as_mut(), points)?;
+        let kernel = self.kernel.insert(kernel).as_mut();
+        let mut found = self.compiled.evaluate_on(kernel, points)?;
         let constant = self.compiled.constant(Routine::DensityAndGradient);
         found.iter_mut().for_each(|one| one.log_density -= constant);
         Ok(found)
     }
 
-    /// Each chain's log density, less its value in f64 a few last digits away. That small move
-    /// changes every rounding error, so it shows those of a kernel that is in f64 itself.
+    /// Each chain's log density minus its value in f64 at a point some 16 ulps away. The shift
+    /// changes every rounding error, so this also measures the noise of an f64 kernel.
     pub fn errors(&mut self, points: &Points) -> Result<Vec<f64>> {
         let nudge = |x: f64| x * (1.0 + 16.0 * f64::EPSILON);
         let chains = 0..points.log_densities.len();
         let positions =
             chains.map(|chain| points.of(&points.positions, chain).map(nudge).collect());
         let exact = self.evaluate(&Vec::from_iter(positions))?;
-        let pairs = points.log_densities.iter().zip(exact);
-        Ok(pairs
-            .map(|(rough, exact)| rough - exact.log_density)
-            .collect())
+        let error = |(rough, exact): (&f64, Evaluation)| rough - exact.log_density;
+        Ok(points.log_densities.iter().zip(exact).map(error).collect())
     }
 }

@@ -7,7 +7,7 @@ use manychain_base::ensemble::BLOCK;
 use manychain_host::stats::THRESHOLDS;
 
 impl Auditor {
-    /// How many of these points lie in a local mode. Of more than a block, that is an estimate.
+    /// How many of these points lie in a local mode. Beyond [`BLOCK`] points, it extrapolates.
     ///
     /// In a normal, the peak is about d/2 above a draw. A point from which the density can be
     /// climbed much further was only slow. The ascent is Rprop (Riedmiller and Braun, 1993), which
@@ -18,35 +18,36 @@ impl Auditor {
         points.truncate(BLOCK);
         let (tried, first) = (points.len(), self.evaluate(&points)?);
         let [margin, _] = THRESHOLDS.margins(dimension, u32::MAX);
-        let start = |(position, at): (Vec<f64>, Evaluation)| Climber {
+        let start = |(position, at): (Vec<f64>, Evaluation)| Ascent {
             position,
             steps: (at.gradient.iter().map(|g| (0.1 / g).clamp(-0.1, 0.1))).collect(),
             goal: at.log_density + (dimension as f64 + margin) / 2.0,
         };
-        let mut climbers = Vec::from_iter(points.into_iter().zip(first).map(start));
+        let mut ascents = Vec::from_iter(points.into_iter().zip(first).map(start));
         for _ in 0..ITERATIONS {
-            let places = Vec::from_iter(climbers.iter_mut().map(Climber::advance));
+            let places = Vec::from_iter(ascents.iter_mut().map(Ascent::advance));
             let mut found = self.evaluate(&places)?.into_iter();
-            climbers.retain_mut(|one| found.next().is_some_and(|at| one.goes_on(&at)));
+            ascents.retain_mut(|one| found.next().is_some_and(|at| one.goes_on(&at)));
         }
-        Ok((all * climbers.len()).div_ceil(tried.max(1)))
+        Ok((all * ascents.len()).div_ceil(tried.max(1)))
     }
 }
 
-struct Climber {
+struct Ascent {
     position: Vec<f64>,
     steps: Vec<f64>,
-    /// The log density that shows the start to be in no local mode.
+    /// Reaching this log density shows that the start was not in a local mode.
     goal: f64,
 }
 
-impl Climber {
+impl Ascent {
     fn advance(&mut self) -> Vec<f64> {
         (self.position.iter_mut().zip(&self.steps)).for_each(|(x, step)| *x += step);
         self.position.clone()
     }
 
-    /// A step grows while its axis keeps rising, and otherwise turns back and halves.
+    /// Grows each step whose gradient kept its sign, and reverses and halves the others. Returns
+    /// whether the goal is still unmet.
     fn goes_on(&mut self, at: &Evaluation) -> bool {
         for (step, g) in self.steps.iter_mut().zip(&at.gradient) {
             *step *= if *step * g > 0.0 { 1.4 } else { -0.5 };

@@ -1,4 +1,4 @@
-//! Judges whether floating point carries a posterior, at points where its chains stand.
+//! Tests whether floating point is precise enough for a posterior, at the chains' positions.
 
 use super::Auditor;
 use crate::compiled::{Compiled, Evaluation, Routine};
@@ -9,18 +9,18 @@ use manychain_density::reference::Machine;
 use manychain_host::stats::{THRESHOLDS, mean_and_deviation, median};
 use std::ops::RangeInclusive;
 
-/// How many chains are checked against f64. Of more, the highest are among them, since rounding
-/// errors that make a peak collect chains.
+/// How many chains are checked against f64. They include the `HIGHEST` in density, since false
+/// peaks made by rounding errors attract chains.
 const CHECKED: usize = 64;
 const HIGHEST: usize = 8;
-/// An error in the log density with this standard deviation moves no mean by more than as many
-/// posterior standard deviations, and by far less when it is mere rounding noise.
+/// Log density errors with standard deviation s bias no mean by more than s posterior standard
+/// deviations, and by far less if they are uncorrelated noise.
 const MAX_DENSITY_ERROR: f64 = 0.01;
 /// The widest gap between neighbouring floats, as a share of a parameter's spread.
 const COARSEST_GRID: f64 = 0.02;
 /// The standard deviations whose squares the kernels can sum in f32.
 const SPREADS: RangeInclusive<f64> = 1e-17..=1e17;
-/// A parameter that is seen this small reaches the end of f32's range in other draws.
+/// A parameter seen below this size is likely to underflow f32 in other draws.
 const SMALLEST_PARAMETER: f64 = 1e-20;
 
 impl Auditor {
@@ -31,7 +31,7 @@ impl Auditor {
         Ok((largest > THRESHOLDS.max_error).then_some(largest))
     }
 
-    /// What single precision gets wrong, if anything. `turn` picks which of many chains it sees.
+    /// What single precision gets wrong, if anything. `turn` rotates the chains that are checked.
     pub fn imprecision(&mut self, points: &Points, turn: u64) -> Result<Option<String>> {
         let chains = checked_chains(points, turn);
         if chains.is_empty() {
@@ -55,9 +55,9 @@ impl Auditor {
         Ok(coarse_quantity(&self.compiled, &positions).or(coordinate))
     }
 
-    /// The gradient's spread is the inverse of a coordinate's spread with the others held fixed,
-    /// which is the scale that a leapfrog step has to resolve. It is taken one float away, since
-    /// the gradient vanishes where all chains sit on the float that is nearest the peak.
+    /// Finds a coordinate whose f32 spacing is too coarse. The gradient's spread is the inverse of
+    /// the conditional standard deviation, which a leapfrog step must resolve. It is taken one
+    /// float away, since it vanishes if all chains sit on the float nearest the peak.
     fn coarse_coordinate(&mut self, positions: &[Vec<f64>]) -> Result<Option<String>> {
         let nudge = |position: &Vec<f64>| position.iter().map(|&x| x + gap_at(x)).collect();
         let nudged = Vec::from_iter(positions.iter().take(CHECKED / 4).map(nudge));
@@ -67,13 +67,10 @@ impl Auditor {
             median(each.map(|(x, found)| gap_at(x[axis]) * found.gradient[axis].abs()))
                 > COARSEST_GRID
         };
-        let axis = (0..self.compiled.dimension()).find(is_coarse);
-        Ok(axis.map(|axis| {
-            format!(
-                "unconstrained coordinate {} is too narrow for its size",
-                axis + 1
-            )
-        }))
+        let numbered = (0..self.compiled.dimension())
+            .find(is_coarse)
+            .map(|axis| axis + 1);
+        Ok(numbered.map(|n| format!("unconstrained coordinate {n} is too narrow for its size")))
     }
 }
 
@@ -96,10 +93,8 @@ fn coarse_quantity(compiled: &Compiled, positions: &[Vec<f64>]) -> Option<String
     let mut observer = Machine::new(compiled.program(Routine::Observe).program(), 0);
     let observe = |position: &Vec<f64>| {
         let mut quantities = vec![0.0; compiled.observed()];
-        observer
-            .run(position, &mut quantities)
-            .ok()
-            .map(|_| quantities)
+        observer.run(position, &mut quantities).ok()?;
+        Some(quantities)
     };
     let observed = Vec::from_iter(positions.iter().filter_map(observe));
     let variables = compiled.model.quantities.iter();

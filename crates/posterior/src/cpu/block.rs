@@ -1,34 +1,39 @@
 //! One block of chains: its state, and the parts of a proposal that transitions share.
 
+use super::context::CpuContext;
 use super::rows;
-use super::scratch::{Bench, assign, table};
-use super::shared::Shared;
+use super::scratch::{Scratch, assign, table};
 use crate::compiled::Routine;
 use manychain_base::simd::{Line, Real, lanes, lanes_mut};
 use std::ops::Range;
 
-/// Tables are `[component][chain]`.
+/// The current state of some consecutive chains. Tables are `[axis][chain]`.
+///
+/// A Metropolis-Hastings step is [`Block::begin_proposal`], a move of the proposal in the
+/// [`Scratch`], an evaluation of its density, [`Block::set_log_ratios`] and
+/// [`Block::accept_or_reject`].
 pub struct Block {
     /// The index of its first chain.
     pub first: usize,
     pub position: Vec<Line>,
+    /// At the position. Only a transition that uses gradients keeps it up to date.
     pub gradient: Vec<Line>,
+    /// At the position: untempered, and without the constant term.
     pub log_densities: Vec<f64>,
 }
 
 impl Block {
-    /// Takes the chains `mine` from a table of the positions of all `chains`.
-    pub fn new<T: Real>(positions: &[f64], chains: usize, mine: Range<usize>) -> Block {
-        let mut position = table::<T>(positions.len() / chains, mine.len());
-        let rows = positions
-            .chunks_exact(chains)
-            .flat_map(|row| &row[mine.clone()]);
+    /// Takes the chains in `range` from the positions of all `chains`.
+    pub fn new<T: Real>(positions: &[f64], chains: usize, range: Range<usize>) -> Block {
+        let mut position = table::<T>(positions.len() / chains, range.len());
+        let rows = positions.chunks_exact(chains);
+        let rows = rows.flat_map(|row| &row[range.clone()]);
         assign::<T>(lanes_mut(&mut position), rows.copied());
         Block {
-            first: mine.start,
+            first: range.start,
             gradient: position.clone(),
             position,
-            log_densities: vec![0.0; mine.len()],
+            log_densities: vec![0.0; range.len()],
         }
     }
 
@@ -36,73 +41,84 @@ impl Block {
         self.log_densities.len()
     }
 
-    pub fn evaluate<T: Real>(&mut self, shared: &Shared<T>, bench: &mut Bench) {
-        self.load_position(bench);
-        bench.run(shared, Routine::DensityAndGradient);
-        (self.gradient).copy_from_slice(bench.workspace.input_and_output(shared.dimension).1);
-        self.log_densities.copy_from_slice(&bench.workspace.targets);
+    /// Computes the log density and its gradient at the position.
+    pub fn evaluate<T: Real>(&mut self, context: &CpuContext<T>, scratch: &mut Scratch) {
+        self.load_position(scratch);
+        scratch.run(context, Routine::DensityAndGradient);
+        (self.gradient).copy_from_slice(scratch.workspace.input_and_output(context.dimension).1);
+        self.log_densities
+            .copy_from_slice(&scratch.workspace.targets);
     }
 
-    pub fn load_position(&self, bench: &mut Bench) {
-        (bench.workspace.input_and_output(0).0).copy_from_slice(&self.position);
+    /// Sets the proposal to the position.
+    pub fn load_position(&self, scratch: &mut Scratch) {
+        (scratch.workspace.input_and_output(0).0).copy_from_slice(&self.position);
     }
 
-    /// Draws the threshold of acceptance, the step size and the momentum, and starts the
-    /// proposal at the chain's position.
-    pub fn begin_proposal<T: Real>(&self, shared: &Shared<T>, bench: &mut Bench, step: u64) {
-        bench.draw(shared, self.first, step);
-        self.load_position(bench);
-        bench.refer(shared, 0);
+    /// Draws the random numbers of `step`, and starts the proposal at the chain's position.
+    pub fn begin_proposal<T: Real>(
+        &self,
+        context: &CpuContext<T>,
+        scratch: &mut Scratch,
+        step: u64,
+    ) {
+        scratch.draw(context, self.first, step);
+        self.load_position(scratch);
+        scratch.evaluate_reference(context, 0);
     }
 
     /// x += ε·A·p
-    pub fn drift<T: Real>(&self, shared: &Shared<T>, bench: &mut Bench) {
-        let (proposal, _) = bench.workspace.input_and_output(0);
-        for (column, &size) in bench.step_sizes.iter().enumerate() {
-            let metric = &shared.metrics[self.rung(shared, column)];
-            metric.drift(shared.level, column, size, &bench.momentum, proposal);
+    pub fn drift<T: Real>(&self, context: &CpuContext<T>, scratch: &mut Scratch) {
+        let (proposal, _) = scratch.workspace.input_and_output(0);
+        for (column, &size) in scratch.step_sizes.iter().enumerate() {
+            let metric = &context.metrics[self.rung(context, column)];
+            metric.drift(context.level, column, size, &scratch.momentum, proposal);
         }
     }
 
-    /// The rung of the chains in one line of a row.
-    pub fn rung<T: Real>(&self, shared: &Shared<T>, column: usize) -> usize {
-        (self.first + column * T::LANES) * shared.metrics.len() / shared.chains
+    /// The rung of the chains in one SIMD line of a row.
+    pub fn rung<T: Real>(&self, context: &CpuContext<T>, column: usize) -> usize {
+        (self.first + column * T::LANES) * context.metrics.len() / context.chains
     }
 
-    /// Sets the gains to the proposal's gain in the log density of each chain's rung.
-    pub fn weigh_proposal<T: Real>(&self, bench: &mut Bench) {
-        let gains = bench.workspace.targets.iter().zip(&self.log_densities);
-        let gains = gains.zip(lanes::<T>(&bench.betas));
-        let tempered = gains.map(|((new, old), &beta)| beta.into() * (new - old));
-        assign::<T>(lanes_mut(&mut bench.gains), tempered);
-        let [old, new] = bench.log_references.each_ref().map(|row| lanes::<T>(row));
-        let changes = new.iter().zip(old).zip(lanes::<T>(&bench.pulls));
-        for (gain, ((&new, &old), &pull)) in
-            lanes_mut::<T>(&mut bench.gains).iter_mut().zip(changes)
+    /// Sets the log acceptance ratios to β·Δlog π + w·Δlog q. The caller has evaluated the density
+    /// and the reference at the proposal, and adds any Hastings term afterwards.
+    pub fn set_log_ratios<T: Real>(&self, scratch: &mut Scratch) {
+        let log_ratios = scratch.workspace.targets.iter().zip(&self.log_densities);
+        let log_ratios = log_ratios.zip(lanes::<T>(&scratch.betas));
+        let tempered = log_ratios.map(|((new, old), &beta)| beta.into() * (new - old));
+        assign::<T>(lanes_mut(&mut scratch.log_ratios), tempered);
+        let [old, new] = scratch.log_references.each_ref().map(|row| lanes::<T>(row));
+        let changes = new
+            .iter()
+            .zip(old)
+            .zip(lanes::<T>(&scratch.reference_weights));
+        for (log_ratio, ((&new, &old), &weight)) in lanes_mut::<T>(&mut scratch.log_ratios)
+            .iter_mut()
+            .zip(changes)
         {
-            *gain += pull * (new - old);
+            *log_ratio += weight * (new - old);
         }
     }
 
-    /// Moves each chain to its proposal with chance min(1, exp(gain)).
-    pub fn accept_or_reject<T: Real>(&mut self, shared: &Shared<T>, bench: &mut Bench) {
-        rows::acceptance_chances::<T>(shared.level, &bench.gains, &mut bench.chances);
+    /// Moves each chain's position and log density to the proposal, with probability min(1, exp(log
+    /// ratio)). It leaves the gradient alone.
+    pub fn accept_or_reject<T: Real>(&mut self, context: &CpuContext<T>, scratch: &mut Scratch) {
+        rows::acceptance_probabilities::<T>(
+            context.level,
+            &scratch.log_ratios,
+            &mut scratch.chances,
+        );
         for (lane, log_density) in self.log_densities.iter_mut().enumerate() {
-            let proposed = bench.workspace.targets[lane];
-            *log_density = if bench.is_accepted::<T>(lane) {
+            let proposed = scratch.workspace.targets[lane];
+            *log_density = if scratch.is_accepted::<T>(lane) {
                 proposed
             } else {
                 *log_density
             };
         }
-        let (proposal, _) = bench.workspace.input_and_output(0);
-        let (thresholds, chances) = (&bench.thresholds, &bench.chances);
-        rows::copy_accepted::<T>(
-            shared.level,
-            thresholds,
-            chances,
-            proposal,
-            &mut self.position,
-        );
+        let (proposal, _) = scratch.workspace.input_and_output(0);
+        let (thresholds, chances, level) = (&scratch.thresholds, &scratch.chances, context.level);
+        rows::copy_accepted::<T>(level, thresholds, chances, proposal, &mut self.position);
     }
 }

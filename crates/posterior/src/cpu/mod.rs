@@ -1,27 +1,28 @@
-//! Chains on CPU lanes. Threads share out blocks of chains, and no result depends on how.
+//! The CPU kernel, with one chain in each SIMD lane. Results do not depend on which thread takes
+//! which block of chains.
 
 mod block;
+mod context;
 mod leapfrog;
 pub mod rows;
 mod run;
-pub mod scratch;
-pub mod shared;
+mod scratch;
 mod whitening;
 
 use super::compiled::{Compiled, Routine};
-use super::kernel::{Kernel, Purpose, Steps, Tally};
+use super::kernel::{Kernel, KernelSpec, StepTotals, Steps};
 use super::metric::Metric;
 use super::reference::Reference;
 use crate::points::Points;
 pub use block::Block;
+pub use context::CpuContext;
 use fearless_simd::Level;
 use manychain_base::ensemble::BLOCK;
 use manychain_base::simd::{Line, Real, lanes};
 use manychain_base::{Error, Result};
 use rayon::prelude::*;
-pub use run::{BlockRun, BlockTally, Failures, Step};
-use scratch::Bench;
-use shared::Shared;
+pub use run::{BlockRun, BlockTotals, Failures, Step};
+pub use scratch::{Scratch, table};
 use std::sync::{Arc, Mutex};
 use whitening::Whitening;
 
@@ -31,19 +32,23 @@ const WIDEST: usize = 128;
 /// needs more than the second at the narrowest is refused.
 const AMPLE_BYTES: usize = 64 << 20;
 const MAX_BYTES: usize = 2 << 30;
-/// An evaluation of so many operations takes a thousand times as long as reading the clock.
+/// Above this many operations, checking the interrupt adds under 0.1% to an evaluation.
 const HEAVY_OPERATIONS: f64 = 1e4;
 
-pub struct Chains<T> {
-    shared: Shared<T>,
+pub struct CpuKernel<T> {
+    context: CpuContext<T>,
     step: Arc<dyn Step<T>>,
     blocks: Vec<Block>,
-    /// Workspaces that no thread is using.
-    benches: Mutex<Vec<Bench>>,
+    /// Scratch memory that no thread is using.
+    idle_scratch: Mutex<Vec<Scratch>>,
 }
 
-impl<T: Real> Chains<T> {
-    pub fn new(compiled: &Compiled, purpose: Purpose, step: Arc<dyn Step<T>>) -> Result<Chains<T>> {
+impl<T: Real> CpuKernel<T> {
+    pub fn new(
+        compiled: &Compiled,
+        spec: KernelSpec,
+        step: Arc<dyn Step<T>>,
+    ) -> Result<CpuKernel<T>> {
         let code = compiled.code::<T>();
         if code.rows() * BLOCK * size_of::<T>() > MAX_BYTES {
             return Err(Error::TooLarge(format!(
@@ -52,10 +57,10 @@ impl<T: Real> Chains<T> {
                 MAX_BYTES / BLOCK / size_of::<T>(),
             )));
         }
-        let shared = Shared {
+        let context = CpuContext {
             level: Level::new(),
             code,
-            purpose,
+            spec,
             dimension: compiled.dimension(),
             quantities: compiled.quantities(),
             observed: compiled.observed(),
@@ -65,54 +70,45 @@ impl<T: Real> Chains<T> {
             interrupt: compiled.model.density.interrupt.clone(),
             is_heavy: compiled.program(Routine::Density).operations() > HEAVY_OPERATIONS,
         };
-        Ok(Chains {
-            shared,
+        Ok(CpuKernel {
+            context,
             step,
             blocks: Vec::new(),
-            benches: Mutex::default(),
+            idle_scratch: Mutex::default(),
         })
     }
 
     /// Does some work on every block, in parallel.
     pub fn each_block<R: Send>(
         &mut self,
-        work: impl Fn(&Shared<T>, &mut Block, &mut Bench) -> R + Sync,
+        work: impl Fn(&CpuContext<T>, &mut Block, &mut Scratch) -> R + Sync,
     ) -> Result<Vec<R>> {
         let idle = || {
-            self.benches
+            self.idle_scratch
                 .lock()
-                .expect("no thread panics while it holds the lock")
+                .expect("the lock is never poisoned")
         };
-        let on_a_bench = |block: &mut Block| {
-            let found = {
-                let mut idle = idle();
-                let fits = idle
-                    .iter()
-                    .position(|bench| bench.chains() == block.chains());
-                fits.map(|at| idle.swap_remove(at))
-            };
-            let mut bench = found.unwrap_or_else(|| Bench::new(&self.shared, block.chains()));
-            let result = work(&self.shared, block, &mut bench);
-            idle().push(bench);
+        let with_scratch = |block: &mut Block| {
+            let fits = |scratch: &Scratch| scratch.chains() == block.chains();
+            let found = idle().extract_if(.., |scratch| fits(scratch)).next();
+            let mut scratch = found.unwrap_or_else(|| Scratch::new(&self.context, block.chains()));
+            let result = work(&self.context, block, &mut scratch);
+            idle().push(scratch);
             result
         };
-        let results = self.blocks.par_iter_mut().map(on_a_bench).collect();
-        self.shared.interrupt.check().map(|()| results)
+        let results = self.blocks.par_iter_mut().map(with_scratch).collect();
+        self.context.interrupt.check().map(|()| results)
     }
 
     fn evaluate(&mut self) -> Result<()> {
-        self.each_block(|shared, block, bench| block.evaluate(shared, bench))
+        self.each_block(|context, block, scratch| block.evaluate(context, scratch))
             .map(drop)
     }
 
-    /// Joins one table of each block into a table with `columns` chains.
+    /// Joins one table of each block into a table of the first `columns` chains.
     fn join<'t>(&self, columns: usize, tables: impl Iterator<Item = &'t Vec<Line>>) -> Vec<f64> {
-        let parts = tables
-            .zip(&self.blocks)
-            .take_while(|(_, block)| block.first < columns);
-        let parts: Vec<_> = parts
-            .map(|(table, block)| (lanes::<T>(table), block))
-            .collect();
+        let parts = tables.map(|table| lanes::<T>(table)).zip(&self.blocks);
+        let parts = Vec::from_iter(parts.take_while(|(_, block)| block.first < columns));
         let rows = parts
             .first()
             .map_or(0, |(table, block)| table.len() / block.chains());
@@ -120,22 +116,19 @@ impl<T: Real> Chains<T> {
         for row in 0..rows {
             for (table, block) in &parts {
                 let wanted = block.chains().min(columns - block.first);
-                joined.extend(
-                    table[row * block.chains()..][..wanted]
-                        .iter()
-                        .map(|&x| x.into()),
-                );
+                let numbers = &table[row * block.chains()..][..wanted];
+                joined.extend(numbers.iter().map(|&x| x.into()));
             }
         }
         joined
     }
 }
 
-impl<T: Real> Kernel for Chains<T> {
+impl<T: Real> Kernel for CpuKernel<T> {
     fn place(&mut self, positions: &[f64]) -> Result<()> {
-        let chains = positions.len() / self.shared.dimension;
+        let chains = positions.len() / self.context.dimension;
         // The narrowest blocks that give each thread the same number of them.
-        let ample = AMPLE_BYTES / (self.shared.code.rows() * size_of::<T>());
+        let ample = AMPLE_BYTES / (self.context.code.rows() * size_of::<T>());
         let blocks = chains.div_ceil(ample.clamp(BLOCK, WIDEST));
         let blocks = blocks.next_multiple_of(rayon::current_num_threads());
         let width = chains.div_ceil(blocks).next_multiple_of(BLOCK);
@@ -143,69 +136,49 @@ impl<T: Real> Kernel for Chains<T> {
             .step_by(width)
             .map(|first| Block::new::<T>(positions, chains, first..chains.min(first + width)))
             .collect();
-        self.shared.chains = chains;
+        self.context.chains = chains;
         self.evaluate()
     }
 
     fn points(&mut self) -> Result<Points> {
-        if !self.shared.purpose.uses_gradient {
+        if !self.context.spec.uses_gradient {
             self.evaluate()?;
         }
-        let (chains, blocks) = (self.shared.chains, &self.blocks);
+        let (chains, blocks) = (self.context.chains, &self.blocks);
+        let log_densities = blocks.iter().flat_map(|block| &block.log_densities);
         Ok(Points {
             positions: self.join(chains, blocks.iter().map(|block| &block.position)),
             gradients: self.join(chains, blocks.iter().map(|block| &block.gradient)),
-            log_densities: (blocks
-                .iter()
-                .flat_map(|block| &block.log_densities)
-                .copied())
-            .collect(),
+            log_densities: log_densities.copied().collect(),
         })
     }
 
     fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()> {
-        let axes = reference
-            .iter()
-            .flat_map(|q| q.means.iter().zip(&q.deviations));
-        self.shared.reference = axes
-            .map(|(&mean, deviation)| (mean, deviation.powi(-2)))
-            .collect();
-        self.shared.metrics = metrics
-            .iter()
-            .map(|metric| Whitening::new(metric))
-            .collect();
+        self.context.reference = reference.map_or(Vec::new(), |q| {
+            q.means.iter().copied().zip(q.precisions()).collect()
+        });
+        self.context.metrics = metrics.iter().copied().map(Whitening::new).collect();
         Ok(())
     }
 
-    fn run(&mut self, steps: &Steps) -> Result<Tally> {
+    fn run(&mut self, steps: &Steps) -> Result<StepTotals> {
         let step = self.step.clone();
-        let tallies = self.each_block(|shared, block, bench| {
-            let mut run = BlockRun::new(shared, block, bench, steps);
+        let blocks = self.each_block(|context, block, scratch| {
+            let mut run = BlockRun::new(context, block, scratch, steps);
             step.run(&mut run);
-            run.tally
+            run.totals
         })?;
-        Ok(Tally {
-            acceptance: tallies
-                .iter()
-                .flat_map(|tally| &tally.acceptance)
-                .copied()
-                .collect(),
-            divergences: tallies
-                .iter()
-                .flat_map(|tally| &tally.divergences)
-                .copied()
-                .collect(),
-            failures: (tallies.iter().flat_map(|tally| &tally.failures.0))
-                .flatten()
-                .cloned()
-                .collect(),
-            leapfrog_steps: tallies.iter().map(|tally| tally.leapfrog_steps).sum(),
-            deepest_trees: tallies.iter().map(|tally| tally.deepest_trees).sum(),
-            moments: self.join(
-                self.shared.chains,
-                tallies.iter().map(|tally| &tally.moments),
-            ),
-            draws: self.join(steps.traced(), tallies.iter().map(|tally| &tally.draws)),
+        let each_chain = |row: fn(&BlockTotals) -> &Vec<f64>| blocks.iter().flat_map(row).copied();
+        let failures = blocks.iter().flat_map(|totals| &totals.failures.0);
+        let moments = blocks.iter().map(|totals| &totals.moments);
+        Ok(StepTotals {
+            acceptance: each_chain(|totals| &totals.acceptance).collect(),
+            divergences: each_chain(|totals| &totals.divergences).collect(),
+            failures: failures.flatten().cloned().collect(),
+            leapfrog_steps: blocks.iter().map(|totals| totals.leapfrog_steps).sum(),
+            max_depth_hits: blocks.iter().map(|totals| totals.max_depth_hits).sum(),
+            moments: self.join(self.context.chains, moments),
+            draws: self.join(steps.traced(), blocks.iter().map(|totals| &totals.draws)),
         })
     }
 }

@@ -6,7 +6,7 @@ use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::{Purpose, Streams};
 use manychain_base::simd::{Line, Real, lanes_mut, math};
 
-/// Draws a proposal's thresholds, factors of its step sizes, and momenta, for the chains from `first`.
+/// Draws the uniform thresholds, step size factors and momenta of the chains from `first`.
 pub fn draw<T: Real>(
     level: Level,
     streams: Streams,
@@ -39,7 +39,7 @@ fn exp_of<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
     math::exp::<f32, S>(simd, x)
 }
 
-/// Random numbers are drawn in single precision, whatever that of the chains.
+/// Random numbers are drawn in f32 and widened, so that both precisions get the same ones.
 #[inline(always)]
 fn put<T: Real, S: Simd>(table: &mut [Line], at: usize, numbers: f32x16<S>) {
     let place = &mut lanes_mut::<T>(table)[at..][..BLOCK];
@@ -61,7 +61,7 @@ pub fn excess_kinetic_energy<T: Real>(level: Level, momentum: &[Line], energy: &
     });
 }
 
-/// The gradient and the log density of a normal law, given the mean and precision of each axis.
+/// The gradient and log density of a diagonal normal, given the mean and precision of each axis.
 pub fn reference<T: Real>(
     level: Level,
     axes: &[(f64, f64)],
@@ -82,16 +82,16 @@ pub fn reference<T: Real>(
     });
 }
 
-/// min(1, exp(gain)), or zero if the gain is not finite.
-pub fn acceptance_chances<T: Real>(level: Level, gains: &[Line], chances: &mut [Line]) {
-    dispatch!(level, simd => for (chance, &gain) in chances.iter_mut().zip(gains) {
-        let (gain, zero) = (T::load(simd, gain), T::splat(simd, 0.0));
-        let capped = math::exp::<T, _>(simd, gain.simd_lt(zero).select(gain, zero));
-        *chance = T::line(simd, gain.is_finite().select(capped, zero));
+/// min(1, exp(log ratio)), or zero if the log ratio is not finite.
+pub fn acceptance_probabilities<T: Real>(level: Level, log_ratios: &[Line], chances: &mut [Line]) {
+    dispatch!(level, simd => for (chance, &log_ratio) in chances.iter_mut().zip(log_ratios) {
+        let (log_ratio, zero) = (T::load(simd, log_ratio), T::splat(simd, 0.0));
+        let capped = math::exp::<T, _>(simd, log_ratio.simd_lt(zero).select(log_ratio, zero));
+        *chance = T::line(simd, log_ratio.is_finite().select(capped, zero));
     });
 }
 
-/// Copies a table in the lanes whose threshold is below their chance.
+/// Copies a table in the lanes that accepted: those whose threshold is below their probability.
 pub fn copy_accepted<T: Real>(
     level: Level,
     thresholds: &[Line],
@@ -109,7 +109,7 @@ pub fn copy_accepted<T: Real>(
     });
 }
 
-/// Welford's update, about the first snapshot so that a large mean costs no digits.
+/// Welford's update, relative to the first snapshot so that a large mean loses no digits.
 pub fn add_to_moments<T: Real>(
     level: Level,
     moments: &mut [Line],
@@ -126,9 +126,9 @@ pub fn add_to_moments<T: Real>(
     let share = 1.0 / (snapshot + 1) as f64;
     dispatch!(level, simd => for at in 0..latest.len() {
         let mean = T::load(simd, means[at]);
-        let surprise = T::load(simd, latest[at]) - T::load(simd, firsts[at]) - mean;
-        means[at] = T::line(simd, surprise.mul_add(T::splat(simd, share), mean));
-        let weighted = surprise * T::splat(simd, 1.0 - share);
-        squares[at] = T::line(simd, weighted.mul_add(surprise, T::load(simd, squares[at])));
+        let delta = T::load(simd, latest[at]) - T::load(simd, firsts[at]) - mean;
+        means[at] = T::line(simd, delta.mul_add(T::splat(simd, share), mean));
+        let weighted = delta * T::splat(simd, 1.0 - share);
+        squares[at] = T::line(simd, weighted.mul_add(delta, T::load(simd, squares[at])));
     });
 }

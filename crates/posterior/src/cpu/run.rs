@@ -1,52 +1,54 @@
 //! Takes one block of chains through some steps of a transition, and records them.
 
 use super::block::Block;
+use super::context::CpuContext;
 use super::rows;
-use super::scratch::{Bench, assign, table};
-use super::shared::Shared;
+use super::scratch::{Scratch, assign, table};
 use crate::compiled::Routine;
-use crate::kernel::{Failed, Steps};
+use crate::kernel::{FailedProposals, Steps};
 use crate::statistic;
 use manychain_base::simd::{Line, Real, lanes_mut};
 
-/// A transition's side on CPU lanes of the float type `T`.
+/// The CPU half of a transition, in the float type `T`.
 pub trait Step<T>: Send + Sync {
-    /// Calls [`BlockRun::each_step`] once.
+    /// Takes all of `run.steps` for one block, by calling [`BlockRun::each_step`] once.
     fn run(&self, run: &mut BlockRun<T>);
 }
 
+/// One block's pass through some steps: all that a transition reads and writes.
 pub struct BlockRun<'a, T> {
-    pub shared: &'a Shared<T>,
+    pub context: &'a CpuContext<T>,
     pub block: &'a mut Block,
-    pub bench: &'a mut Bench,
+    /// Its β, reference weights and tuned step sizes are already set for this block.
+    pub scratch: &'a mut Scratch,
     pub steps: &'a Steps<'a>,
-    pub tally: BlockTally,
+    pub totals: BlockTotals,
 }
 
-/// A block's share of a [`crate::kernel::Tally`].
-pub struct BlockTally {
+/// A block's share of a [`crate::kernel::StepTotals`].
+pub struct BlockTotals {
     pub acceptance: Vec<f64>,
     pub divergences: Vec<f64>,
     pub failures: Failures,
     pub leapfrog_steps: u64,
-    pub deepest_trees: u64,
+    pub max_depth_hits: u64,
     pub moments: Vec<Line>,
     pub draws: Vec<Line>,
 }
 
-/// For each chain of a block. It is empty if failures are not wanted.
-pub struct Failures(pub Vec<Option<Failed>>);
+/// The failed proposals of each chain of a block. It is empty if failures are not wanted.
+pub struct Failures(pub Vec<Option<FailedProposals>>);
 
 impl Failures {
-    /// Counts a failure of a lane. The first is taken to be at its proposal.
-    pub fn add<T: Real>(&mut self, first_chain: usize, lane: usize, bench: &mut Bench) {
+    /// Counts a non-finite proposal in a lane, and keeps the point of the first.
+    pub fn add<T: Real>(&mut self, first_chain: usize, lane: usize, scratch: &mut Scratch) {
         let Some(slot) = self.0.get_mut(lane) else {
             return;
         };
-        let first = || Failed {
+        let first = || FailedProposals {
             chain: first_chain + lane,
             count: 0.0,
-            point: bench.proposal::<T>(lane),
+            point: scratch.proposal::<T>(lane),
         };
         slot.get_or_insert_with(first).count += 1.0;
     }
@@ -54,64 +56,59 @@ impl Failures {
 
 impl<'a, T: Real> BlockRun<'a, T> {
     pub fn new(
-        shared: &'a Shared<T>,
+        context: &'a CpuContext<T>,
         block: &'a mut Block,
-        bench: &'a mut Bench,
+        scratch: &'a mut Scratch,
         steps: &'a Steps,
     ) -> Self {
         let (chains, snapshots) = (block.chains(), steps.snapshots());
         let mine = |table: &[f64], row: &mut [Line]| {
             assign::<T>(lanes_mut(row), table[block.first..].iter().copied());
         };
-        mine(steps.betas, &mut bench.betas);
-        mine(steps.pulls, &mut bench.pulls);
-        mine(steps.step_sizes, &mut bench.tuned_step_sizes);
+        mine(steps.betas, &mut scratch.betas);
+        mine(steps.reference_weights, &mut scratch.reference_weights);
+        mine(steps.step_sizes, &mut scratch.tuned_step_sizes);
         let is_traced = block.first < steps.traced();
-        let mut tally = BlockTally {
+        let columns = context.observed + context.spec.statistics.len();
+        let totals = BlockTotals {
             acceptance: vec![0.0; chains],
             divergences: vec![0.0; chains],
             failures: Failures(vec![None; chains * usize::from(steps.locates_failures)]),
             leapfrog_steps: 0,
-            deepest_trees: 0,
-            moments: table::<T>(4 * shared.quantities * snapshots.min(1), chains),
-            draws: Vec::new(),
+            max_depth_hits: 0,
+            moments: table::<T>(4 * context.quantities * snapshots.min(1), chains),
+            draws: Vec::with_capacity(
+                usize::from(is_traced) * snapshots * columns * chains / T::LANES,
+            ),
         };
-        if is_traced {
-            let columns = shared.observed + shared.purpose.statistics.len();
-            tally
-                .draws
-                .reserve_exact(snapshots * columns * chains / T::LANES);
-        }
         BlockRun {
-            shared,
+            context,
             block,
-            bench,
+            scratch,
             steps,
-            tally,
+            totals,
         }
     }
 
-    /// `step` gets each step's place in [`Steps::lengths`]. It moves the block, and sets every
-    /// statistic but the log density and the step size.
+    /// Calls `step` with each index into [`Steps::lengths`], sums the statistics and takes the
+    /// snapshots. `step` moves the block, and sets every statistic but the log density and step
+    /// size.
     pub fn each_step(&mut self, mut step: impl FnMut(&mut Self, usize)) {
-        let statistics = self.shared.purpose.statistics;
+        let statistics = self.context.spec.statistics;
         for nth in 0..self.steps.lengths.len() {
-            if self.shared.interrupt.is_due() {
+            if self.context.interrupt.is_due() {
                 break;
             }
             step(self, nth);
             let summed = [
-                (&mut self.tally.acceptance, statistic::ACCEPTANCE),
-                (&mut self.tally.divergences, statistic::DIVERGED),
+                (&mut self.totals.acceptance, statistic::ACCEPTANCE),
+                (&mut self.totals.divergences, statistic::DIVERGED),
             ];
-            for (sums, statistic) in summed
-                .into_iter()
-                .filter(|(_, own)| statistics.contains(own))
-            {
-                let latest = self.bench.statistic::<T>(statistic).iter();
-                sums.iter_mut()
-                    .zip(latest)
-                    .for_each(|(sum, &x)| *sum += x.into());
+            let is_recorded = |(_, own): &(_, _)| statistics.contains(own);
+            for (sums, statistic) in summed.into_iter().filter(is_recorded) {
+                for (sum, &mut x) in sums.iter_mut().zip(self.scratch.statistic::<T>(statistic)) {
+                    *sum += x.into();
+                }
             }
             if let Some(snapshot) = self.steps.snapshot_after(nth) {
                 self.record(snapshot);
@@ -120,26 +117,21 @@ impl<'a, T: Real> BlockRun<'a, T> {
     }
 
     fn record(&mut self, snapshot: usize) {
-        let BlockRun {
-            shared,
-            block,
-            bench,
-            steps,
-            tally,
-        } = self;
-        block.load_position(bench);
-        bench.run(shared, Routine::Observe);
-        let (_, observed) = bench.workspace.input_and_output(shared.observed);
-        let quantities = &observed[..shared.quantities * bench.betas.len()];
-        rows::add_to_moments::<T>(shared.level, &mut tally.moments, quantities, snapshot);
+        let (context, steps, block) = (self.context, self.steps, &*self.block);
+        let (scratch, totals) = (&mut *self.scratch, &mut self.totals);
+        block.load_position(scratch);
+        scratch.run(context, Routine::Observe);
+        let (_, observed) = scratch.workspace.input_and_output(context.observed);
+        let quantities = &observed[..context.quantities * scratch.betas.len()];
+        rows::add_to_moments::<T>(context.level, &mut totals.moments, quantities, snapshot);
         if block.first < steps.traced() {
-            tally.draws.extend_from_slice(observed);
+            totals.draws.extend_from_slice(observed);
             let log_densities = block.log_densities.iter().copied();
-            assign::<T>(bench.statistic(statistic::LOG_DENSITY), log_densities);
-            let width = bench.step_sizes.len();
-            bench.statistics[statistic::STEP_SIZE.column * width..][..width]
-                .copy_from_slice(&bench.step_sizes);
-            (tally.draws).extend_from_slice(&bench.statistics);
+            assign::<T>(scratch.statistic(statistic::LOG_DENSITY), log_densities);
+            let width = scratch.step_sizes.len();
+            scratch.statistics[statistic::STEP_SIZE.column * width..][..width]
+                .copy_from_slice(&scratch.step_sizes);
+            (totals.draws).extend_from_slice(&scratch.statistics);
         }
     }
 }

@@ -4,8 +4,8 @@ use crate::metric::Metric;
 use fearless_simd::{Level, Simd, dispatch, prelude::*};
 use manychain_base::simd::{Line, Real, Vector};
 
-/// Rows of a matrix that are multiplied together, to keep that many sums in flight.
-const PANEL: usize = 4;
+/// Matrix rows are multiplied in tiles of this many, for instruction-level parallelism.
+const TILE: usize = 4;
 
 pub struct Whitening<T> {
     dimension: usize,
@@ -14,10 +14,10 @@ pub struct Whitening<T> {
 }
 
 enum Matrix<T> {
-    /// A diagonal, plus Σ b·aᵀ: for each panel of pairs, the entries of a and those of b.
-    LowRank(Vec<T>, Vec<[Vec<[T; PANEL]>; 2]>),
-    /// For each panel of rows: its first column that is not zero, and its columns from there.
-    Panels(Vec<(usize, Vec<[T; PANEL]>)>),
+    /// A diagonal, plus Σ b·aᵀ: for each tile of pairs, the entries of a and those of b.
+    LowRank(Vec<T>, Vec<[Vec<[T; TILE]>; 2]>),
+    /// For each tile of rows: its first nonzero column, and its columns from there.
+    Dense(Vec<(usize, Vec<[T; TILE]>)>),
 }
 
 impl<T: Real> Whitening<T> {
@@ -25,7 +25,7 @@ impl<T: Real> Whitening<T> {
         let dimension = metric.dimension();
         let laid_out = |transposed: bool| match metric {
             Metric::LowRank { scales, pairs } => {
-                let panel = |pairs: &[(Vec<f64>, Vec<f64>)]| {
+                let tile = |pairs: &[(Vec<f64>, Vec<f64>)]| {
                     [transposed, !transposed].map(|takes_b| {
                         let entry = |axis: usize, nth: usize| match pairs.get(nth) {
                             Some((a, b)) => T::of(if takes_b { b[axis] } else { a[axis] }),
@@ -37,7 +37,7 @@ impl<T: Real> Whitening<T> {
                     })
                 };
                 let scales = scales.iter().map(|&x| T::of(x)).collect();
-                Matrix::LowRank(scales, pairs.chunks(PANEL).map(panel).collect())
+                Matrix::LowRank(scales, pairs.chunks(TILE).map(tile).collect())
             }
             Metric::Dense(lower) => {
                 let entry = |row: usize, column: usize| {
@@ -46,24 +46,19 @@ impl<T: Real> Whitening<T> {
                     } else {
                         (row, column)
                     };
-                    T::of(
-                        lower
-                            .get(i)
-                            .and_then(|row| row.get(j))
-                            .copied()
-                            .unwrap_or(0.0),
-                    )
+                    let entry = lower.get(i).and_then(|row| row.get(j));
+                    T::of(entry.copied().unwrap_or(0.0))
                 };
-                let panel = |top: usize| {
+                let tile = |top: usize| {
                     let columns = if transposed {
                         top..dimension
                     } else {
-                        0..dimension.min(top + PANEL)
+                        0..dimension.min(top + TILE)
                     };
                     let entries = |column| std::array::from_fn(|below| entry(top + below, column));
                     (columns.start, columns.map(entries).collect())
                 };
-                Matrix::Panels((0..dimension).step_by(PANEL).map(panel).collect())
+                Matrix::Dense((0..dimension).step_by(TILE).map(tile).collect())
             }
         };
         Whitening {
@@ -83,13 +78,8 @@ impl<T: Real> Whitening<T> {
         position: &mut [Line],
     ) {
         let width = momentum.len() / self.dimension;
-        (self.matrix).add_product(
-            level,
-            width,
-            size,
-            &momentum[column..],
-            &mut position[column..],
-        );
+        let (from, to) = (&momentum[column..], &mut position[column..]);
+        self.matrix.add_product(level, width, size, from, to);
     }
 
     /// momentum += size·Aᵀ·gradient, in one column of lines.
@@ -102,13 +92,8 @@ impl<T: Real> Whitening<T> {
         momentum: &mut [Line],
     ) {
         let width = gradient.len() / self.dimension;
-        (self.transpose).add_product(
-            level,
-            width,
-            size,
-            &gradient[column..],
-            &mut momentum[column..],
-        );
+        let (from, to) = (&gradient[column..], &mut momentum[column..]);
+        self.transpose.add_product(level, width, size, from, to);
     }
 }
 
@@ -118,13 +103,13 @@ impl<T: Real> Matrix<T> {
         dispatch!(level, simd => {
             let size = T::load(simd, size);
             match self {
-                Matrix::LowRank(scales, panels) => {
+                Matrix::LowRank(scales, tiles) => {
                     for (row, &scale) in scales.iter().enumerate() {
                         let (at, scale) = (row * stride, T::splat(simd, scale.into()));
                         let product = T::load(simd, from[at]) * scale;
                         to[at] = T::line(simd, product.mul_add(size, T::load(simd, to[at])));
                     }
-                    for [inward, outward] in panels {
+                    for [inward, outward] in tiles {
                         let sums = products(simd, inward, from, stride).map(|sum| sum * size);
                         for (row, entries) in outward.iter().enumerate() {
                             let mut change = T::splat(simd, 0.0);
@@ -135,11 +120,11 @@ impl<T: Real> Matrix<T> {
                         }
                     }
                 }
-                Matrix::Panels(panels) => {
-                    for (nth, (first, columns)) in panels.iter().enumerate() {
+                Matrix::Dense(tiles) => {
+                    for (nth, (first, columns)) in tiles.iter().enumerate() {
                         let sums = products(simd, columns, &from[first * stride..], stride);
                         for (below, sum) in sums.into_iter().enumerate() {
-                            if let Some(line) = to.get_mut((nth * PANEL + below) * stride) {
+                            if let Some(line) = to.get_mut((nth * TILE + below) * stride) {
                                 *line = T::line(simd, sum.mul_add(size, T::load(simd, *line)));
                             }
                         }
@@ -150,15 +135,15 @@ impl<T: Real> Matrix<T> {
     }
 }
 
-/// The products of a panel's rows with a vector.
+/// The products of a tile's rows with a vector.
 #[inline(always)]
 fn products<T: Real, S: Simd>(
     simd: S,
-    columns: &[[T; PANEL]],
+    columns: &[[T; TILE]],
     from: &[Line],
     stride: usize,
-) -> [Vector<T, S>; PANEL] {
-    let mut sums = [T::splat(simd, 0.0); PANEL];
+) -> [Vector<T, S>; TILE] {
+    let mut sums = [T::splat(simd, 0.0); TILE];
     for (column, entries) in columns.iter().enumerate() {
         let x = T::load(simd, from[column * stride]);
         for (sum, &entry) in sums.iter_mut().zip(entries) {

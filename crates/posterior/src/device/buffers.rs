@@ -7,7 +7,7 @@ pub struct Buffers {
     /// The chains that there is room for, and the rows for each as [`per_chain`] takes them.
     pub capacity: usize,
     pub rows: [usize; 3],
-    /// The numbers that `work` has for teams, after the chains' rows.
+    /// The numbers that `work` has after the chains' rows, for the threads that share a loop.
     pub spare: usize,
     pub work: Buffer<f32>,
     pub reals: Buffer<f32>,
@@ -34,13 +34,10 @@ pub fn per_chain(
     if let Some((what, rows)) = needs.into_iter().max_by_key(|&(_, rows)| rows) {
         gpu.check_fit(what, rows * size_of::<f32>(), chains)?;
     }
-    let [state, moments] =
-        [needs[1], needs[2]].map(|(what, rows)| gpu.per_chain(what, rows, chains));
-    Ok([
-        gpu.zeroed(needs[0].0, rows[0] * chains + spare)?,
-        state?,
-        moments?,
-    ])
+    let [work, state, moments] = needs;
+    let [state, moments] = [state, moments].map(|(what, rows)| gpu.per_chain(what, rows, chains));
+    let work = gpu.zeroed(work.0, work.1 * chains + spare)?;
+    Ok([work, state?, moments?])
 }
 
 impl Buffers {

@@ -1,20 +1,19 @@
 //! Cuts evaluations into dispatches that fit the device's budget and its cap on loops.
 
-use super::Chains;
+use super::DeviceKernel;
 use super::layout::{Arguments, metric_cost};
 use crate::compiled::Routine;
 use crate::metric::MAX_DENSE;
-
 use manychain_base::{Error, Result, rng};
 use manychain_density::wgsl::{Function, SharedLoop};
 use manychain_gpu::Job;
 
-/// The most loop iterations that one invocation may have to take in one dispatch. Each waits for
-/// the last, for up to a microsecond, and a display's watchdog allows a second or two.
+/// The most loop iterations of one invocation in one dispatch. A dependent iteration takes up to a
+/// microsecond, and a display's watchdog allows a second or two.
 const MAX_SERIAL_ITERATIONS: u32 = 1 << 18;
 
-impl Chains {
-    /// The loop iterations that some dispatch cannot do without, given those of the metric.
+impl DeviceKernel {
+    /// The loop iterations of the smallest possible dispatch, given those of a metric product.
     pub(super) fn min_dispatch(&self, metric: u64) -> u64 {
         self.min_window() + self.cost_once(metric) + self.cost_each_run(metric)
     }
@@ -27,8 +26,8 @@ impl Chains {
     }
 
     pub(super) fn check_loop_cap(&self) -> Result<()> {
-        let panels = (self.dimension > MAX_DENSE).then_some(0);
-        let needed = self.min_dispatch(metric_cost(self.dimension, panels));
+        let rank_blocks = (self.dimension > MAX_DENSE).then_some(0);
+        let needed = self.min_dispatch(metric_cost(self.dimension, rank_blocks));
         let (limit, advice) = match self.gpu.loop_cap() {
             _ if needed < self.loop_cap() => return Ok(()),
             _ if self.min_window() >= MAX_SERIAL_ITERATIONS.into() => (
@@ -50,24 +49,25 @@ impl Chains {
         )))
     }
 
-    /// Bounds the loop iterations of a dispatch that come before its first run of a function or
-    /// after its last: beginning and ending a trajectory, or taking a snapshot.
+    /// Bounds the loop iterations that a dispatch spends once, outside its evaluations: to begin
+    /// and end a trajectory, or to take a snapshot.
     pub fn cost_once(&self, metric: u64) -> u64 {
         let trajectory = 8 * (self.dimension as u64 + 1) + metric;
         trajectory.max(self.observed as u64) + 16
     }
 
-    /// Bounds those around each run.
+    /// Bounds the loop iterations that the transition spends around each evaluation.
     fn cost_each_run(&self, metric: u64) -> u64 {
         self.step.loop_cost(self.dimension as u64, metric)
     }
 
-    /// `total` is the number of evaluations in the step.
+    /// The uniform for a step. `step` selects its random streams, and the shader reads `total`,
+    /// usually the number of evaluations in the step, as `args.total`.
     pub fn arguments(&self, step: u64, total: u32) -> Arguments {
         Arguments {
-            seed: self.purpose.streams.seed_words(),
+            seed: self.spec.streams.seed_words(),
             step: rng::split(step),
-            first_chain: self.purpose.streams.first_chain,
+            first_chain: self.spec.streams.first_chain,
             total,
             rung_chains: (self.chains / self.rungs) as u32,
             metric_size: self.metric_size as u32,
@@ -75,8 +75,13 @@ impl Chains {
         }
     }
 
-    /// Queues an entry point until it has run its function `runs` times. A dispatch holds several
-    /// runs if the budget allows, and otherwise one window of one run.
+    /// Dispatches `entry` until it has evaluated `routine` `runs` times, counted from
+    /// `arguments.done`.
+    ///
+    /// A dispatch holds `args.repeats` whole evaluations if the device's budget allows. Otherwise
+    /// it holds the window `args.first..args.end` of one. So the entry point starts an evaluation
+    /// when `args.first == 0`, and uses its result when `args.end` is the routine's `_UNITS`
+    /// constant.
     pub fn queue(
         &mut self,
         entry: &str,
@@ -84,45 +89,43 @@ impl Chains {
         runs: u32,
         mut arguments: Arguments,
     ) -> Result<()> {
-        let (once, each_run) = (
-            self.cost_once(self.metric_cost),
-            self.cost_each_run(self.metric_cost),
-        );
+        let once = self.cost_once(self.metric_cost);
+        let each_run = self.cost_each_run(self.metric_cost);
         let function = &self.functions[routine as usize];
-        let with_team =
-            |shared: &SharedLoop| Some((*shared, shared.members(self.team_places / self.chains)?));
-        let teams = Vec::from_iter(function.shared.iter().filter_map(with_team));
+        let with_threads = |parallel: &SharedLoop| {
+            Some((*parallel, parallel.members(self.max_threads / self.chains)?))
+        };
+        let parallel_loops = Vec::from_iter(function.shared.iter().filter_map(with_threads));
         while arguments.done < runs {
             self.interrupt.check()?;
-            let next = teams
-                .iter()
-                .find(|(shared, _)| shared.end > arguments.first);
-            if let Some(&(shared, members)) =
-                next.filter(|(shared, _)| shared.first == arguments.first)
+            let is_ahead = |(parallel, _): &&(SharedLoop, u32)| parallel.end > arguments.first;
+            let next = parallel_loops.iter().find(is_ahead);
+            if let Some(&(parallel, members)) =
+                next.filter(|(parallel, _)| parallel.first == arguments.first)
             {
-                let arguments_of_team = Arguments {
+                let with_loop = Arguments {
                     routine: routine as u32,
                     members,
                     ..arguments
                 };
-                queue_team(&mut self.job, shared, arguments_of_team)?;
-                arguments.first = shared.end;
+                queue_parallel_loop(&mut self.job, parallel, with_loop)?;
+                arguments.first = parallel.end;
                 continue;
             }
             let budget = u64::from(self.job.budget()).saturating_sub(once);
             // Windows smaller than their own overhead would never let the budget grow.
             let window = function.window(
                 arguments.first,
-                next.map_or(u32::MAX, |(shared, _)| shared.first),
+                next.map_or(u32::MAX, |(parallel, _)| parallel.first),
                 budget.saturating_sub(each_run).max(self.min_window()),
             );
             let (cost, is_last) = (window.cost + each_run, window.end == function.units());
-            let most = if window.first == 0 && is_last {
+            let max = if window.first == 0 && is_last {
                 budget / cost
             } else {
                 1
             };
-            arguments.repeats = most.clamp(1, u64::from(runs - arguments.done)) as u32;
+            arguments.repeats = max.clamp(1, u64::from(runs - arguments.done)) as u32;
             arguments.end = window.end;
             let total = once + cost * u64::from(arguments.repeats);
             (self.job).queue(entry, &arguments, u32::try_from(total).unwrap_or(u32::MAX))?;
@@ -135,33 +138,27 @@ impl Chains {
     }
 
     fn min_window(&self) -> u64 {
-        self.functions
-            .iter()
-            .map(Function::min_cost)
-            .max()
-            .unwrap_or(0)
+        let costs = self.functions.iter().map(Function::min_cost);
+        costs.max().unwrap_or(0)
     }
 }
 
-fn queue_team(job: &mut Job, shared: SharedLoop, arguments: Arguments) -> Result<()> {
-    let (members, at_once) = (arguments.members, shared.trips_at_once());
-    for first in (shared.first..shared.end).step_by((members * at_once) as usize) {
-        let end = shared.end.min(first.saturating_add(members * at_once));
+/// Dispatches one loop of the model with `arguments.members` threads per chain.
+fn queue_parallel_loop(job: &mut Job, parallel: SharedLoop, arguments: Arguments) -> Result<()> {
+    let (members, at_once) = (arguments.members, parallel.trips_at_once());
+    for first in (parallel.first..parallel.end).step_by((members * at_once) as usize) {
+        let end = parallel.end.min(first.saturating_add(members * at_once));
         let arguments = Arguments {
             first,
             end,
-            table: shared.table,
+            table: parallel.table,
             ..arguments
         };
-        let cost =
-            u64::from((end - first).div_ceil(members)) * shared.cost_each + u64::from(shared.sums);
-        job.queue_wide(
-            "share",
-            &arguments,
-            u32::try_from(cost).unwrap_or(u32::MAX),
-            members,
-        )?;
-        job.queue_wide("gather", &arguments, members, 1 + shared.sums)?;
+        let cost = u64::from((end - first).div_ceil(members)) * parallel.cost_each
+            + u64::from(parallel.sums);
+        let cost = u32::try_from(cost).unwrap_or(u32::MAX);
+        job.queue_wide("share", &arguments, cost, members)?;
+        job.queue_wide("gather", &arguments, members, 1 + parallel.sums)?;
     }
     Ok(())
 }

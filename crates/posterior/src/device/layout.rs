@@ -1,12 +1,12 @@
 //! What the host and the shaders agree on: the rows of the buffer `state`, the form of a metric,
 //! and the source that declares them.
 
-use crate::kernel::{self, Purpose};
+use crate::kernel::{self, KernelSpec};
 use crate::metric::Metric;
 use manychain_density::wgsl::Shader;
 
-/// Pairs of vectors in a panel of a low-rank metric.
-pub const PANEL: usize = 4;
+/// The pairs of vectors in one block of a low-rank metric, which fill a `vec4f`.
+pub const BLOCK_RANK: usize = 4;
 
 manychain_gpu::uniform! {
     /// The uniform of `shaders/posterior.wgsl`, which describes its fields.
@@ -45,31 +45,31 @@ pub const FAILED_POINT: Row = Row("FAILED_POINT");
 /// What a transition adds to `shaders/posterior.wgsl`.
 #[derive(Default)]
 pub struct ShaderParts {
+    /// WGSL with its entry points.
     pub sources: Vec<&'static str>,
-    /// Each with the numbers that it holds for a chain.
+    /// Its own rows of `state`, each with the numbers that it holds for a chain.
     pub rows: Vec<(Row, usize)>,
+    /// Declared as `u32` constants.
     pub constants: Vec<(&'static str, usize)>,
 }
 
+/// The layout of `state`.
 pub struct Rows(Vec<(Row, usize)>);
 
 impl Rows {
-    pub fn new(dimension: usize, purpose: Purpose, own: &ShaderParts) -> Rows {
-        let settings = [BETA, Row("PULL"), Row("TUNED_STEP_SIZE")];
+    pub fn new(dimension: usize, spec: KernelSpec, own: &ShaderParts) -> Rows {
+        let settings = [BETA, Row("REFERENCE_WEIGHT"), Row("TUNED_STEP_SIZE")];
         let sums = [
             ACCEPTANCE_SUM,
             Row("DIVERGENCES"),
             Row("LEAPFROG_SUM"),
-            Row("DEEPEST_TREES"),
+            Row("MAX_DEPTH_HITS"),
             Row("FAILURES"),
         ];
         let proposal = [Row("THRESHOLD"), Row("FIRST_REFERENCE")];
-        let statistics = purpose.statistics[1..].iter().map(|own| Row(own.row));
-        let scalars = settings
-            .into_iter()
-            .chain(sums)
-            .chain(proposal)
-            .chain(statistics);
+        let statistics = spec.statistics[1..].iter().map(|own| Row(own.row));
+        let scalars = [&settings[..], &sums, &proposal].concat().into_iter();
+        let scalars = scalars.chain(statistics);
         let vectors = [POSITION, Row("GRADIENT"), Row("MOMENTUM"), FAILED_POINT];
         let mut rows = Vec::from_iter(scalars.map(|row| (row, 1)).chain([(LOG_DENSITY, 2)]));
         rows.extend(vectors.map(|row| (row, dimension)));
@@ -87,7 +87,7 @@ impl Rows {
         self.0.iter().map(|(_, rows)| rows).sum()
     }
 
-    /// The sampler's shader, but for the model's functions.
+    /// The sampler's shader, without the model's functions.
     pub fn source(&self, own: &ShaderParts) -> String {
         let mut source = manychain_shaders::POSTERIOR.to_owned() + &own.sources.concat();
         let rows = self.0.iter().map(|&(row, _)| (row.0, self.first(row)));
@@ -116,14 +116,16 @@ pub fn packed(metric: &Metric) -> Vec<f64> {
     match metric {
         Metric::Dense(lower) => [vec![-1.0], lower.concat()].concat(),
         Metric::LowRank { scales, pairs } => {
-            let mut numbers = vec![pairs.len().div_ceil(PANEL) as f64];
+            let mut numbers = vec![pairs.len().div_ceil(BLOCK_RANK) as f64];
             numbers.extend(scales);
-            for panel in pairs.chunks(PANEL) {
+            for block in pairs.chunks(BLOCK_RANK) {
                 for axis in 0..scales.len() {
-                    numbers
-                        .extend((0..PANEL).map(|nth| panel.get(nth).map_or(0.0, |(a, _)| a[axis])));
-                    numbers
-                        .extend((0..PANEL).map(|nth| panel.get(nth).map_or(0.0, |(_, b)| b[axis])));
+                    numbers.extend(
+                        (0..BLOCK_RANK).map(|nth| block.get(nth).map_or(0.0, |(a, _)| a[axis])),
+                    );
+                    numbers.extend(
+                        (0..BLOCK_RANK).map(|nth| block.get(nth).map_or(0.0, |(_, b)| b[axis])),
+                    );
                 }
             }
             numbers
@@ -131,10 +133,10 @@ pub fn packed(metric: &Metric) -> Vec<f64> {
     }
 }
 
-/// The loop iterations of a drift or a kick, with a dense metric or with so many panels.
-pub fn metric_cost(dimension: usize, panels: Option<usize>) -> u64 {
-    2 + match panels {
+/// The loop iterations of a drift or a kick, with so many low-rank blocks or else a dense metric.
+pub fn metric_cost(dimension: usize, rank_blocks: Option<usize>) -> u64 {
+    2 + match rank_blocks {
         None => dimension * (dimension + 5) / 2,
-        Some(panels) => dimension + panels * (2 * dimension + 3),
+        Some(rank_blocks) => dimension + rank_blocks * (2 * dimension + 3),
     } as u64
 }

@@ -1,5 +1,5 @@
-//! Chains on a GPU, one invocation each, or a team for a long loop. The host cuts every step into
-//! dispatches that fit the device's budget, and all that passes between them is in buffers.
+//! The GPU kernel: one thread per chain, or several for a long loop. The host cuts every step into
+//! dispatches that fit the device's budget, so all state between them is in buffers.
 
 mod buffers;
 mod dispatch;
@@ -8,87 +8,89 @@ mod layout;
 pub use layout::{Arguments, Row, ShaderParts, density_source};
 
 use super::compiled::{Compiled, Routine};
-use super::kernel::{Failed, Kernel, Purpose, Steps, Tally};
+use super::kernel::{FailedProposals, Kernel, KernelSpec, StepTotals, Steps};
 use super::metric::{MAX_RANK, Metric};
 use super::reference::Reference;
 use crate::points::Points;
 use buffers::{Buffers, per_chain};
 use bytemuck::Zeroable;
-use layout::{PANEL, Rows, metric_cost};
+use layout::{BLOCK_RANK, Rows, metric_cost};
 use manychain_base::{Interrupt, Result};
 use manychain_density::wgsl::Function;
 use manychain_gpu::{self as gpu, Gpu, Job};
 use std::sync::Arc;
 
-/// About how many invocations keep a device busy. Fewer chains than that get teams.
+/// About how many threads keep a device busy. With fewer chains, each gets several threads.
 const HARDWARE_INVOCATIONS: usize = 1 << 17;
 const SOFTWARE_INVOCATIONS: usize = 1 << 8;
-/// The most memory that teams take.
-const TEAM_NUMBERS: usize = 1 << 23;
+/// The most f32 numbers that those extra threads may take.
+const MAX_THREAD_NUMBERS: usize = 1 << 23;
 
-/// A transition's side on a GPU.
+/// The GPU half of a transition.
 pub trait Step: Send + Sync {
+    /// Its WGSL, rows and constants, which are appended to `shaders/posterior.wgsl`.
     fn shader(&self, dimension: usize) -> ShaderParts;
 
     /// Bounds the loop iterations of its shader around one evaluation, given those of one product
     /// with the metric.
     fn loop_cost(&self, dimension: u64, metric: u64) -> u64;
 
-    /// Queues the dispatches of the step at place `nth` of [`Steps::lengths`].
-    fn queue(&self, kernel: &mut Chains, steps: &Steps, nth: usize) -> Result<()>;
+    /// Queues the dispatches of step `nth` of `steps`: with [`DeviceKernel::queue`] for an entry
+    /// point that evaluates the model, and directly on [`DeviceKernel::job`] for any other.
+    fn queue(&self, kernel: &mut DeviceKernel, steps: &Steps, nth: usize) -> Result<()>;
 }
 
-pub struct Chains {
+pub struct DeviceKernel {
     step: Arc<dyn Step>,
     gpu: Arc<Gpu>,
     kernel: gpu::Kernel,
     pub functions: Vec<Function>,
-    purpose: Purpose,
+    spec: KernelSpec,
     pub dimension: usize,
     quantities: usize,
     /// The quantities and the latent scalars.
     observed: usize,
     rows: Rows,
-    /// The members that the teams of all chains may have together.
-    pub team_places: usize,
+    /// The most threads for all chains together.
+    pub max_threads: usize,
     rungs: usize,
     /// The numbers in the largest metric, and the loop iterations in applying any.
     metric_size: usize,
     pub metric_cost: u64,
-    /// The most panels of any metric.
-    pub panels: usize,
+    /// The most low-rank blocks in any rung's metric.
+    pub rank_blocks: usize,
     pub chains: usize,
     pub job: Job,
     buffers: Buffers,
     interrupt: Interrupt,
 }
 
-impl Chains {
+impl DeviceKernel {
     /// Makes room for `max_chains` at once, so that a job too large is refused before it starts.
     pub fn new(
         gpu: &Arc<Gpu>,
         compiled: &Compiled,
-        purpose: Purpose,
+        spec: KernelSpec,
         step: Arc<dyn Step>,
         max_chains: usize,
-    ) -> Result<Chains> {
+    ) -> Result<DeviceKernel> {
         let shader = compiled.shader();
         let (dimension, quantities) = (compiled.dimension(), compiled.quantities());
         let mut parts = step.shader(dimension);
         parts.constants.extend([
             ("QUANTITIES", quantities),
             ("OBSERVED", compiled.observed()),
-            ("STATISTICS", purpose.statistics.len()),
+            ("STATISTICS", spec.statistics.len()),
         ]);
-        let rows = Rows::new(dimension, purpose, &parts);
+        let rows = Rows::new(dimension, spec, &parts);
         let sizes = [shader.rows, rows.count(), 4 * quantities];
         let full = if gpu.is_software() {
             SOFTWARE_INVOCATIONS
         } else {
             HARDWARE_INVOCATIONS
         };
-        let team_places = full.min(TEAM_NUMBERS / shader.member_rows.max(1));
-        let spare = team_places * shader.member_rows;
+        let max_threads = full.min(MAX_THREAD_NUMBERS / shader.member_rows.max(1));
+        let spare = max_threads * shader.member_rows;
         let [work, state, moments] = per_chain(gpu, sizes, spare, max_chains)?;
         let buffers = Buffers {
             capacity: max_chains,
@@ -106,22 +108,22 @@ impl Chains {
             "the sampler",
             &(rows.source(&parts) + &density_source(&shader)),
         )?;
-        let chains = Chains {
+        let chains = DeviceKernel {
             gpu: gpu.clone(),
             job: buffers.bind(&kernel, max_chains)?,
             kernel,
             functions: shader.functions,
-            purpose,
+            spec,
             dimension,
             quantities,
             observed: compiled.observed(),
             step,
             rows,
-            team_places,
+            max_threads,
             rungs: 1,
             metric_size: 0,
             metric_cost: 0,
-            panels: 0,
+            rank_blocks: 0,
             chains: max_chains,
             buffers,
             interrupt: compiled.model.density.interrupt.clone(),
@@ -131,15 +133,11 @@ impl Chains {
     }
 
     fn evaluate(&mut self) -> Result<()> {
-        self.queue(
-            "evaluate",
-            Routine::DensityAndGradient,
-            1,
-            self.arguments(0, 1),
-        )
+        let arguments = self.arguments(0, 1);
+        self.queue("evaluate", Routine::DensityAndGradient, 1, arguments)
     }
 
-    /// Binds the buffers afresh, once the work on the old ones is proven.
+    /// Binds the buffers afresh, once the work on the old ones has passed its completion check.
     fn rebind(&mut self) -> Result<()> {
         self.job.finish()?;
         self.job = self.buffers.bind(&self.kernel, self.chains)?;
@@ -148,32 +146,23 @@ impl Chains {
 
     fn write_rows(&mut self, first: Row, numbers: impl Iterator<Item = f64>) -> Result<()> {
         let numbers: Vec<f32> = numbers.map(|x| x as f32).collect();
-        (self.job).write_at(
-            &self.buffers.state,
-            self.rows.first(first) * self.chains,
-            &numbers,
-        )
+        let start = self.rows.first(first) * self.chains;
+        self.job.write_at(&self.buffers.state, start, &numbers)
     }
 
     /// Takes each chain's count of failures, and reads their points if there are any.
-    fn failures(&mut self, counts: &[f64]) -> Result<Vec<Failed>> {
+    fn failures(&mut self, counts: &[f64]) -> Result<Vec<FailedProposals>> {
         if counts.iter().all(|&count| count == 0.0) {
             return Ok(Vec::new());
         }
         let points = self.read_rows(layout::FAILED_POINT, self.dimension)?;
-        let failed = |chain: usize| Failed {
+        let failed = |chain: usize| FailedProposals {
             chain,
             count: counts[chain],
-            point: points[chain..]
-                .iter()
-                .step_by(self.chains)
-                .copied()
-                .collect(),
+            point: Vec::from_iter(points[chain..].iter().step_by(self.chains).copied()),
         };
-        Ok((0..self.chains)
-            .filter(|&chain| counts[chain] > 0.0)
-            .map(failed)
-            .collect())
+        let chains = (0..self.chains).filter(|&chain| counts[chain] > 0.0);
+        Ok(chains.map(failed).collect())
     }
 
     /// Waits for the queued work, and reads so many rows as `[row][chain]`.
@@ -188,19 +177,14 @@ fn widen(numbers: Vec<f32>) -> Vec<f64> {
     numbers.into_iter().map(f64::from).collect()
 }
 
-impl Kernel for Chains {
+impl Kernel for DeviceKernel {
     fn place(&mut self, positions: &[f64]) -> Result<()> {
         let chains = positions.len() / self.dimension;
         if chains > self.buffers.capacity {
-            let (rows, spare) = (self.buffers.rows, self.buffers.spare);
-            let Buffers {
-                work,
-                state,
-                moments,
-                ..
-            } = &mut self.buffers;
-            [*work, *state, *moments] = per_chain(&self.gpu, rows, spare, chains)?;
-            self.buffers.capacity = chains;
+            let buffers = &mut self.buffers;
+            [buffers.work, buffers.state, buffers.moments] =
+                per_chain(&self.gpu, buffers.rows, buffers.spare, chains)?;
+            buffers.capacity = chains;
         }
         if chains != self.chains {
             self.chains = chains;
@@ -211,7 +195,7 @@ impl Kernel for Chains {
     }
 
     fn points(&mut self) -> Result<Points> {
-        if !self.purpose.uses_gradient {
+        if !self.spec.uses_gradient {
             self.evaluate()?;
         }
         let table = self.read_rows(layout::LOG_DENSITY, 2 + 2 * self.dimension)?;
@@ -219,12 +203,9 @@ impl Kernel for Chains {
         let (small, rest) = rest.split_at(self.chains);
         let (positions, gradients) = rest.split_at(self.dimension * self.chains);
         // An infinite sum leaves NaN in its error term.
-        let add = |(large, small): (&f64, &f64)| {
-            if large.is_finite() {
-                large + small
-            } else {
-                *large
-            }
+        let add = |(large, small): (&f64, &f64)| match large.is_finite() {
+            true => large + small,
+            false => *large,
         };
         Ok(Points {
             positions: positions.to_vec(),
@@ -234,26 +215,20 @@ impl Kernel for Chains {
     }
 
     fn set_metrics(&mut self, metrics: &[&Metric], reference: Option<&Reference>) -> Result<()> {
-        let panels = metrics.iter().map(|metric| match metric {
+        let rank_blocks = metrics.iter().map(|metric| match metric {
             Metric::Dense(_) => None,
-            Metric::LowRank { pairs, .. } => Some(pairs.len().div_ceil(PANEL)),
+            Metric::LowRank { pairs, .. } => Some(pairs.len().div_ceil(BLOCK_RANK)),
         });
-        self.panels = panels.clone().flatten().max().unwrap_or(0);
-        let costs = panels.map(|panels| metric_cost(self.dimension, panels));
+        self.rank_blocks = rank_blocks.clone().flatten().max().unwrap_or(0);
+        let costs = rank_blocks.map(|rank_blocks| metric_cost(self.dimension, rank_blocks));
         self.metric_cost = costs.max().unwrap_or(0);
         let packed = Vec::from_iter(metrics.iter().map(|metric| layout::packed(metric)));
-        (self.rungs, self.metric_size) = (
-            metrics.len(),
-            packed.iter().map(Vec::len).max().unwrap_or(0),
-        );
-        let mut numbers = vec![0.0; 2 * self.dimension];
-        if let Some(Reference { means, deviations }) = reference {
-            numbers = means
-                .iter()
-                .copied()
-                .chain(deviations.iter().map(|sd| sd.powi(-2)))
-                .collect();
-        }
+        self.rungs = metrics.len();
+        self.metric_size = packed.iter().map(Vec::len).max().unwrap_or(0);
+        let mut numbers = match reference {
+            Some(q) => q.means.iter().copied().chain(q.precisions()).collect(),
+            None => vec![0.0; 2 * self.dimension],
+        };
         for mut metric in packed {
             metric.resize(self.metric_size, 0.0);
             numbers.extend(metric);
@@ -268,26 +243,22 @@ impl Kernel for Chains {
 
     fn max_rank(&self) -> usize {
         let cap = self.loop_cap();
-        let fits =
-            |panels: &usize| self.min_dispatch(metric_cost(self.dimension, Some(*panels))) < cap;
-        PANEL * (0..=MAX_RANK / PANEL).rfind(fits).unwrap_or(0)
+        let fits = |rank_blocks: &usize| {
+            self.min_dispatch(metric_cost(self.dimension, Some(*rank_blocks))) < cap
+        };
+        BLOCK_RANK * (0..=MAX_RANK / BLOCK_RANK).rfind(fits).unwrap_or(0)
     }
 
-    fn run(&mut self, steps: &Steps) -> Result<Tally> {
+    fn run(&mut self, steps: &Steps) -> Result<StepTotals> {
         let drawn =
-            steps.snapshots() * (self.observed + self.purpose.statistics.len()) * steps.traced();
+            steps.snapshots() * (self.observed + self.spec.statistics.len()) * steps.traced();
         if drawn > self.buffers.draws.len() {
             self.buffers.draws = self.gpu.zeroed("the draws of one segment", drawn)?;
             self.rebind()?;
         }
         let sums = std::iter::repeat_n(0.0, 5 * self.chains);
-        let settings = steps
-            .betas
-            .iter()
-            .chain(steps.pulls)
-            .chain(steps.step_sizes)
-            .copied();
-        self.write_rows(layout::BETA, settings.chain(sums))?;
+        let settings = [steps.betas, steps.reference_weights, steps.step_sizes].concat();
+        self.write_rows(layout::BETA, settings.into_iter().chain(sums))?;
         for nth in 0..steps.lengths.len() {
             self.step.clone().queue(self, steps, nth)?;
             if let Some(snapshot) = steps.snapshot_after(nth) {
@@ -306,12 +277,12 @@ impl Kernel for Chains {
         };
         let sum = |row: usize| &sums[row * self.chains..][..self.chains];
         let moments = 4 * self.quantities * self.chains * steps.snapshots().min(1);
-        Ok(Tally {
+        Ok(StepTotals {
             acceptance: sum(0).to_vec(),
             divergences: sum(1).to_vec(),
             failures,
             leapfrog_steps: sum(2).iter().sum::<f64>() as u64,
-            deepest_trees: sum(3).iter().sum::<f64>() as u64,
+            max_depth_hits: sum(3).iter().sum::<f64>() as u64,
             moments: widen(self.job.read_part(&self.buffers.moments, 0..moments)?),
             draws: widen(self.job.read_part(&self.buffers.draws, 0..drawn)?),
         })

@@ -1,18 +1,18 @@
-//! The ensemble of a posterior: a kernel on some device, and the tuning that steers it.
+//! The ensemble of a posterior: a kernel on some device, with its tuning and its audits.
 
 mod problems;
 
-use crate::audit::{Auditor, Walls, stop_if_fatal};
+use crate::audit::{Auditor, Boundaries, stop_if_fatal};
 use crate::compiled::{Compiled, Routine};
-use crate::kernel::{Kernel, Steps, Tally};
+use crate::kernel::{Kernel, StepTotals, Steps};
 use crate::points::Points;
 use crate::reference::Reference;
 use crate::start::{self, Start};
 use crate::statistic;
 use crate::transition::{self, Transition};
-use crate::tuning::{FIRST_STEP_SIZE, Rules, Step, Tuning};
+use crate::tuning::{FIRST_STEP_SIZE, StepResult, Tuning, TuningConfig};
 use manychain_base::ensemble::{
-    Batch, Ensemble, Problem, Segment, State, Work, add_rejections, pick_chains,
+    Batch, Ensemble, Problem, Record, Segment, State, Work, add_rejections, pick_chains,
 };
 use manychain_base::rng::{self, Streams};
 use manychain_base::variable::Precision;
@@ -21,64 +21,65 @@ use manychain_host::target::Backend;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// Draws from the reference law take their streams from here on, clear of the starting points'.
+/// The first stream step for draws from the reference distribution. Starting points use lower ones.
 const FRESH_DRAWS: u64 = 1 << 62;
 
-pub struct Chains {
+pub struct PosteriorEnsemble {
     compiled: Arc<Compiled>,
     transition: Arc<dyn Transition>,
-    rules: Rules,
+    config: TuningConfig,
     streams: Streams,
     kernel: Box<dyn Kernel>,
     auditor: Auditor,
     is_single_precision: bool,
     step: u64,
-    memory: Memory,
-    /// Each chain's own, which it uses on its approach.
+    saved: SavedTuning,
+    /// Each chain's own step size, used in the approach stage.
     step_sizes: Vec<f64>,
-    /// Where the chains stand, if that has been read since they last moved.
+    /// The chains' positions, if they have been read since they last moved.
     points: Option<Arc<Points>>,
 }
 
-/// What the chains share, and keep in a saved state.
+/// The part of a checkpoint that is common to all chains.
 #[derive(Serialize, Deserialize)]
-struct Memory {
+struct SavedTuning {
     tuning: Tuning,
-    /// The transitions since tuning ended, and those of them that a limit cut short.
+    /// The transitions since tuning ended, and how many of them hit the depth limit.
     trees: u64,
-    deepest_trees: u64,
+    #[serde(rename = "deepest_trees")]
+    max_depth_hits: u64,
     /// Proposals of high density at which only single precision failed.
     #[serde(default)]
     single_failures: f64,
 }
 
-impl Chains {
+impl PosteriorEnsemble {
     pub fn start(
         compiled: &Arc<Compiled>,
         transition: &Arc<dyn Transition>,
-        mut rules: Rules,
+        mut config: TuningConfig,
         start: &Start,
         backend: &Backend,
         chains: usize,
         streams: Streams,
-    ) -> Result<Chains> {
+    ) -> Result<PosteriorEnsemble> {
         let mut kernel =
             transition::kernel(transition.clone(), compiled, backend, streams, chains)?;
-        rules.costs.max_rank = kernel.max_rank();
+        config.costs.max_rank = kernel.max_rank();
         let points = start::place(compiled, start, kernel.as_mut(), chains, streams)?;
-        let mut ensemble = Chains {
+        let mut ensemble = PosteriorEnsemble {
             compiled: compiled.clone(),
             transition: transition.clone(),
-            rules,
+            config,
             streams,
             kernel,
             auditor: Auditor::new(compiled.clone()),
             is_single_precision: !matches!(backend, Backend::Cpu(Precision::F64)),
             step: 0,
-            memory: Memory {
-                tuning: Tuning::new(&rules, &points),
+            saved: SavedTuning {
+                tuning: Tuning::new(&config, &points),
                 trees: 0,
-                deepest_trees: 0,
+                max_depth_hits: 0,
                 single_failures: 0.0,
             },
             points: None,
@@ -102,121 +103,121 @@ impl Chains {
     }
 
     fn send_metrics(&mut self) -> Result<()> {
-        let tuning = &self.memory.tuning;
-        self.kernel
-            .set_metrics(&tuning.metrics(), tuning.reference.as_ref())
+        let tuning = &self.saved.tuning;
+        let (metrics, reference) = (tuning.metrics(), tuning.reference.as_ref());
+        self.kernel.set_metrics(&metrics, reference)
     }
 
     /// Runs the steps of `segment` at the present tuning.
-    fn run(&mut self, segment: &Segment, is_tuning: bool) -> Result<(Tally, Work)> {
-        let tuning = &self.memory.tuning;
+    fn run(&mut self, segment: &Segment, is_tuning: bool) -> Result<(StepTotals, Work)> {
+        let tuning = &self.saved.tuning;
         let average = tuning.average_length();
-        let length = |step| {
-            self.transition
-                .length(average, self.streams.whole_run(step).uniform())
-        };
+        let uniform = |step| self.streams.whole_run(step).uniform();
+        let length = |step| self.transition.length(average, uniform(step));
         let lengths: Vec<u32> = (self.step..self.step + segment.steps).map(length).collect();
-        let pull = |beta: &f64| {
-            tuning
-                .reference
-                .as_ref()
-                .map_or(0.0, |_| 1.0 - beta / segment.betas[0])
+        let weight = |beta: &f64| match tuning.reference {
+            Some(_) => 1.0 - beta / segment.betas[0],
+            None => 0.0,
         };
         let steps = Steps {
             first: self.step,
             is_tuning,
             lengths: &lengths,
             betas: segment.betas,
-            pulls: &Vec::from_iter(segment.betas.iter().map(pull)),
+            reference_weights: &Vec::from_iter(segment.betas.iter().map(weight)),
             step_sizes: &tuning
                 .step_sizes(&self.step_sizes, self.transition.shares_length(is_tuning)),
             record: segment.record,
             locates_failures: self.compiled.can_abort() || !tuning.is_approaching(),
         };
-        let tally = self.kernel.run(&steps)?;
-        let work = self.transition.work(&steps, &tally);
+        let totals = self.kernel.run(&steps)?;
+        let work = self.transition.work(&steps, &totals);
         (self.step, self.points) = (self.step + segment.steps, None);
-        self.memory.trees += steps.transitions();
-        self.memory.deepest_trees += tally.deepest_trees;
-        Ok((tally, work))
+        self.saved.trees += steps.transitions();
+        self.saved.max_depth_hits += totals.max_depth_hits;
+        Ok((totals, work))
     }
 
     /// How many chains sample the target itself. They come first.
     fn cold_chains(&self) -> usize {
-        self.chains() / self.memory.tuning.rungs()
+        self.chains() / self.saved.tuning.rungs()
     }
 
     /// Examines the failed proposals of the coldest chains. One that ends the run is an error.
-    fn examine(&mut self, tally: &Tally) -> Result<Walls> {
+    fn examine(&mut self, totals: &StepTotals) -> Result<Boundaries> {
         let cold = self.cold_chains();
-        let failed = &tally.failures[..tally.failures.partition_point(|one| one.chain < cold)];
+        let failed = &totals.failures[..totals.failures.partition_point(|one| one.chain < cold)];
         for one in failed {
             stop_if_fatal(&self.compiled, &one.point)?;
         }
-        if failed.is_empty() || self.memory.tuning.is_approaching() {
-            return Ok(Walls::default());
+        if failed.is_empty() || self.saved.tuning.is_approaching() {
+            return Ok(Boundaries::default());
         }
         let points = self.points()?;
-        let walls = self.auditor.walls(failed, &points)?;
-        self.memory.single_failures += walls.in_single_precision;
-        Ok(walls)
+        let boundaries = self.auditor.boundaries(failed, &points)?;
+        self.saved.single_failures += boundaries.in_single_precision;
+        Ok(boundaries)
     }
 
-    fn learn(&mut self, tally: &Tally, walls: f64) -> Result<()> {
-        let pools = self.memory.tuning.count_step();
+    fn adapt(&mut self, totals: &StepTotals, boundaries: f64) -> Result<()> {
+        let pools = self.saved.tuning.count_step();
         let points = pools.then(|| self.points()).transpose()?;
         let mut stream = self.streams.chain(rng::Purpose::Shared, 0, self.step);
-        let step = Step {
-            tally,
-            walls: walls.min(tally.divergences.iter().sum()),
+        let step = StepResult {
+            totals,
+            boundaries: boundaries.min(totals.divergences.iter().sum()),
             points: points.as_deref(),
         };
         let errors = |points: &Points| self.auditor.errors(points);
-        let tuning = &mut self.memory.tuning;
-        let lesson = tuning.learn(&self.rules, step, &mut self.step_sizes, &mut stream, errors)?;
-        (self.memory.trees, self.memory.deepest_trees) = (0, 0);
-        if lesson.has_new_metrics {
+        let tuning = &mut self.saved.tuning;
+        let update = tuning.adapt(
+            &self.config,
+            step,
+            &mut self.step_sizes,
+            &mut stream,
+            errors,
+        )?;
+        (self.saved.trees, self.saved.max_depth_hits) = (0, 0);
+        if update.has_new_metrics {
             self.send_metrics()?;
         }
-        let Some(points) = points.filter(|_| !lesson.replacements.is_empty()) else {
+        let Some(points) = points.filter(|_| !update.replacements.is_empty()) else {
             return Ok(());
         };
         let mut ancestors: Vec<usize> = (0..self.chains()).collect();
         let mut settled = Vec::new();
-        for one in lesson.replacements {
+        for one in update.replacements {
             ancestors[one.chain] = one.ancestor;
             settled.extend(one.had_settled.then(|| points.position(one.chain)));
         }
-        self.memory.tuning.replaced += self.auditor.count_local_modes(settled)?;
+        self.saved.tuning.replaced += self.auditor.count_local_modes(settled)?;
         self.rebuild(&ancestors)
     }
 
-    /// Puts a kernel's snapshots in the host's terms, with the density's constant restored.
-    fn unpack(&self, segment: &Segment, tally: &Tally) -> Batch {
+    /// Converts a kernel's snapshots to a [`Batch`], and restores the density's constant term.
+    fn unpack(&self, segment: &Segment, totals: &StepTotals) -> Batch {
         let mut batch = Batch::default();
-        let Some(record) = segment
-            .record
-            .filter(|record| segment.steps >= record.every)
-        else {
+        let has_snapshots = |record: &Record| segment.steps >= record.every;
+        let Some(record) = segment.record.filter(has_snapshots) else {
             return batch;
         };
         batch.snapshots = (segment.steps / record.every) as usize;
-        let part =
-            |nth: usize| &tally.moments[nth * tally.moments.len() / 4..][..tally.moments.len() / 4];
-        batch.means = part(0)
-            .iter()
-            .zip(part(1))
-            .map(|(first, rest)| first + rest)
-            .collect();
+        let part = |nth: usize| {
+            &totals.moments[nth * totals.moments.len() / 4..][..totals.moments.len() / 4]
+        };
+        batch.means = Vec::from_iter(
+            part(0)
+                .iter()
+                .zip(part(1))
+                .map(|(first, rest)| first + rest),
+        );
         (batch.squares, batch.last) = (part(2).to_vec(), part(3).to_vec());
 
-        let listed = self.transition.profile().statistics;
+        let listed = self.transition.info().statistics;
         let traced = record.traced.min(self.chains());
         let constant = self.compiled.constant(Routine::Density);
-        for snapshot in tally
-            .draws
-            .chunks((tally.draws.len() / batch.snapshots).max(1))
-        {
+        let snapshot_size = (totals.draws.len() / batch.snapshots).max(1);
+        for snapshot in totals.draws.chunks(snapshot_size) {
             let (quantities, statistics) = snapshot.split_at(self.compiled.observed() * traced);
             batch.draws.extend_from_slice(quantities);
             for (&own, row) in listed.iter().zip(statistics.chunks_exact(traced)) {
@@ -225,25 +226,22 @@ impl Chains {
                     statistic::ENERGY => (0.0, -constant),
                     _ => (0.0, 0.0),
                 };
-                (batch.statistics).extend(
-                    row.iter()
-                        .zip(segment.betas)
-                        .map(|(x, beta)| x + shift + beta * tempered_shift),
-                );
+                let shifted = |(x, beta): (&f64, &f64)| x + shift + beta * tempered_shift;
+                (batch.statistics).extend(row.iter().zip(segment.betas).map(shifted));
             }
         }
         batch
     }
 }
 
-impl Ensemble for Chains {
+impl Ensemble for PosteriorEnsemble {
     fn chains(&self) -> usize {
         self.step_sizes.len()
     }
 
     /// A segment that records is never tuned, so its snapshots come from one fixed transition.
     fn advance(&mut self, segment: &Segment) -> Result<Batch> {
-        if self.memory.tuning.place_rungs(segment.betas) {
+        if self.saved.tuning.place_rungs(segment.betas) {
             self.send_metrics()?;
         }
         let mut batch = Batch {
@@ -253,32 +251,33 @@ impl Ensemble for Chains {
         let (end, cold) = (self.step + segment.steps, self.cold_chains());
         while self.step < end {
             let is_tuning = self.tuning_left() > 0 && segment.record.is_none();
-            // A kernel locates one failure of each chain, and one that ends the run must be seen.
+            // A kernel keeps only each chain's first failed point. If a failure can be fatal, go
+            // one snapshot at a time so that none is missed.
             let steps = match is_tuning || self.compiled.can_abort() {
                 true => segment.record.map_or(1, |record| record.every),
                 false => end - self.step,
             };
             let piece = Segment { steps, ..*segment };
-            let (tally, work) = self.run(&piece, is_tuning)?;
+            let (totals, work) = self.run(&piece, is_tuning)?;
             batch.work += work;
-            batch.divergences += tally.divergences[..cold].iter().sum::<f64>() as u64;
-            for (mean, sum) in batch.acceptance.iter_mut().zip(&tally.acceptance) {
+            batch.divergences += totals.divergences[..cold].iter().sum::<f64>() as u64;
+            for (mean, sum) in batch.acceptance.iter_mut().zip(&totals.acceptance) {
                 *mean += sum / segment.steps as f64;
             }
-            batch.append(self.unpack(&piece, &tally));
-            let walls = self.examine(&tally)?;
+            batch.append(self.unpack(&piece, &totals));
+            let boundaries = self.examine(&totals)?;
             if is_tuning {
-                self.learn(&tally, walls.count())?;
+                self.adapt(&totals, boundaries.count())?;
             } else {
-                add_rejections(&mut batch.rejections, &walls.explain(&self.compiled)?);
+                add_rejections(&mut batch.rejections, &boundaries.explain(&self.compiled)?);
             }
         }
         Ok(batch)
     }
 
-    /// On a ladder, q·exp(−β·energy) is π^β·q^w.
+    /// On a ladder, the energy is defined so that q·exp(−β·energy) = π^β·q^w.
     fn energies(&mut self) -> Result<Vec<f64>> {
-        let (points, tuning) = (self.points()?, &self.memory.tuning);
+        let (points, tuning) = (self.points()?, &self.saved.tuning);
         let constant = self.compiled.constant(Routine::DensityAndGradient);
         let reference = tuning.reference.as_ref().map(|q| (q, q.constant()));
         let energy = |(chain, log_density): (usize, &f64)| {
@@ -289,23 +288,18 @@ impl Ensemble for Chains {
                 false => f64::INFINITY,
             }
         };
-        Ok(points
-            .log_densities
-            .iter()
-            .enumerate()
-            .map(energy)
-            .collect())
+        let chains = points.log_densities.iter().enumerate();
+        Ok(chains.map(energy).collect())
     }
 
-    /// The hottest rung of a ladder takes independent draws from its law instead.
+    /// The hottest rung of a ladder gets independent draws from the reference distribution instead.
     fn rebuild(&mut self, ancestors: &[usize]) -> Result<()> {
         let mut positions = pick_chains(&self.points()?.positions, self.chains(), ancestors);
-        let (chains, tuning) = (ancestors.len(), &self.memory.tuning);
+        let (chains, tuning) = (ancestors.len(), &self.saved.tuning);
         if let Some(reference) = &tuning.reference {
             for chain in chains - chains / tuning.rungs()..chains {
-                let mut stream =
-                    self.streams
-                        .chain(rng::Purpose::Start, chain, FRESH_DRAWS + self.step);
+                let step = FRESH_DRAWS + self.step;
+                let mut stream = self.streams.chain(rng::Purpose::Start, chain, step);
                 for (axis, x) in positions[chain..].iter_mut().step_by(chains).enumerate() {
                     *x = reference.draw(axis, &mut stream);
                 }
@@ -316,7 +310,7 @@ impl Ensemble for Chains {
     }
 
     fn temper(&mut self, rungs: usize) -> Result<()> {
-        let tuning = &mut self.memory.tuning;
+        let tuning = &mut self.saved.tuning;
         if tuning.reference.is_none() {
             tuning.reference = Some(Reference::around(&self.kernel.points()?));
         }
@@ -325,11 +319,11 @@ impl Ensemble for Chains {
     }
 
     fn tuning_left(&self) -> u64 {
-        self.memory.tuning.left()
+        self.saved.tuning.left()
     }
 
     fn retune(&mut self, diverging: bool) -> bool {
-        self.memory.tuning.begin_again(&self.rules, diverging)
+        self.saved.tuning.begin_again(&self.config, diverging)
     }
 
     /// The components are the position and then the step size.
@@ -338,19 +332,19 @@ impl Ensemble for Chains {
             step: self.step,
             chains: self.chains(),
             reals: [&self.points()?.positions[..], &self.step_sizes].concat(),
-            tuning: serde_json::to_value(&self.memory).expect("the tuning is plain data"),
+            tuning: serde_json::to_value(&self.saved).expect("the tuning is plain data"),
             ..State::default()
         })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
         let dimension = self.compiled.dimension();
-        let fits = |memory: &Memory| {
-            let metrics = memory.tuning.metrics();
+        let fits = |saved: &SavedTuning| {
+            let metrics = saved.tuning.metrics();
             metrics.iter().all(|metric| metric.dimension() == dimension)
                 && state.reals.len() == (dimension + 1) * state.chains
         };
-        self.memory = (Memory::deserialize(&state.tuning).ok().filter(fits))
+        self.saved = (SavedTuning::deserialize(&state.tuning).ok().filter(fits))
             .ok_or_else(|| Error::Input("the saved state is not one of this model".to_owned()))?;
         let (positions, step_sizes) = state.reals.split_at(dimension * state.chains);
         (self.step, self.step_sizes) = (state.step, step_sizes.to_vec());

@@ -1,18 +1,17 @@
 //! What the ensemble knows to be wrong with its run, in words for the user.
 
-use super::{Chains, Memory};
+use super::PosteriorEnsemble;
 use crate::kernel::MAX_LENGTH;
-use crate::tuning::Tuning;
 use manychain_base::Result;
 use manychain_base::ensemble::{Problem, ProblemKind};
 
-/// Trajectories that would need this many times the most leapfrog steps have collapsed.
+/// The step size has collapsed if trajectories would need this many times [`MAX_LENGTH`].
 const COLLAPSE: f64 = 10.0;
 
 /// Single precision may fail, where f64 does not, in this share of the transitions and once more.
 const MAX_SINGLE_FAILURES: f64 = 1e-4;
 
-impl Chains {
+impl PosteriorEnsemble {
     pub(super) fn problems(&mut self) -> Result<Vec<Problem>> {
         let collapse = self.collapse();
         let length_problem = self.length_problem().filter(|_| collapse.is_none());
@@ -22,31 +21,22 @@ impl Chains {
             (ProblemKind::Collapse, collapse),
             (ProblemKind::TrajectoryLimit, length_problem),
         ];
-        let problem = |(kind, message): (_, Option<String>)| {
-            Some(Problem {
-                kind,
-                message: message?,
-            })
-        };
+        let problem =
+            |(kind, found): (_, Option<String>)| found.map(|message| Problem { kind, message });
         Ok(found.into_iter().filter_map(problem).collect())
     }
 
     fn length_problem(&self) -> Option<String> {
-        let Memory {
-            tuning,
-            trees,
-            deepest_trees,
-            ..
-        } = &self.memory;
-        let limit =
-            (self.transition).describe_limit(tuning.average_length(), *deepest_trees, *trees)?;
+        let saved = &self.saved;
+        let (length, hits) = (saved.tuning.average_length(), saved.max_depth_hits);
+        let limit = self.transition.describe_limit(length, hits, saved.trees)?;
         Some(format!(
             "{limit}, so chains move slowly. Rescale or reparameterise the model, or tighten its priors."
         ))
     }
 
     fn collapse(&self) -> Option<String> {
-        let needed = self.memory.tuning.needed_length();
+        let needed = self.saved.tuning.needed_length();
         (needed > COLLAPSE * MAX_LENGTH).then(|| {
             format!(
                 "The step size has collapsed: a chain would need {needed:.1e} steps to cross the \
@@ -69,7 +59,7 @@ impl Chains {
             }));
         }
         let allowed = 1.0 + MAX_SINGLE_FAILURES * self.step as f64 * cold as f64;
-        let fault = match self.memory.single_failures > allowed {
+        let fault = match self.saved.single_failures > allowed {
             true => Some(
                 "the log density or its gradient is not finite in a part of the posterior".into(),
             ),
@@ -79,16 +69,12 @@ impl Chains {
     }
 
     fn lost_modes(&self) -> Option<String> {
-        let Tuning {
-            replaced,
-            reference,
-            ..
-        } = &self.memory.tuning;
-        let advice = match reference {
+        let replaced = self.saved.tuning.replaced;
+        let advice = match self.saved.tuning.reference {
             None => " If that mode may matter, --temper weighs it.",
             Some(_) => "",
         };
-        (*replaced > 0).then(|| {
+        (replaced > 0).then(|| {
             format!(
                 "Warm-up replaced {replaced} of the chains, which had settled in a separate mode \
                  whose density and mass are both far below the others'.{advice}"

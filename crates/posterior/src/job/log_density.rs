@@ -41,12 +41,10 @@ pub fn log_density(options: &LogDensityOptions) -> Result<Vec<Evaluation>> {
     };
     let compiled = Compiled::new(options.program.compile(&mut Files::default(), &context)?)?;
     let points = read_points(&options.at, compiled.dimension())?;
+    let reference = |point: &Vec<f64>| compiled.reference(point);
     match options.backend()? {
         Some(backend) => compiled.evaluate(&backend, &points),
-        None => Ok(points
-            .iter()
-            .map(|point| compiled.reference(point))
-            .collect()),
+        None => Ok(points.iter().map(reference).collect()),
     }
 }
 

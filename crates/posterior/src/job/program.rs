@@ -39,11 +39,8 @@ choices! {
 impl ProgramOptions {
     pub(super) fn compile(&self, files: &mut Files, context: &Context) -> Result<Model> {
         let program = files.text(&self.model)?;
-        let data = self
-            .data
-            .as_ref()
-            .map(|path| files.text(path))
-            .transpose()?;
+        let data = self.data.as_ref().map(|path| files.text(path));
+        let data = data.transpose()?;
         let model = compile_with(program, data, context, &mut |name| {
             let path = self.find(name, files)?;
             files.text(&path).map_err(|error| error.to_string())

@@ -10,12 +10,12 @@ use manychain_base::options::{COUNT, Domain, NOT_NEGATIVE, POSITIVE, PROBABILITY
 use manychain_base::{Error, Result, options};
 use manychain_host::job::{Anneal, Context, Prepared, TargetOptions, TemperatureOptions};
 use manychain_host::run::{Length, Plan, Tempering};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// A sampler without gradients has nothing to lead it in from its start, so it is annealed.
+/// A sampler without gradients approaches the posterior slowly, so it is annealed by default.
 const WALK_ANNEAL: Anneal = Anneal {
     hot: 2.0,
     cold: 1.0,
@@ -31,20 +31,21 @@ options! {
     pub struct SampleOptions under "Sampler" {
         /// The transition
         sampler: Sampler = Sampler::Hmc,
-        /// Steps in which the chains arrive and the sampler is tuned, after any cooling [default: as
-        /// many as they need]
+        /// Steps in which the chains arrive and the sampler is tuned, after any cooling [default:
+        /// as many as they need]
         warmup: Option<u64> => number("N", COUNT),
         /// Snapshots of each chain after warm-up. It turns the automatic stop off
         draws: Option<usize> => number("N", COUNT),
         /// Go on until every quantity has this effective sample size [default: 4000]
         target_ess: Option<f64> => number("N", POSITIVE).excludes(&["draws"]),
-        /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories diverge
-        /// or cost little]
+        /// The mean acceptance that warm-up aims at [default: 0.8, and higher if trajectories
+        /// diverge or cost little]
         adapt_delta: Option<f64> => number("P", PROBABILITY),
         /// NUTS doubles a trajectory at most so many times [default: 10]
         max_depth: Option<u32> => number("N", DEPTHS).alias("max_treedepth"),
-        /// Starting points: a JSON file in the data's format, or a list of such objects for the chains
-        /// to take in turn. A number R starts them within R of zero, on the unconstrained scale
+        /// Starting points: a JSON file in the data's format, or a list of such objects for the
+        /// chains to take in turn. A number R starts them within R of zero, on the unconstrained
+        /// scale
         init: Option<Init> => value("FILE|R"),
         /// The kernels' floats. `auto` is f32, and moves to f64 on the CPU if the model needs it
         precision: PrecisionChoice,
@@ -99,20 +100,13 @@ impl TargetOptions for SampleOptions {
             ));
         }
         // A stored run keeps the data that it had. Format 1 recorded no seed, and always used 0.
-        let stored_seed = (context.stored_settings.as_ref()).map(|settings| {
-            settings
-                .get(DATA_SEED)
-                .and_then(|seed| seed.as_u64())
-                .unwrap_or(0)
-        });
-        let (seed, interrupt) = (
-            stored_seed.unwrap_or(context.seed),
-            context.interrupt.clone(),
-        );
-        let model = (self.program).compile(
-            &mut context.files,
-            &manychain_stan::Context { seed, interrupt },
-        )?;
+        let seed = match &context.stored_settings {
+            Some(stored) => stored.get(DATA_SEED).and_then(Value::as_u64).unwrap_or(0),
+            None => context.seed,
+        };
+        let interrupt = context.interrupt.clone();
+        let compiling = manychain_stan::Context { seed, interrupt };
+        let model = self.program.compile(&mut context.files, &compiling)?;
         let start = match &self.init {
             None => Start::Spread,
             Some(Init::Within(radius)) => Start::Within(*radius),
@@ -128,10 +122,7 @@ impl TargetOptions for SampleOptions {
             target_acceptance: self.adapt_delta,
             max_depth: self.max_depth.unwrap_or(Settings::default().max_depth),
         };
-        let walks = !settings
-            .transition(model.dimension)?
-            .profile()
-            .uses_gradient;
+        let walks = !settings.transition(model.dimension)?.info().uses_gradient;
         let cooling = self.warmup.map_or(DEFAULT_COOLING, |steps| steps / 2);
         let temperature = (self.temperatures).resolve(walks.then_some(WALK_ANNEAL), cooling)?;
         settings.cooling = temperature.cooling_steps();
@@ -154,10 +145,9 @@ impl TargetOptions for SampleOptions {
                 let plan = posterior.plan(hardware, target_ess);
                 Plan {
                     temperature,
-                    tempering: if temper {
-                        Tempering::Always(1)
-                    } else {
-                        plan.tempering
+                    tempering: match temper {
+                        true => Tempering::Always(1),
+                        false => plan.tempering,
                     },
                     length: draws.map_or(plan.length, Length::Fixed),
                     ..plan

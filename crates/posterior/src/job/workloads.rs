@@ -24,26 +24,19 @@ pub fn workloads() -> Result<Vec<Workload>> {
     let workload = |(sampler, name, text): (Sampler, &str, &str)| {
         let label = sampler.text().display().to_string();
         let (name, text) = (format!("{label}, {name}"), text.to_owned());
-        let model = stan::compile(
-            Source {
-                name: name.clone(),
-                text,
-            },
-            None,
-        )?;
+        let source = Source {
+            name: name.clone(),
+            text,
+        };
+        let model = stan::compile(source, None)?;
         let settings = Settings {
             sampler,
             warmup: Some(30),
             ..Settings::default()
         };
-        let uses_gradient = settings
-            .transition(model.dimension)?
-            .profile()
-            .uses_gradient;
-        let unit = if uses_gradient {
-            Unit::Gradients
-        } else {
-            Unit::Moves
+        let unit = match settings.transition(model.dimension)?.info().uses_gradient {
+            true => Unit::Gradients,
+            false => Unit::Moves,
         };
         let target = Box::new(Posterior::new(model, settings)?);
         Ok(Workload { name, unit, target })

@@ -1,9 +1,8 @@
 //! The metric that corrects a few directions: A = diag(s)·(I + Σ (stretch − 1)·u·uᵀ).
 //!
-//! Where the diagonal fits, g = −x. So both wide and stiff directions show in x + g, clear of the
-//! noise of all the others. The even chains find them, and the odd chains say how far to stretch
-//! them. A direction that is mere noise then gets no stretch, and one that is found roughly gets
-//! only as much as helps.
+//! Where the diagonal metric fits, g = −x. So the principal components of x + g are the directions
+//! that are too wide or too stiff. The even chains find the directions and the odd chains estimate
+//! their stretches. This cross-validation leaves a direction that is only noise unstretched.
 
 use super::{Fit, MAX_RANK, Metric, Sample, Shape, fisher_root, largest_deviation};
 use nalgebra::{DMatrix, DVector};
@@ -15,18 +14,13 @@ pub fn fit(mut sample: Sample, diagonal: Shape, max_rank: usize) -> Option<Fit> 
     if even.min(odd) < 2 * MAX_RANK {
         return None;
     }
-    // Those directions inflate the variance of every axis, so the scales come from what is left.
+    // Those directions inflate every axis's variance, so fit the scales to the residuals.
     let basis = subspace(&sample);
     let left =
         |points: &DMatrix<f64>| (points - &basis * (basis.transpose() * points)).column_variance();
     let ratios = left(&sample.x).zip_map(&left(&sample.g), |x, g| (x / g).sqrt().sqrt());
-    sample.rescale(&ratios.map(|ratio| {
-        if (1e-4..1e4).contains(&ratio) {
-            ratio
-        } else {
-            1.0
-        }
-    }));
+    let is_usable = |ratio: f64| (1e-4..1e4).contains(&ratio);
+    sample.rescale(&ratios.map(|ratio| if is_usable(ratio) { ratio } else { 1.0 }));
 
     let basis = subspace(&sample);
     let (x, g) = (sample.x.columns(even, odd), sample.g.columns(even, odd));
@@ -71,9 +65,8 @@ fn subspace(sample: &Sample) -> DMatrix<f64> {
         .columns(sample.even - MAX_RANK, MAX_RANK)
         .into_owned();
     for _ in 0..3 {
-        basis = (&misfits * (basis.transpose() * &misfits).transpose())
-            .qr()
-            .q();
+        let product = &misfits * (basis.transpose() * &misfits).transpose();
+        basis = product.qr().q();
     }
     basis
 }

@@ -62,7 +62,7 @@ pub struct Costs {
     pub max_rank: usize,
 }
 
-/// The pooled points in the sampler's coordinates.
+/// The spread of the pooled points in the sampler's coordinates.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     /// The largest standard deviation of any direction, of the positions and of the gradients.
@@ -86,7 +86,8 @@ pub struct Fit {
 }
 
 impl Fit {
-    /// A trajectory must cross the widest direction in steps that the stiffest one allows.
+    /// The relative work for an independent draw: a trajectory must cross the widest direction, in
+    /// steps that the stiffest one allows.
     fn cost(&self, costs: Costs) -> f64 {
         let dimension = self.metric.dimension();
         let multiplications = match &self.metric {
@@ -126,10 +127,9 @@ pub fn fit(pool: Pool, previous: &Metric, costs: Costs) -> Option<Fit> {
         },
     };
     let (diagonal, count) = (best.shape, x.ncols());
-    let keep_better = |best: Fit, other: Option<Fit>| {
-        other
-            .filter(|other| other.cost(costs) < best.cost(costs))
-            .unwrap_or(best)
+    let keep_better = |best: Fit, other: Option<Fit>| match other {
+        Some(other) if other.cost(costs) < best.cost(costs) => other,
+        _ => best,
     };
     if (2..=MAX_DENSE).contains(&dimension)
         && count >= 4 * dimension
@@ -147,8 +147,8 @@ pub fn fit(pool: Pool, previous: &Metric, costs: Costs) -> Option<Fit> {
 }
 
 /// The standard deviation of centred points along their principal direction. The first `finding`
-/// points find the direction and the others measure it, or noise would pass for width when there
-/// are many dimensions.
+/// points find the direction by power iteration, and the others measure it. One set for both would
+/// overestimate it in many dimensions.
 fn largest_deviation(points: DMatrixView<f64>, finding: usize) -> f64 {
     let variances = points.column_variance();
     let (finding, measuring) = points.columns_range_pair(..finding, finding..);
@@ -159,9 +159,8 @@ fn largest_deviation(points: DMatrixView<f64>, finding: usize) -> f64 {
         direction = (finding * finding.tr_mul(&direction)).normalize();
     }
     let along = measuring.tr_mul(&direction).norm_squared() / measuring.ncols() as f64;
-    Some(along.max(variances.max()).sqrt())
-        .filter(|width| width.is_normal())
-        .unwrap_or(1.0)
+    let width = along.max(variances.max()).sqrt();
+    if width.is_normal() { width } else { 1.0 }
 }
 
 /// A matrix R with S = R·Rᵀ, and the largest standard deviation in its coordinates.
@@ -176,13 +175,10 @@ fn fisher_root(x: &DMatrix<f64>, g: &DMatrix<f64>) -> Option<(DMatrix<f64>, f64)
     };
     let lower = covariance(g)?.cholesky()?.unpack();
     let middle = lower.transpose() * covariance(x)? * &lower;
-    let mut eigen = middle.try_symmetric_eigen(1e-12, 100 * x.nrows())?;
-    eigen
-        .eigenvalues
-        .apply(|value| *value = value.sqrt().sqrt());
-    let half = eigen.eigenvectors * DMatrix::from_diagonal(&eigen.eigenvalues);
+    let eigen = middle.try_symmetric_eigen(1e-12, 100 * x.nrows())?;
+    let fourth_roots = eigen.eigenvalues.map(|value| value.sqrt().sqrt());
+    let half = eigen.eigenvectors * DMatrix::from_diagonal(&fourth_roots);
     let root = lower.tr_solve_lower_triangular(&half)?;
-    root.iter()
-        .all(|x| x.is_finite())
-        .then(|| (root, eigen.eigenvalues.max()))
+    let is_finite = root.iter().all(|x| x.is_finite());
+    is_finite.then(|| (root, fourth_roots.max()))
 }

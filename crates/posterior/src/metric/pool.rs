@@ -5,7 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
-/// Each half keeps the latest points: no more numbers than this, unless that is too few points.
+/// Each half keeps only its latest points: up to this many numbers, but at least `MIN_POINTS`.
 const MAX_NUMBERS: usize = 1 << 21;
 const MIN_POINTS: usize = 128;
 /// More would hardly improve a fit, and memory would grow with the length of warm-up.
@@ -48,12 +48,10 @@ impl Pool {
                 half.gradients.drain(..dimension);
             }
             let position = || points.of(&points.positions, chain);
-            let axes = position()
-                .zip(points.of(&points.gradients, chain))
-                .enumerate();
+            let axes = position().zip(points.of(&points.gradients, chain));
+            let forces = axes.enumerate().map(|(axis, (x, g))| force(axis, x, g));
             half.positions.extend(position());
-            half.gradients
-                .extend(axes.map(|(axis, (x, g))| force(axis, x, g)));
+            half.gradients.extend(forces);
         }
     }
 

@@ -2,15 +2,13 @@
 //!
 //! A proposal is x + εAξ, with ξ standard normal and A the metric. One step makes several.
 
-use super::{Profile, Settings, Transition};
+use super::{Settings, Transition, TransitionInfo};
 use crate::compiled::Routine;
-use crate::cpu::scratch::Bench;
-use crate::cpu::shared::Shared;
-use crate::cpu::{self, Block, BlockRun, Failures};
+use crate::cpu::{self, BlockRun};
 use crate::device::{self, ShaderParts};
-use crate::kernel::{Steps, Tally};
-use crate::statistic::{self};
-use crate::tuning::Signal;
+use crate::kernel::{StepTotals, Steps};
+use crate::statistic;
+use crate::tuning::StepSizeGoal;
 use manychain_base::ensemble::Work;
 use manychain_base::simd::{Real, lanes, lanes_mut};
 use manychain_base::{Error, Result};
@@ -35,10 +33,11 @@ impl Metropolis {
 }
 
 impl Transition for Metropolis {
-    fn profile(&self) -> Profile {
-        // The best rate falls from 0.44 in one dimension to 0.234 (Gelman, Roberts and Gilks, 1996).
+    fn info(&self) -> TransitionInfo {
+        // The best rate falls from 0.44 in one dimension to 0.234 (Gelman, Roberts and Gilks,
+        // 1996).
         let acceptance = 0.234 + 0.206 / self.dimension as f64;
-        Profile {
+        TransitionInfo {
             statistics: &[
                 statistic::LOG_DENSITY,
                 statistic::ACCEPTANCE,
@@ -46,7 +45,7 @@ impl Transition for Metropolis {
             ],
             uses_gradient: false,
             evaluations: self.proposals(),
-            signal: Signal {
+            goal: StepSizeGoal {
                 acceptance: Some(acceptance),
                 approach_acceptance: acceptance,
                 max_step_size: f64::INFINITY,
@@ -58,7 +57,7 @@ impl Transition for Metropolis {
         self.proposals()
     }
 
-    fn work(&self, steps: &Steps, _: &Tally) -> Work {
+    fn work(&self, steps: &Steps, _: &StepTotals) -> Work {
         Work {
             moves: steps.total_length(),
             gradients: 0,
@@ -80,8 +79,8 @@ impl device::Step for Metropolis {
     }
 
     /// The first evaluation is of the point where the chain stands.
-    fn queue(&self, kernel: &mut device::Chains, steps: &Steps, nth: usize) -> Result<()> {
-        let (step, proposals) = (steps.first + nth as u64, steps.lengths[nth]);
+    fn queue(&self, kernel: &mut device::DeviceKernel, steps: &Steps, nth: usize) -> Result<()> {
+        let (step, proposals) = steps.nth(nth);
         let arguments = kernel.arguments(step * u64::from(proposals), proposals + 1);
         kernel.queue("walk", Routine::Density, proposals + 1, arguments)
     }
@@ -89,50 +88,35 @@ impl device::Step for Metropolis {
 
 impl<T: Real> cpu::Step<T> for Metropolis {
     fn run(&self, run: &mut BlockRun<T>) {
-        run.each_step(|run, nth| {
-            let (step, proposals) = (run.steps.first + nth as u64, run.steps.lengths[nth]);
-            metropolis_step(
-                run.block,
-                run.shared,
-                run.bench,
-                step,
-                proposals,
-                &mut run.tally.failures,
-            );
-        });
+        run.each_step(metropolis_step);
     }
 }
 
-fn metropolis_step<T: Real>(
-    block: &mut Block,
-    shared: &Shared<T>,
-    bench: &mut Bench,
-    step: u64,
-    proposals: u32,
-    failures: &mut Failures,
-) {
-    // The program with the gradient rounds differently, so both sides come from this one.
-    block.load_position(bench);
-    bench.run(shared, Routine::Density);
+fn metropolis_step<T: Real>(run: &mut BlockRun<T>, nth: usize) {
+    let (block, context, scratch) = (&mut *run.block, run.context, &mut *run.scratch);
+    let (step, proposals) = run.steps.nth(nth);
+    // The program with the gradient rounds differently, so compute both densities with this one.
+    block.load_position(scratch);
+    scratch.run(context, Routine::Density);
     block
         .log_densities
-        .copy_from_slice(&bench.workspace.targets);
+        .copy_from_slice(&scratch.workspace.targets);
 
-    bench.statistic(statistic::ACCEPTANCE).fill(T::of(0.0));
+    scratch.statistic(statistic::ACCEPTANCE).fill(T::of(0.0));
     let share = T::of(1.0 / f64::from(proposals));
     for proposal in 0..u64::from(proposals) {
-        block.begin_proposal(shared, bench, step * u64::from(proposals) + proposal);
-        block.drift(shared, bench);
-        bench.run(shared, Routine::Density);
-        bench.refer(shared, 1);
-        block.weigh_proposal::<T>(bench);
-        block.accept_or_reject(shared, bench);
-        for lane in bench.failed_lanes::<T>() {
-            failures.add::<T>(block.first, lane, bench);
+        block.begin_proposal(context, scratch, step * u64::from(proposals) + proposal);
+        block.drift(context, scratch);
+        scratch.run(context, Routine::Density);
+        scratch.evaluate_reference(context, 1);
+        block.set_log_ratios::<T>(scratch);
+        block.accept_or_reject(context, scratch);
+        for lane in scratch.failed_lanes::<T>() {
+            run.totals.failures.add::<T>(block.first, lane, scratch);
         }
-        let means = &mut lanes_mut::<T>(&mut bench.statistics)
+        let means = &mut lanes_mut::<T>(&mut scratch.statistics)
             [statistic::ACCEPTANCE.column * block.chains()..];
-        for (mean, &chance) in means.iter_mut().zip(lanes::<T>(&bench.chances)) {
+        for (mean, &chance) in means.iter_mut().zip(lanes::<T>(&scratch.chances)) {
             *mean += share * chance;
         }
     }

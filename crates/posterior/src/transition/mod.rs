@@ -1,16 +1,22 @@
 //! The samplers, and what each must provide.
 //!
-//! A new sampler is a module here, a file in `shaders/`, and an entry in `samplers!` below.
-//! `metropolis.rs` is the shortest example.
+//! To add a sampler, starting from `metropolis.rs`, which is the shortest:
+//!
+//! 1. Add a module with a type that has `new(&Settings, dimension)`, and list it in `samplers!`.
+//! 2. Implement [`Transition`], which tells warm-up and the host what they need to know.
+//! 3. Implement [`cpu::Step`] from the parts of a proposal on [`cpu::Block`].
+//! 4. Implement [`device::Step`], with a shader that builds on `shaders/posterior.wgsl`.
+//!
+//! Random numbers must follow from the seed, the chain and the step number alone.
 
 mod hmc;
 mod metropolis;
 mod nuts;
 
 use crate::compiled::Compiled;
-use crate::kernel::{Kernel, Purpose, Steps, Tally};
+use crate::kernel::{Kernel, KernelSpec, StepTotals, Steps};
 use crate::statistic::Statistic;
-use crate::tuning::Signal;
+use crate::tuning::StepSizeGoal;
 use crate::{cpu, device};
 use manychain_base::Result;
 use manychain_base::ensemble::Work;
@@ -24,6 +30,7 @@ macro_rules! samplers {
     ($(#[doc = $help:literal] $module:ident::$name:ident,)+) => {
         manychain_base::choices! {
             /// The transitions that sample a posterior.
+            #[deny(missing_docs)]
             pub enum Sampler {
                 $(#[doc = $help] $name,)+
             }
@@ -51,20 +58,22 @@ samplers! {
 /// A Markov transition that leaves each chain's tempered density invariant, on CPU lanes and in a
 /// shader. Warm-up gives it a step size, a metric and a trajectory length.
 pub trait Transition: cpu::Step<f32> + cpu::Step<f64> + device::Step {
-    fn profile(&self) -> Profile;
+    fn info(&self) -> TransitionInfo;
 
     /// One step's entry in [`Steps::lengths`], given the tuned mean number of leapfrog steps and a
     /// number on (0, 1) that all chains share.
     fn length(&self, tuned: f64, uniform: f64) -> u32;
 
-    fn work(&self, steps: &Steps, tally: &Tally) -> Work;
+    /// The proposals and gradients that these steps took, over all chains.
+    fn work(&self, steps: &Steps, totals: &StepTotals) -> Work;
 
     /// Whether all chains take the tuned length. Rungs that need fewer steps then get shorter ones.
     fn shares_length(&self, _is_tuning: bool) -> bool {
         false
     }
 
-    /// A clause on trajectories that a limit cut short, if there were any.
+    /// A clause for the user about trajectories that a length or depth limit cut short, if any
+    /// were.
     fn describe_limit(&self, _tuned: f64, _cut_short: u64, _transitions: u64) -> Option<String> {
         None
     }
@@ -72,15 +81,17 @@ pub trait Transition: cpu::Step<f32> + cpu::Step<f64> + device::Step {
 
 /// The fixed facts about a transition.
 #[derive(Clone, Copy)]
-pub struct Profile {
+pub struct TransitionInfo {
+    /// What it records about each step, in the order of [`Statistic::column`].
     pub statistics: &'static [Statistic],
     /// If so, it keeps each chain's gradient up to date. If not, the chains are annealed at first.
     pub uses_gradient: bool,
-    /// Of the density or its gradient in a typical step, from which the host plans.
+    /// The density or gradient evaluations in a typical step, for the host's estimate of time.
     pub evaluations: u32,
-    pub signal: Signal,
+    pub goal: StepSizeGoal,
 }
 
+/// The user's choice of sampler and tuning.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub sampler: Sampler,
@@ -114,25 +125,21 @@ pub fn kernel(
     streams: Streams,
     max_chains: usize,
 ) -> Result<Box<dyn Kernel>> {
-    let Profile {
-        statistics,
-        uses_gradient,
-        ..
-    } = transition.profile();
-    let purpose = Purpose {
+    let info = transition.info();
+    let spec = KernelSpec {
         streams,
-        statistics,
-        uses_gradient,
+        statistics: info.statistics,
+        uses_gradient: info.uses_gradient,
     };
     Ok(match backend {
         Backend::Cpu(Precision::F32) => {
-            Box::new(cpu::Chains::<f32>::new(compiled, purpose, transition)?)
+            Box::new(cpu::CpuKernel::<f32>::new(compiled, spec, transition)?)
         }
         Backend::Cpu(Precision::F64) => {
-            Box::new(cpu::Chains::<f64>::new(compiled, purpose, transition)?)
+            Box::new(cpu::CpuKernel::<f64>::new(compiled, spec, transition)?)
         }
-        Backend::Gpu(gpu) => Box::new(device::Chains::new(
-            gpu, compiled, purpose, transition, max_chains,
+        Backend::Gpu(gpu) => Box::new(device::DeviceKernel::new(
+            gpu, compiled, spec, transition, max_chains,
         )?),
     })
 }

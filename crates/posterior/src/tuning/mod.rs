@@ -2,53 +2,55 @@
 //!
 //! Every decision falls at a step number that follows from the draws alone.
 
+mod monitor;
 mod rescue;
 mod rung;
 mod schedule;
-mod watch;
 
-use super::kernel::Tally;
+use super::kernel::StepTotals;
 use super::metric::{Costs, Metric};
 use super::reference::Reference;
 use crate::points::Points;
 use manychain_base::Result;
 use manychain_base::rng::Stream;
 use manychain_host::stats::{Baseline, Class, THRESHOLDS, Window, classify, median};
+use monitor::ChainMonitor;
 use rescue::Rescue;
 use rung::{Tuner, adjusted};
-use schedule::{Findings, Schedule, Stage};
+use schedule::{RoundResult, Stage, WarmupSchedule};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use watch::Watch;
 
 pub const FIRST_STEP_SIZE: f64 = 0.1;
 const APPROACH_LENGTHS: (f64, f64) = (3.0, 12.0);
-/// Between modes the pooled chains look wide. Swaps cross that distance, and trajectories need not.
+/// Caps a ladder's trajectories. Chains in separate modes look wide when pooled, but swaps cross
+/// that distance.
 const LADDER_WIDEST: f64 = 2.0;
 const LADDER_LONGEST: f64 = 32.0;
 /// The target acceptance rises through these while trajectories diverge.
 const TARGETS: [f64; 3] = [0.8, 0.95, 0.99];
-/// With fewer operations in a gradient than this for each quantity, keeping and judging a snapshot
-/// costs more than its trajectory.
+/// Below this many gradient operations for each quantity, storing and diagnosing a snapshot costs
+/// more than its trajectory.
 const CHEAP_GRADIENT: f64 = 100.0;
-/// A trajectory that ends beyond a wall is rejected at any step size, so up to this share of them
-/// are left out of the mean acceptance. Past it, steps shrink until trajectories are cut short.
-const MAX_WALL_SHARE: f64 = 0.85;
+/// A trajectory that ends beyond a boundary is rejected at any step size, so up to this share of
+/// trajectories are left out of the mean acceptance. Beyond it, the step size shrinks.
+const MAX_BOUNDARY_SHARE: f64 = 0.85;
 
-/// What a transition asks of the tuning of its step size.
+/// What a transition asks of step size adaptation.
 #[derive(Clone, Copy)]
-pub struct Signal {
-    /// The mean acceptance to aim at. With `None` it starts high, and rises if trajectories diverge.
+pub struct StepSizeGoal {
+    /// The mean acceptance to aim at. With `None` it starts high, and rises if trajectories
+    /// diverge.
     pub acceptance: Option<f64>,
-    /// The same, while chains come in from their starting points.
+    /// The mean acceptance to aim at in the approach stage.
     pub approach_acceptance: f64,
     pub max_step_size: f64,
 }
 
-/// What is the same for every rung and step.
+/// The inputs of tuning that are fixed for the whole run.
 #[derive(Clone, Copy)]
-pub struct Rules {
-    pub signal: Signal,
+pub struct TuningConfig {
+    pub goal: StepSizeGoal,
     /// The steps in which the host cools the chains, and then those of warm-up if they are fixed.
     pub cooling: u64,
     pub warmup: Option<u64>,
@@ -58,42 +60,44 @@ pub struct Rules {
     pub costs: Costs,
 }
 
-impl Rules {
-    /// Where gradients are cheap, shorter steps buy better draws for next to nothing.
+impl TuningConfig {
+    /// The initial target acceptance. It is higher where gradients are cheap, as shorter steps then
+    /// cost little.
     fn first_target(&self) -> f64 {
         let is_cheap = self.costs.evaluation < CHEAP_GRADIENT * self.quantities as f64;
         TARGETS[usize::from(is_cheap)]
     }
 
     fn may_raise_target(&self) -> bool {
-        self.signal.acceptance.is_none()
+        self.goal.acceptance.is_none()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
-    schedule: Schedule,
+    schedule: WarmupSchedule,
     /// One for each rung, coldest first.
     tuners: Vec<Tuner>,
-    /// The number of rungs, if they have moved since the tuners were dealt.
+    /// The new number of rungs, if they have moved and `tuners` is still for the old ones.
     moved: Option<usize>,
-    /// The law of a ladder's hottest rung.
+    /// The distribution of a ladder's hottest rung.
     pub reference: Option<Reference>,
     target_acceptance: f64,
+    /// The factor on the length of fitting windows. It doubles at each retuning.
     effort: u64,
     /// How many chains were replaced after they had settled in a mode of their own.
     pub replaced: usize,
     #[serde(default, alias = "escort")]
     rescue: Rescue,
-    #[serde(default)]
-    watch: Watch,
+    #[serde(default, rename = "watch")]
+    monitor: ChainMonitor,
 }
 
-/// What a step of tuning came to.
-pub struct Step<'a> {
-    pub tally: &'a Tally,
-    /// How many of the coldest chains' trajectories diverged at a wall.
-    pub walls: f64,
+/// The results of one warm-up step.
+pub struct StepResult<'a> {
+    pub totals: &'a StepTotals,
+    /// How many of the coldest chains' trajectories diverged at a boundary of the support.
+    pub boundaries: f64,
     /// Where the chains stand, if [`Tuning::count_step`] asked for it.
     pub points: Option<&'a Points>,
 }
@@ -107,23 +111,23 @@ pub struct Replacement {
 
 /// What the ensemble is to do after a step of tuning.
 #[derive(Default)]
-pub struct Lesson {
+pub struct TuningUpdate {
     pub has_new_metrics: bool,
     pub replacements: Vec<Replacement>,
 }
 
 impl Tuning {
-    pub fn new(rules: &Rules, points: &Points) -> Tuning {
+    pub fn new(config: &TuningConfig, points: &Points) -> Tuning {
         Tuning {
-            schedule: Schedule::new(rules.cooling, rules.warmup),
+            schedule: WarmupSchedule::new(config.cooling, config.warmup),
             tuners: vec![Tuner::new(points, FIRST_STEP_SIZE)],
             moved: None,
             reference: None,
-            target_acceptance: rules.signal.acceptance.unwrap_or(rules.first_target()),
+            target_acceptance: config.goal.acceptance.unwrap_or(config.first_target()),
             effort: 1,
             replaced: 0,
             rescue: Rescue::default(),
-            watch: Watch::default(),
+            monitor: ChainMonitor::default(),
         }
     }
 
@@ -145,7 +149,7 @@ impl Tuning {
     }
 
     pub fn temper(&mut self, rungs: usize) {
-        (self.moved, self.schedule) = (Some(rungs), Schedule::for_ladder());
+        (self.moved, self.schedule) = (Some(rungs), WarmupSchedule::for_ladder());
     }
 
     /// Takes each chain's β. If the rungs have moved, each inherits the tuning of the nearest old
@@ -155,35 +159,30 @@ impl Tuning {
             self.tuners[0].beta = betas[0];
             return false;
         };
-        let heir = |&beta: &f64| {
+        let inherit = |&beta: &f64| {
             let remoteness = |tuner: &Tuner| (tuner.beta / beta).ln().abs();
             let nearest =
                 (self.moving().iter()).min_by(|a, b| remoteness(a).total_cmp(&remoteness(b)));
-            let mut heir = nearest.unwrap_or(&self.tuners[0]).clone();
-            heir.beta = beta;
-            heir
+            let mut tuner = nearest.unwrap_or(&self.tuners[0]).clone();
+            tuner.beta = beta;
+            tuner
         };
-        self.tuners = betas
-            .iter()
-            .step_by(betas.len() / rungs)
-            .map(heir)
-            .collect();
+        self.tuners = Vec::from_iter(betas.iter().step_by(betas.len() / rungs).map(inherit));
         true
     }
 
-    /// The hottest rung of a ladder is drawn afresh, and needs no tuning.
+    /// The tuners of all rungs but a ladder's hottest, which is drawn afresh and needs none.
     fn moving(&self) -> &[Tuner] {
         &self.tuners[..(self.tuners.len() - 1).max(1)]
     }
 
     /// Starts again from where the chains stand, or if they are `diverging` shortens their steps.
     /// Returns false if that could not help.
-    pub fn begin_again(&mut self, rules: &Rules, diverging: bool) -> bool {
+    pub fn begin_again(&mut self, config: &TuningConfig, diverging: bool) -> bool {
         if diverging {
-            let higher = TARGETS
-                .into_iter()
-                .find(|&target| target > self.target_acceptance);
-            match higher.filter(|_| rules.may_raise_target()) {
+            let higher =
+                |&target: &f64| target > self.target_acceptance && config.may_raise_target();
+            match TARGETS.into_iter().find(higher) {
                 Some(target) => self.target_acceptance = target,
                 None => return false,
             }
@@ -191,9 +190,9 @@ impl Tuning {
             (self.effort, self.rescue) = (2 * self.effort, Rescue::default());
         }
         self.schedule = match self.reference {
-            _ if diverging => Schedule::for_new_target(),
-            Some(_) => Schedule::for_ladder(),
-            None => Schedule::again(self.effort),
+            _ if diverging => WarmupSchedule::for_new_target(),
+            Some(_) => WarmupSchedule::for_ladder(),
+            None => WarmupSchedule::again(self.effort),
         };
         true
     }
@@ -221,7 +220,7 @@ impl Tuning {
         self.tuners[0].leapfrog_steps(widest)
     }
 
-    /// Whether each chain has a step size of its own, and trajectories are still wild.
+    /// Whether warm-up is in the approach stage, where each chain has its own step size.
     pub fn is_approaching(&self) -> bool {
         self.schedule.stage == Stage::Approach
     }
@@ -238,38 +237,33 @@ impl Tuning {
             false => tuner.step_size,
         };
         let width = own.len() / self.tuners.len();
-        let each_chain = |size| std::iter::repeat_n(size, width);
-        self.tuners
-            .iter()
-            .map(of_rung)
-            .flat_map(each_chain)
-            .collect()
+        let sizes = self.tuners.iter().map(of_rung);
+        Vec::from_iter(sizes.flat_map(|size| std::iter::repeat_n(size, width)))
     }
 
-    /// Counts a step, and returns whether [`Tuning::learn`] needs the points after it.
+    /// Counts a step, and returns whether [`Tuning::adapt`] needs the points after it.
     pub fn count_step(&mut self) -> bool {
         self.schedule.left -= 1;
         self.schedule.pools()
     }
 
-    /// `errors` gives each chain's log density less its value in f64.
-    pub fn learn(
+    /// Updates the tuning after a step. `errors` gives each chain's log density minus its value in
+    /// f64.
+    pub fn adapt(
         &mut self,
-        rules: &Rules,
-        step: Step,
+        config: &TuningConfig,
+        step: StepResult,
         own_step_sizes: &mut [f64],
         stream: &mut Stream<u32>,
         errors: impl FnOnce(&Points) -> Result<Vec<f64>>,
-    ) -> Result<Lesson> {
-        self.steer(rules, &step, own_step_sizes);
-        let (width, stage) = (
-            own_step_sizes.len() / self.tuners.len(),
-            self.schedule.stage,
-        );
-        let (mut lesson, mut findings) = (Lesson::default(), Findings::default());
+    ) -> Result<TuningUpdate> {
+        self.adapt_step_size(config, &step, own_step_sizes);
+        let width = own_step_sizes.len() / self.tuners.len();
+        let stage = self.schedule.stage;
+        let (mut update, mut result) = (TuningUpdate::default(), RoundResult::default());
         let (ends, coldest) = (self.left() == 0, self.tuners[0].beta);
         let one_step = Window {
-            dimension: rules.dimension,
+            dimension: config.dimension,
             steps: 1,
             baseline: Baseline::Median,
         };
@@ -283,69 +277,65 @@ impl Tuning {
             let force = |axis, x, g| {
                 beta * g + reference.map_or(0.0, |q| (1.0 - beta / coldest) * q.gradient(axis, x))
             };
-            let seen = watch::observe(points, members(rung, width), beta);
-            let classes = members(rung, width).zip(classify(&seen, one_step, &THRESHOLDS));
+            let seen = monitor::observe(points, rung_chains(rung, width), beta);
+            let classes = rung_chains(rung, width).zip(classify(&seen, one_step, &THRESHOLDS));
             let pooled = classes
                 .filter(|(chain, class)| {
                     !class.is_expendable() && !self.rescue.chains.contains(chain)
                 })
                 .map(|(chain, _)| chain);
             tuner.observe(points, &Vec::from_iter(pooled), force);
-            if self.schedule.watches_laggards() {
-                self.watch.add(points, &seen);
+            if self.schedule.monitors_slow_chains() {
+                self.monitor.add(points, &seen);
             }
             if ends {
-                (findings, lesson.has_new_metrics) = (tuner.refit(rules, width), true);
+                (result, update.has_new_metrics) = (tuner.refit(config, width), true);
             }
         }
-        if let Some(points) = step
-            .points
-            .filter(|_| ends && self.schedule.watches_laggards())
-        {
-            lesson.replacements =
-                self.tend_laggards(rules, points, &mut findings, stream, errors)?;
-            self.rescue.keep_pace(own_step_sizes);
+        let ends_monitoring = ends && self.schedule.monitors_slow_chains();
+        if let Some(points) = step.points.filter(|_| ends_monitoring) {
+            update.replacements =
+                self.handle_slow_chains(config, points, &mut result, stream, errors)?;
+            self.rescue.update_length(own_step_sizes);
         }
         if ends {
-            self.schedule.end_round(findings);
+            self.schedule.end_round(result);
         }
-        Ok(lesson)
+        Ok(update)
     }
 
     /// As a round ends, picks the chains to rescue, and returns those to replace.
-    fn tend_laggards(
+    fn handle_slow_chains(
         &mut self,
-        rules: &Rules,
+        config: &TuningConfig,
         points: &Points,
-        findings: &mut Findings,
+        result: &mut RoundResult,
         stream: &mut Stream<u32>,
         errors: impl FnOnce(&Points) -> Result<Vec<f64>>,
     ) -> Result<Vec<Replacement>> {
-        let baseline = match self.is_approaching() && findings.is_calm {
+        let baseline = match self.is_approaching() && result.is_stable {
             true => Baseline::Best,
             false => Baseline::Median,
         };
-        let mut round = self.watch.end_round(rules.dimension, baseline);
-        let replaces = self.schedule.replaces(*findings);
+        let mut round = self.monitor.end_round(config.dimension, baseline);
+        let replaces = self.schedule.replaces(*result);
         if replaces && round.classes().iter().any(|class| class.is_expendable()) {
             let chains = round.chains.iter_mut().zip(errors(points)?);
             chains.for_each(|(chain, error)| chain.error = error);
         }
-        let stand_out = self.schedule.knows_outliers(*findings) || !self.rescue.chains.is_empty();
+        let stand_out = self.schedule.knows_outliers(*result) || !self.rescue.chains.is_empty();
         if stand_out && self.is_approaching() {
-            watch::measure_distances(points, &mut round);
+            monitor::measure_distances(points, &mut round);
         }
         let classes = round.classes();
         self.rescue.pick(if stand_out { &classes } else { &[] });
         let those = |is: fn(Class) -> bool| {
             Vec::from_iter((0..classes.len()).filter(|&chain| is(classes[chain])))
         };
-        let (behind, typical) = (
-            those(Class::is_expendable),
-            those(|class| class == Class::Typical),
-        );
-        findings.is_rescuing = !self.rescue.chains.is_empty();
-        findings.has_stragglers = !behind.is_empty();
+        let behind = those(Class::is_expendable);
+        let typical = those(|class| class == Class::Typical);
+        result.is_rescuing = !self.rescue.chains.is_empty();
+        result.has_stragglers = !behind.is_empty();
         if !replaces || typical.is_empty() {
             return Ok(Vec::new());
         }
@@ -357,45 +347,51 @@ impl Tuning {
         Ok(behind.into_iter().map(replacement).collect())
     }
 
-    fn steer(&mut self, rules: &Rules, step: &Step, own_step_sizes: &mut [f64]) {
-        let tally = step.tally;
+    fn adapt_step_size(
+        &mut self,
+        config: &TuningConfig,
+        step: &StepResult,
+        own_step_sizes: &mut [f64],
+    ) {
+        let totals = step.totals;
         if self.schedule.stage == Stage::Approach {
-            let target = rules.signal.approach_acceptance;
-            for (size, &acceptance) in own_step_sizes.iter_mut().zip(&tally.acceptance) {
+            let target = config.goal.approach_acceptance;
+            for (size, &acceptance) in own_step_sizes.iter_mut().zip(&totals.acceptance) {
                 *size = adjusted(*size, acceptance, target);
             }
             self.tuners[0].step_size = median(own_step_sizes.iter().copied()).min(1.0);
-            self.watch.add_mobility(own_step_sizes);
-            self.rescue.keep_pace(own_step_sizes);
+            self.monitor.add_mobility(own_step_sizes);
+            self.rescue.update_length(own_step_sizes);
             return;
         }
-        if self.schedule.watches_laggards() {
-            self.watch.add_mobility(&tally.acceptance);
+        if self.schedule.monitors_slow_chains() {
+            self.monitor.add_mobility(&totals.acceptance);
         }
         let width = own_step_sizes.len() / self.tuners.len();
-        // Divergences mark a region that these steps cannot enter, and so a bias.
-        let is_watching =
-            self.schedule.is_settled() && self.reference.is_none() && rules.may_raise_target();
-        if is_watching
+        // Divergences mark a region that this step size cannot enter, so raise the target
+        // acceptance.
+        let may_raise =
+            self.schedule.is_settled() && self.reference.is_none() && config.may_raise_target();
+        if may_raise
             && self.target_acceptance < TARGETS[1]
-            && tally.divergences.iter().sum::<f64>() > step.walls + 0.5
+            && totals.divergences.iter().sum::<f64>() > step.boundaries + 0.5
         {
             self.target_acceptance = TARGETS[1];
             self.schedule.prolong();
             self.tuners[0].forget_step_sizes();
         }
         for rung in 0..self.moving().len() {
-            let walls = if rung == 0 { step.walls } else { 0.0 };
-            let counted = width as f64 - walls.min(MAX_WALL_SHARE * width as f64);
-            let accepted: f64 = tally.acceptance[members(rung, width)].iter().sum();
+            let boundaries = if rung == 0 { step.boundaries } else { 0.0 };
+            let counted = width as f64 - boundaries.min(MAX_BOUNDARY_SHARE * width as f64);
+            let accepted: f64 = totals.acceptance[rung_chains(rung, width)].iter().sum();
             let acceptance = (accepted / counted).min(1.0);
             let target = self.target_acceptance;
-            self.tuners[rung].steer(rules, acceptance, target, self.schedule.averages());
+            self.tuners[rung].adapt_step_size(config, acceptance, target, self.schedule.averages());
         }
         own_step_sizes.fill(self.tuners[0].step_size);
     }
 }
 
-fn members(rung: usize, width: usize) -> Range<usize> {
+fn rung_chains(rung: usize, width: usize) -> Range<usize> {
     rung * width..(rung + 1) * width
 }

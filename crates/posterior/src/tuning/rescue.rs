@@ -1,16 +1,17 @@
-//! Brings in the chains that the others' tuning would leave stuck.
+//! Slow-chain rescue: lengthens trajectories for the chains that the common tuning would leave
+//! stuck.
 //!
-//! A chain far down a funnel is as high in density as any, but it needs tiny steps, along a curved
-//! valley. With trajectories that suit the others it only diffuses, and with their step size it
-//! stands still and passes for a mode. So for a few rounds the trajectories suit it instead.
+//! A chain far down a funnel has a high density, but needs tiny steps along a curved valley. With
+//! the others' trajectory length it only diffuses. With their step size it stands still, and looks
+//! like a separate mode. So for a few rounds, trajectories are long enough for it.
 
 use manychain_host::stats::Class;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::TAU;
 
-/// Whoever is still out after so many rounds is in a heavy tail, a funnel's neck or another mode.
+/// A chain still apart after so many rounds is in a heavy tail, a funnel's neck or another mode.
 const MAX_ROUNDS: u32 = 6;
-/// Two periods of the others' motion.
+/// The integration time for a rescued chain: two periods of a unit normal.
 const DURATION: f64 = 2.0 * TAU;
 const MAX_LENGTH: f64 = 256.0;
 
@@ -33,7 +34,7 @@ impl Rescue {
         }
     }
 
-    pub fn keep_pace(&mut self, own_step_sizes: &[f64]) {
+    pub fn update_length(&mut self, own_step_sizes: &[f64]) {
         let sizes = (self.chains.iter()).filter_map(|&chain| own_step_sizes.get(chain));
         let lengths = sizes.map(|size| DURATION / size);
         self.length = lengths.fold(0.0, f64::max).min(MAX_LENGTH);

@@ -1,7 +1,7 @@
 //! The step size, the trajectory length and the metric of the chains at one temperature.
 
-use super::Rules;
-use super::schedule::Findings;
+use super::TuningConfig;
+use super::schedule::RoundResult;
 use crate::metric::{self, Metric, Pool, Shape};
 use crate::points::Points;
 use manychain_host::stats::{mean, median};
@@ -11,8 +11,8 @@ use std::f64::consts::FRAC_PI_2;
 /// A posterior whose widest direction is narrower than this, in the metric, is nearly normal.
 const SIMPLE_WIDTH: f64 = 1.4;
 
-/// A jump in the density rejects some trajectories at any step size. Below this one they would be
-/// cut short, so while most are accepted, a higher acceptance would only be bought by not moving.
+/// While most trajectories are accepted, the step size stays above this. A jump in the density
+/// rejects some at any step size, so shorter steps would only raise the acceptance by not moving.
 const SHORTEST_USEFUL_STEP: f64 = 0.005;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +23,8 @@ pub struct Tuner {
     pub step_size: f64,
     shape: Shape,
     pool: Pool,
-    /// The median log density after each pooled step of this round, and their mean in the last.
+    /// The median log density after each pooled step of this round, and the last round's mean of
+    /// those.
     heights: Vec<f64>,
     last_height: Option<f64>,
     log_step_sizes: Vec<f64>,
@@ -60,14 +61,20 @@ impl Tuner {
         self.leapfrog_steps(f64::INFINITY) / self.shape.excess_spread.max(1.0)
     }
 
-    /// Moves the shared step size towards the target acceptance.
-    pub fn steer(&mut self, rules: &Rules, acceptance: f64, target: f64, is_averaging: bool) {
+    /// Moves the shared step size towards the target acceptance, and records it if `is_averaging`.
+    pub fn adapt_step_size(
+        &mut self,
+        config: &TuningConfig,
+        acceptance: f64,
+        target: f64,
+        is_averaging: bool,
+    ) {
         let shortest = match acceptance > 0.5 {
             true => self.step_size.min(SHORTEST_USEFUL_STEP),
             false => 0.0,
         };
         self.step_size = (adjusted(self.step_size, acceptance, target).max(shortest))
-            .min(rules.signal.max_step_size);
+            .min(config.goal.max_step_size);
         if is_averaging {
             self.log_step_sizes.push(self.step_size.ln());
         }
@@ -96,33 +103,29 @@ impl Tuner {
         }
     }
 
-    /// Ends a round of so many chains.
-    pub fn refit(&mut self, rules: &Rules, chains: usize) -> Findings {
-        let (pool, heights) = (
-            std::mem::take(&mut self.pool),
-            std::mem::take(&mut self.heights),
-        );
-        let Some(fit) = metric::fit(pool, &self.metric, rules.costs) else {
-            return Findings::default();
+    /// Refits the metric at the end of a round, and tests whether the rung's `chains` have settled.
+    pub fn refit(&mut self, config: &TuningConfig, chains: usize) -> RoundResult {
+        let pool = std::mem::take(&mut self.pool);
+        let heights = std::mem::take(&mut self.heights);
+        let Some(fit) = metric::fit(pool, &self.metric, config.costs) else {
+            return RoundResult::default();
         };
         // The log density of a normal spreads by √(d/2), and the median of n by 1.25/√n of that.
-        let noise = 1.25 * (0.5 * rules.dimension as f64 / chains as f64).sqrt();
-        let rise = self
-            .last_height
-            .replace(mean(&heights))
-            .map(|last| mean(&heights) - last);
-        let is_level = rise.is_some_and(|rise| self.beta * rise.abs() < 0.25 + 4.0 * noise);
+        let noise = 1.25 * (0.5 * config.dimension as f64 / chains as f64).sqrt();
+        let height = mean(&heights);
+        let change = self.last_height.replace(height).map(|last| height - last);
+        let is_level = change.is_some_and(|change| self.beta * change.abs() < 0.25 + 4.0 * noise);
         let is_steady = (fit.shape.widest / self.shape.widest).ln().abs() < 0.35;
         (self.metric, self.shape) = (fit.metric, fit.shape);
-        Findings {
-            is_calm: is_level && is_steady,
+        RoundResult {
+            is_stable: is_level && is_steady,
             is_simple: self.shape.widest < SIMPLE_WIDTH,
-            ..Findings::default()
+            ..RoundResult::default()
         }
     }
 }
 
-/// Lengthens a step that was accepted more often than the target, and shortens any other.
+/// One Robbins-Monro update of the log step size, with a constant gain.
 pub fn adjusted(step_size: f64, acceptance: f64, target: f64) -> f64 {
     // Near a target of 0 or 1 the acceptance barely responds, so the gain rises to match.
     let gain = (0.2 / (target * (1.0 - target))).min(12.0);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 const ROUND: u64 = 8;
 const MIN_ROUNDS: u32 = 2;
 const MAX_ROUNDS: u32 = 40;
-/// Chains that are behind after so many rounds have had their time.
+/// After so many rounds, chains that are still far behind may be replaced.
 const PATIENT_ROUNDS: u32 = 12;
 const FIRST_WINDOW: u64 = 10;
 const MAX_WINDOWS: u32 = 6;
@@ -26,14 +26,15 @@ pub enum Stage {
 
 /// Warm-up is cut into *rounds*, each of one stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct WarmupSchedule {
     pub stage: Stage,
     /// The steps of this round, and those that remain of it.
     length: u64,
     pub left: u64,
-    /// The finished rounds of this stage, and how many of the last were calm.
+    /// The finished rounds of this stage, and how many of the last in a row were stable.
     rounds: u32,
-    calm_rounds: u32,
+    #[serde(rename = "calm_rounds")]
+    stable_rounds: u32,
     pace: Pace,
 }
 
@@ -51,41 +52,41 @@ enum Pace {
 
 /// What a round has shown of the ensemble.
 #[derive(Clone, Copy, Default)]
-pub struct Findings {
+pub struct RoundResult {
     /// The typical density and the metric are as they were a round ago.
-    pub is_calm: bool,
+    pub is_stable: bool,
     /// The posterior is so nearly normal that one window fits it.
     pub is_simple: bool,
     pub has_stragglers: bool,
     pub is_rescuing: bool,
 }
 
-impl Schedule {
-    pub fn new(cooling: u64, warmup: Option<u64>) -> Schedule {
-        Schedule::starting(Stage::Approach, Pace::Cooling(cooling, warmup))
+impl WarmupSchedule {
+    pub fn new(cooling: u64, warmup: Option<u64>) -> WarmupSchedule {
+        WarmupSchedule::starting(Stage::Approach, Pace::Cooling(cooling, warmup))
     }
 
-    pub fn again(effort: u64) -> Schedule {
-        Schedule::starting(Stage::Approach, Pace::Automatic(effort))
+    pub fn again(effort: u64) -> WarmupSchedule {
+        WarmupSchedule::starting(Stage::Approach, Pace::Automatic(effort))
     }
 
-    pub fn for_new_target() -> Schedule {
-        let mut schedule = Schedule::starting(Stage::Averaging, Pace::Automatic(1));
+    pub fn for_new_target() -> WarmupSchedule {
+        let mut schedule = WarmupSchedule::starting(Stage::Averaging, Pace::Automatic(1));
         schedule.prolong();
         schedule
     }
 
-    pub fn for_ladder() -> Schedule {
-        Schedule::starting(Stage::Fitting, Pace::Ladder)
+    pub fn for_ladder() -> WarmupSchedule {
+        WarmupSchedule::starting(Stage::Fitting, Pace::Ladder)
     }
 
-    fn starting(stage: Stage, pace: Pace) -> Schedule {
-        let mut schedule = Schedule {
+    fn starting(stage: Stage, pace: Pace) -> WarmupSchedule {
+        let mut schedule = WarmupSchedule {
             stage,
             length: 0,
             left: 0,
             rounds: 0,
-            calm_rounds: 0,
+            stable_rounds: 0,
             pace,
         };
         schedule.begin_round();
@@ -100,7 +101,7 @@ impl Schedule {
         }
     }
 
-    /// Whether the chains have had some steps to get used to sharing a step size.
+    /// Whether the shared step size has had some steps to adapt.
     pub fn is_settled(&self) -> bool {
         match self.stage {
             Stage::Fitting => self.rounds > 0 || 2 * self.left < self.length,
@@ -120,48 +121,49 @@ impl Schedule {
         self.stage == Stage::Averaging && self.left < ROUND.max(self.length / 2)
     }
 
-    /// Whether most chains have come in, so that the others stand out.
-    pub fn knows_outliers(&self, findings: Findings) -> bool {
-        findings.is_calm || self.rounds >= PATIENT_ROUNDS || self.stage == Stage::Fitting
+    /// Whether most chains have reached the typical set, so that outliers can be identified.
+    pub fn knows_outliers(&self, result: RoundResult) -> bool {
+        result.is_stable || self.rounds >= PATIENT_ROUNDS || self.stage == Stage::Fitting
     }
 
-    /// A chain that sticks while the metric is fitted sends an automatic warm-up back a stage.
-    pub fn watches_laggards(&self) -> bool {
+    /// Whether slow chains are looked for. One found during fitting returns warm-up to the
+    /// approach.
+    pub fn monitors_slow_chains(&self) -> bool {
         matches!(
             (self.stage, self.pace),
             (Stage::Approach, _) | (Stage::Fitting, Pace::Automatic(_))
         )
     }
 
-    /// Whether chains that are far behind have had their time, as this round ends.
-    pub fn replaces(&self, findings: Findings) -> bool {
+    /// Whether chains that are far behind may be replaced as this round ends.
+    pub fn replaces(&self, result: RoundResult) -> bool {
         let has_waited = match self.pace {
             Pace::Fixed(left, all) => 4 * left <= 3 * all,
             Pace::Automatic(_) => {
-                (findings.is_calm && self.calm_rounds > 0) || self.rounds >= PATIENT_ROUNDS
+                (result.is_stable && self.stable_rounds > 0) || self.rounds >= PATIENT_ROUNDS
             }
             Pace::Cooling(..) | Pace::Ladder => false,
         };
         self.stage == Stage::Approach && has_waited
     }
 
-    pub fn end_round(&mut self, findings: Findings) {
-        let has_arrived = findings.is_calm
-            && !findings.is_rescuing
-            && (!findings.has_stragglers || self.replaces(findings));
+    pub fn end_round(&mut self, result: RoundResult) {
+        let has_arrived = result.is_stable
+            && !result.is_rescuing
+            && (!result.has_stragglers || self.replaces(result));
         self.rounds += 1;
-        self.calm_rounds = (self.calm_rounds + 1) * u32::from(findings.is_calm);
+        self.stable_rounds = (self.stable_rounds + 1) * u32::from(result.is_stable);
         let rounds = self.rounds;
         let is_over = match (self.stage, self.pace) {
             (_, Pace::Cooling(..) | Pace::Fixed(..)) => false,
             (Stage::Approach, _) => (has_arrived && rounds >= MIN_ROUNDS) || rounds == MAX_ROUNDS,
             (Stage::Fitting, Pace::Ladder) => rounds == LADDER_WINDOWS,
             (Stage::Fitting, _) => {
-                (findings.is_calm && (findings.is_simple || rounds > 2)) || rounds == MAX_WINDOWS
+                (result.is_stable && (result.is_simple || rounds > 2)) || rounds == MAX_WINDOWS
             }
             _ => true,
         };
-        if self.stage == Stage::Fitting && findings.is_rescuing {
+        if self.stage == Stage::Fitting && result.is_rescuing {
             self.enter(Stage::Approach);
         } else if is_over {
             self.enter(match self.stage {
@@ -175,14 +177,14 @@ impl Schedule {
 
     fn enter(&mut self, stage: Stage) {
         if stage != self.stage {
-            (self.stage, self.rounds, self.calm_rounds) = (stage, 0, 0);
+            (self.stage, self.rounds, self.stable_rounds) = (stage, 0, 0);
         }
     }
 
     fn begin_round(&mut self) {
         if let Pace::Cooling(0, warmup) = self.pace {
             self.pace = warmup.map_or(Pace::Automatic(1), |all| Pace::Fixed(all, all));
-            (self.rounds, self.calm_rounds) = (0, 0);
+            (self.rounds, self.stable_rounds) = (0, 0);
         }
         self.length = match self.pace {
             Pace::Cooling(left, warmup) => {
@@ -198,12 +200,9 @@ impl Schedule {
                     (Stage::Fitting, 10),
                     (Stage::Averaging, 0),
                 ];
-                let mut ends = parts
-                    .into_iter()
-                    .map(|(stage, share)| (stage, all * share / 100));
-                let (stage, end) = ends
-                    .find(|&(_, end)| end < left)
-                    .unwrap_or((Stage::Over, 0));
+                let ends = parts.map(|(stage, share)| (stage, all * share / 100));
+                let next = ends.into_iter().find(|&(_, end)| end < left);
+                let (stage, end) = next.unwrap_or((Stage::Over, 0));
                 self.enter(stage);
                 let length = (left - end).min(if stage == Stage::Approach { ROUND } else { all });
                 self.pace = Pace::Fixed(left - length, all);

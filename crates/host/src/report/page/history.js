@@ -54,7 +54,7 @@ function halvesPanel({ name, densities: [first, second], drift, drift_t: errors 
 function runHistory(run) {
   const { step, temperature, acceptance } = run.history;
   if (step.length === 0) return;
-  const part = section("course", "RunState", "The ensemble from its first step to its last. Shaded steps enter no result.");
+  const part = section("course", "Course", "The ensemble from its first step to its last. Shaded steps enter no result.");
   const halves = run.sampled?.halves;
   figure(part, "course", (width) => grid(width, [
     energyPanel(run),

@@ -3,15 +3,13 @@
 
 mod wide;
 
-use super::{Profile, Settings, Transition};
+use super::{Settings, Transition, TransitionInfo};
 use crate::compiled::Routine;
-use crate::cpu::scratch::Bench;
-use crate::cpu::shared::Shared;
-use crate::cpu::{self, Block, BlockRun, Failures, rows};
+use crate::cpu::{self, BlockRun, rows};
 use crate::device::{self, Row, ShaderParts};
-use crate::kernel::{DIVERGENCE, MAX_LENGTH, Steps, Tally};
+use crate::kernel::{DIVERGENCE, MAX_LENGTH, StepTotals, Steps};
 use crate::statistic::{self, Statistic};
-use crate::tuning::Signal;
+use crate::tuning::StepSizeGoal;
 use manychain_base::Result;
 use manychain_base::ensemble::Work;
 use manychain_base::simd::{Line, Real, lanes, lanes_mut};
@@ -42,12 +40,12 @@ impl Hmc {
 }
 
 impl Transition for Hmc {
-    fn profile(&self) -> Profile {
-        Profile {
+    fn info(&self) -> TransitionInfo {
+        TransitionInfo {
             statistics: STATISTICS,
             uses_gradient: true,
             evaluations: 8,
-            signal: Signal {
+            goal: StepSizeGoal {
                 acceptance: self.target_acceptance,
                 approach_acceptance: 0.7,
                 // In a metric that fits, a longer leapfrog step gains nothing.
@@ -60,7 +58,7 @@ impl Transition for Hmc {
         (tuned * (0.5 + uniform)).round().clamp(1.0, MAX_LENGTH) as u32
     }
 
-    fn work(&self, steps: &Steps, _: &Tally) -> Work {
+    fn work(&self, steps: &Steps, _: &StepTotals) -> Work {
         Work {
             moves: steps.transitions(),
             gradients: steps.total_length(),
@@ -94,111 +92,79 @@ impl device::Step for Hmc {
         2 * metric
     }
 
-    fn queue(&self, kernel: &mut device::Chains, steps: &Steps, nth: usize) -> Result<()> {
-        let arguments = kernel.arguments(steps.first + nth as u64, steps.lengths[nth]);
-        if let Some(members) = wide::team(kernel) {
-            return wide::queue_trajectory(
-                kernel,
-                device::Arguments {
-                    members,
-                    ..arguments
-                },
-            );
+    fn queue(&self, kernel: &mut device::DeviceKernel, steps: &Steps, nth: usize) -> Result<()> {
+        let (step, length) = steps.nth(nth);
+        let mut arguments = kernel.arguments(step, length);
+        if let Some(threads) = wide::threads_per_chain(kernel) {
+            arguments.members = threads;
+            return wide::queue_trajectory(kernel, arguments);
         }
-        kernel.queue(
-            "leapfrog",
-            Routine::Gradient,
-            arguments.total - 1,
-            arguments,
-        )?;
-        kernel.queue("conclude", Routine::DensityAndGradient, 1, arguments)
+        kernel.queue("leapfrog", Routine::Gradient, length - 1, arguments)?;
+        kernel.queue("last_leapfrog", Routine::DensityAndGradient, 1, arguments)
     }
 }
 
 impl<T: Real> cpu::Step<T> for Hmc {
     fn run(&self, run: &mut BlockRun<T>) {
-        run.each_step(|run, nth| {
-            let (step, length) = (run.steps.first + nth as u64, run.steps.lengths[nth]);
-            hmc_step(
-                run.block,
-                run.shared,
-                run.bench,
-                step,
-                length,
-                &mut run.tally.failures,
-            );
-        });
+        run.each_step(hmc_step);
     }
 }
 
-fn hmc_step<T: Real>(
-    block: &mut Block,
-    shared: &Shared<T>,
-    bench: &mut Bench,
-    step: u64,
-    leapfrog_steps: u32,
-    failures: &mut Failures,
-) {
-    block.begin_proposal(shared, bench, step);
-    rows::excess_kinetic_energy::<T>(shared.level, &bench.momentum, &mut bench.kinetic[0]);
-    block.leapfrog(shared, bench, &block.gradient, leapfrog_steps);
-    rows::excess_kinetic_energy::<T>(shared.level, &bench.momentum, &mut bench.kinetic[1]);
+fn hmc_step<T: Real>(run: &mut BlockRun<T>, nth: usize) {
+    let (block, context, scratch) = (&mut *run.block, run.context, &mut *run.scratch);
+    let (step, leapfrog_steps) = run.steps.nth(nth);
+    block.begin_proposal(context, scratch, step);
+    rows::excess_kinetic_energy::<T>(context.level, &scratch.momentum, &mut scratch.kinetic[0]);
+    block.leapfrog(context, scratch, &block.gradient, leapfrog_steps);
+    rows::excess_kinetic_energy::<T>(context.level, &scratch.momentum, &mut scratch.kinetic[1]);
 
-    block.weigh_proposal::<T>(bench);
-    let kinetic = lanes::<T>(&bench.kinetic[0])
-        .iter()
-        .zip(lanes::<T>(&bench.kinetic[1]));
-    for (gain, (&first, &last)) in lanes_mut::<T>(&mut bench.gains).iter_mut().zip(kinetic) {
-        *gain += first - last;
+    block.set_log_ratios::<T>(scratch);
+    let [first, last] = scratch.kinetic.each_ref().map(|row| lanes::<T>(row));
+    let kinetic = first.iter().zip(last);
+    for (log_ratio, (&first, &last)) in lanes_mut::<T>(&mut scratch.log_ratios)
+        .iter_mut()
+        .zip(kinetic)
+    {
+        *log_ratio += first - last;
     }
-    block.accept_or_reject(shared, bench);
-    let (_, gradient) = bench.workspace.input_and_output(shared.dimension);
-    let (thresholds, chances) = (&bench.thresholds, &bench.chances);
-    rows::copy_accepted::<T>(
-        shared.level,
-        thresholds,
-        chances,
-        gradient,
-        &mut block.gradient,
-    );
-    note_trajectory(block, shared, bench, leapfrog_steps);
-    locate_failures(block, shared, bench, (step, leapfrog_steps), failures);
+    block.accept_or_reject(context, scratch);
+    let (_, gradient) = scratch.workspace.input_and_output(context.dimension);
+    let (thresholds, chances, level) = (&scratch.thresholds, &scratch.chances, context.level);
+    rows::copy_accepted::<T>(level, thresholds, chances, gradient, &mut block.gradient);
+    set_statistics(run, leapfrog_steps);
+    locate_failures(run, step, leapfrog_steps);
 }
 
-/// A gradient that is not finite spoils all later positions, so a chain's first such trajectory
-/// is taken again, up to that point. It was rejected, so the chain is still at its start.
-fn locate_failures<T: Real>(
-    block: &Block,
-    shared: &Shared<T>,
-    bench: &mut Bench,
-    (step, leapfrog_steps): (u64, u32),
-    failures: &mut Failures,
-) {
-    let mut lost = bench.failed_lanes::<T>();
+/// Finds where each failed trajectory first had a non-finite gradient. All its later positions are
+/// NaN, so it is replayed up to that point. It was rejected, so the chain is still at its start.
+fn locate_failures<T: Real>(run: &mut BlockRun<T>, step: u64, leapfrog_steps: u32) {
+    let (block, context, scratch) = (&*run.block, run.context, &mut *run.scratch);
+    let failures = &mut run.totals.failures;
+    let mut lost = scratch.failed_lanes::<T>();
     lost.retain(|&lane| {
         let is_lost = matches!(failures.0.get(lane), Some(None))
-            && !bench.proposal::<T>(lane).iter().all(|x| x.is_finite());
+            && !scratch.proposal::<T>(lane).iter().all(|x| x.is_finite());
         if !is_lost {
-            failures.add::<T>(block.first, lane, bench);
+            failures.add::<T>(block.first, lane, scratch);
         }
         is_lost
     });
     if lost.is_empty() {
         return;
     }
-    block.begin_proposal(shared, bench, step);
-    block.kick(shared, bench, 0.5, Some(&block.gradient));
+    block.begin_proposal(context, scratch, step);
+    block.kick(context, scratch, 0.5, Some(&block.gradient));
     for left in (0..leapfrog_steps).rev() {
-        block.drift(shared, bench);
-        bench.run(shared, Routine::Gradient);
-        block.kick(shared, bench, 1.0, None);
+        block.drift(context, scratch);
+        scratch.run(context, Routine::Gradient);
+        block.kick(context, scratch, 1.0, None);
         lost.retain(|&lane| {
-            let mut momentum = lanes::<T>(&bench.momentum)[lane..]
+            let mut momentum = lanes::<T>(&scratch.momentum)[lane..]
                 .iter()
                 .step_by(block.chains());
             let goes_on = left > 0 && momentum.all(|&p| p.into().is_finite());
             if !goes_on {
-                failures.add::<T>(block.first, lane, bench);
+                failures.add::<T>(block.first, lane, scratch);
             }
             goes_on
         });
@@ -208,32 +174,28 @@ fn locate_failures<T: Real>(
     }
 }
 
-fn note_trajectory<T: Real>(
-    block: &Block,
-    shared: &Shared<T>,
-    bench: &mut Bench,
-    leapfrog_steps: u32,
-) {
-    let mean_kinetic = 0.5 * shared.dimension as f64;
+fn set_statistics<T: Real>(run: &mut BlockRun<T>, leapfrog_steps: u32) {
+    let (block, context, scratch) = (&*run.block, run.context, &mut *run.scratch);
+    let mean_kinetic = 0.5 * context.dimension as f64;
     for (lane, log_density) in block.log_densities.iter().enumerate() {
         let of = |row: &[Line]| -> f64 { lanes::<T>(row)[lane].into() };
-        let (gain, chance) = (of(&bench.gains), of(&bench.chances));
-        let diverged = !gain.is_finite() || gain < -f64::from(DIVERGENCE);
-        let kinetic = of(&bench.kinetic[usize::from(bench.is_accepted::<T>(lane))]);
-        let energy = mean_kinetic + kinetic - of(&bench.betas) * log_density;
-        bench.statistic(statistic::ACCEPTANCE)[lane] = T::of(chance);
-        bench.statistic(statistic::DIVERGED)[lane] = T::from(diverged);
-        bench.statistic(statistic::ENERGY)[lane] = T::of(energy);
+        let (log_ratio, chance) = (of(&scratch.log_ratios), of(&scratch.chances));
+        let diverged = !log_ratio.is_finite() || log_ratio < -f64::from(DIVERGENCE);
+        let kinetic = of(&scratch.kinetic[usize::from(scratch.is_accepted::<T>(lane))]);
+        let energy = mean_kinetic + kinetic - of(&scratch.betas) * log_density;
+        scratch.statistic(statistic::ACCEPTANCE)[lane] = T::of(chance);
+        scratch.statistic(statistic::DIVERGED)[lane] = T::from(diverged);
+        scratch.statistic(statistic::ENERGY)[lane] = T::of(energy);
     }
-    (bench.statistic(statistic::LEAPFROG_STEPS)).fill(T::of(leapfrog_steps.into()));
+    (scratch.statistic(statistic::LEAPFROG_STEPS)).fill(T::of(leapfrog_steps.into()));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::compiled::Compiled;
-    use crate::cpu::Chains;
-    use crate::kernel::{Kernel, Purpose};
+    use crate::cpu::CpuKernel;
+    use crate::kernel::{Kernel, KernelSpec};
     use crate::metric::Metric;
     use manychain_base::input::Source;
     use manychain_base::rng::Streams;
@@ -242,46 +204,30 @@ mod tests {
     /// Where a harmonic oscillator goes from (x, p).
     fn oscillate((x, p): (f64, f64), step_size: f64, steps: u32) -> (f64, f64) {
         let text = "parameters { real x; } model { x ~ std_normal(); }".to_owned();
-        let model = stan::compile(
-            Source {
-                name: String::new(),
-                text,
-            },
-            None,
-        )
-        .unwrap();
-        let purpose = Purpose {
+        let name = String::new();
+        let compiled = Compiled::new(stan::compile(Source { name, text }, None).unwrap()).unwrap();
+        let spec = KernelSpec {
             statistics: STATISTICS,
             streams: Streams::new(0),
             uses_gradient: true,
         };
-        let mut chains = Chains::<f64>::new(
-            &Compiled::new(model).unwrap(),
-            purpose,
-            std::sync::Arc::new(Hmc::default()),
-        )
-        .unwrap();
+        let hmc = std::sync::Arc::new(Hmc::default());
+        let mut chains = CpuKernel::<f64>::new(&compiled, spec, hmc).unwrap();
         chains.place(&[x; 16]).unwrap();
-        chains
-            .set_metrics(&[&Metric::diagonal(vec![1.0])], None)
-            .unwrap();
-        chains
-            .each_block(|shared, block, bench| {
-                for (row, value) in [
-                    (&mut bench.momentum, p),
-                    (&mut bench.betas, 1.0),
-                    (&mut bench.step_sizes, step_size),
-                ] {
-                    lanes_mut::<f64>(row).fill(value);
-                }
-                block.load_position(bench);
-                block.leapfrog(shared, bench, &block.gradient, steps);
-                (
-                    lanes::<f64>(bench.workspace.input_and_output(0).0)[0],
-                    lanes::<f64>(&bench.momentum)[0],
-                )
-            })
-            .unwrap()[0]
+        let metric = Metric::diagonal(vec![1.0]);
+        chains.set_metrics(&[&metric], None).unwrap();
+        let ends = chains.each_block(|context, block, scratch| {
+            lanes_mut::<f64>(&mut scratch.momentum).fill(p);
+            lanes_mut::<f64>(&mut scratch.betas).fill(1.0);
+            lanes_mut::<f64>(&mut scratch.step_sizes).fill(step_size);
+            block.load_position(scratch);
+            block.leapfrog(context, scratch, &block.gradient, steps);
+            (
+                scratch.proposal::<f64>(0)[0],
+                lanes::<f64>(&scratch.momentum)[0],
+            )
+        });
+        ends.unwrap()[0]
     }
 
     #[test]

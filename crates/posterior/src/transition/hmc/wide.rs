@@ -1,67 +1,73 @@
-//! Trajectories whose kicks and drifts a team shares. The host's side of `shaders/wide.wgsl`.
+//! Trajectories whose kicks and drifts use several threads per chain. The shader is
+//! `shaders/wide.wgsl`.
 
 use crate::compiled::Routine;
-use crate::device::{Arguments, Chains, Row, ShaderParts};
+use crate::device::{Arguments, DeviceKernel, Row, ShaderParts};
 use crate::metric::{MAX_DENSE, MAX_RANK};
 use manychain_base::Result;
 
-/// A product with the metric of fewer loop iterations is done sooner than its own dispatch.
+/// A metric product with fewer loop iterations than this is faster than a dispatch of its own.
 const SHORTEST: u64 = 1024;
-const MIN_MEMBERS: usize = 4;
-const MAX_MEMBERS: usize = 64;
+const MIN_THREADS: usize = 4;
+const MAX_THREADS: usize = 64;
 const MIN_AXES_EACH: usize = 8;
 
-/// Each member's part of the products with a low-rank metric.
+/// Each thread's partial sums in the products with a low-rank metric.
 const PARTS: Row = Row("PARTS");
 
-enum Push {
+enum Update {
     Drift,
     /// By this share of a step.
     Kick(f32),
 }
 
 pub fn add_to(parts: &mut ShaderParts, dimension: usize) {
-    if max_members(dimension) > 0 {
+    if max_threads(dimension) > 0 {
         parts.sources.push(manychain_shaders::WIDE);
-        parts.rows.push((PARTS, MAX_RANK * max_members(dimension)));
+        parts.rows.push((PARTS, MAX_RANK * max_threads(dimension)));
     }
 }
 
-/// The largest team that so many dimensions can keep busy, or zero.
-fn max_members(dimension: usize) -> usize {
-    let members = (dimension / MIN_AXES_EACH).min(MAX_MEMBERS);
-    members * usize::from(members >= MIN_MEMBERS)
+/// The most threads per chain that this dimension can keep busy, or zero.
+fn max_threads(dimension: usize) -> usize {
+    let threads = (dimension / MIN_AXES_EACH).min(MAX_THREADS);
+    threads * usize::from(threads >= MIN_THREADS)
 }
 
-/// The team that pays for the present metric and number of chains, if any does.
-pub fn team(kernel: &Chains) -> Option<u32> {
-    let members = max_members(kernel.dimension).min(kernel.team_places / kernel.chains);
-    (members >= MIN_MEMBERS && kernel.metric_cost >= SHORTEST).then_some(members as u32)
+/// The threads per chain for the present metric and number of chains, if several are worthwhile.
+pub fn threads_per_chain(kernel: &DeviceKernel) -> Option<u32> {
+    let threads = max_threads(kernel.dimension).min(kernel.max_threads / kernel.chains);
+    (threads >= MIN_THREADS && kernel.metric_cost >= SHORTEST).then_some(threads as u32)
 }
 
-pub fn queue_trajectory(kernel: &mut Chains, arguments: Arguments) -> Result<()> {
+pub fn queue_trajectory(kernel: &mut DeviceKernel, arguments: Arguments) -> Result<()> {
     let once = kernel.cost_once(0) as u32;
-    kernel.job.queue("depart", &arguments, once)?;
-    queue_push(kernel, Push::Kick(0.5), arguments)?;
+    kernel.job.queue("wide_begin", &arguments, once)?;
+    queue_update(kernel, Update::Kick(0.5), arguments)?;
     for _ in 1..arguments.total {
         queue_drift_and(kernel, "leapfrog", Routine::Gradient, arguments)?;
-        queue_push(kernel, Push::Kick(1.0), arguments)?;
+        queue_update(kernel, Update::Kick(1.0), arguments)?;
     }
-    queue_drift_and(kernel, "conclude", Routine::DensityAndGradient, arguments)?;
-    queue_push(kernel, Push::Kick(0.5), arguments)?;
-    kernel.job.queue("arrive", &arguments, once)
+    queue_drift_and(
+        kernel,
+        "last_leapfrog",
+        Routine::DensityAndGradient,
+        arguments,
+    )?;
+    queue_update(kernel, Update::Kick(0.5), arguments)?;
+    kernel.job.queue("wide_accept", &arguments, once)
 }
 
 fn queue_drift_and(
-    kernel: &mut Chains,
+    kernel: &mut DeviceKernel,
     entry: &str,
     routine: Routine,
     mut arguments: Arguments,
 ) -> Result<()> {
-    queue_push(kernel, Push::Drift, arguments)?;
+    queue_update(kernel, Update::Drift, arguments)?;
     let function = &kernel.functions[routine as usize];
     if let Some((first, cost)) = function.after_clearing() {
-        // An empty window starts the function's variables.
+        // An empty window initialises the function's variables.
         let empty = Arguments {
             repeats: 1,
             ..arguments
@@ -72,18 +78,21 @@ fn queue_drift_and(
     kernel.queue(entry, routine, 1, arguments)
 }
 
-fn queue_push(kernel: &mut Chains, push: Push, arguments: Arguments) -> Result<()> {
-    let share = match push {
-        Push::Drift => 0.0,
-        Push::Kick(share) => share,
+fn queue_update(kernel: &mut DeviceKernel, update: Update, arguments: Arguments) -> Result<()> {
+    let share = match update {
+        Update::Drift => 0.0,
+        Update::Kick(share) => share,
     };
-    let (members, arguments) = (arguments.members, Arguments { share, ..arguments });
-    let own = (kernel.metric_cost as u32 + kernel.dimension as u32).div_ceil(members);
-    let cost = own + kernel.dimension.min(MAX_DENSE) as u32 + kernel.panels as u32 * (members + 4);
-    if kernel.panels > 0 {
+    let (threads, arguments) = (arguments.members, Arguments { share, ..arguments });
+    let own = (kernel.metric_cost as u32 + kernel.dimension as u32).div_ceil(threads);
+    let cost =
+        own + kernel.dimension.min(MAX_DENSE) as u32 + kernel.rank_blocks as u32 * (threads + 4);
+    if kernel.rank_blocks > 0 {
         kernel
             .job
-            .queue_wide("project", &arguments, cost, members)?;
+            .queue_wide("project", &arguments, cost, threads)?;
     }
-    kernel.job.queue_wide("push", &arguments, cost, members)
+    kernel
+        .job
+        .queue_wide("kick_or_drift", &arguments, cost, threads)
 }

@@ -1,13 +1,11 @@
 //! NUTS on a block of chains.
 //!
-//! All lanes take each leapfrog step together, and each is at its own place in its own tree. One
-//! that finishes a tree starts its next at once, and leaves its draw on a *trail*. So a lane waits
-//! only at the end of the trail, where the differences between trees have mostly averaged out.
+//! All lanes take each leapfrog step together, each at its own place in its own tree. A lane that
+//! finishes a tree puts its draw in a buffer and starts the next at once. So it waits only when its
+//! buffer is full, by when the differences in tree size have mostly averaged out.
 
 use super::tree::{Next, Point, Tree};
-use crate::cpu::scratch::{Bench, table};
-use crate::cpu::shared::Shared;
-use crate::cpu::{Block, BlockTally, Failures, rows};
+use crate::cpu::{BlockRun, CpuContext, Failures, Scratch, rows, table};
 use crate::statistic::{self, Statistic};
 use manychain_base::rng::{Purpose, Stream};
 use manychain_base::simd::{Line, Real, lanes, lanes_mut};
@@ -27,25 +25,25 @@ pub const STATISTICS: &[Statistic] = &[
     REACHED_LIMIT,
 ];
 
-/// The transitions that a chain takes without waiting.
-pub const TRAIL: usize = 32;
+/// The length of the draw buffer.
+pub const BUFFER_DRAWS: usize = 32;
 
-pub struct Grove<T> {
-    growers: Vec<Grower<T>>,
-    trail: Vec<Footprint>,
+pub struct TreeStates<T> {
+    trees: Vec<LaneTree<T>>,
+    draw_buffer: Vec<BufferedDraw>,
     /// `[axis][chain]`: the gradient at the end that is growing.
     gradient: Vec<Line>,
 }
 
-struct Grower<T> {
+struct LaneTree<T> {
     tree: Tree<T>,
     stream: Stream<u32>,
-    /// Its transitions on this trail.
+    /// How many draws it has buffered.
     done: usize,
 }
 
 /// One transition of every chain.
-struct Footprint {
+struct BufferedDraw {
     /// The momentum that it starts with, and then the position that it ends at.
     vectors: Vec<Line>,
     step_sizes: Vec<Line>,
@@ -67,10 +65,9 @@ impl Lane {
 
     fn read<T: Real>(self, table: &[Line], vector: &mut [T]) {
         let column = lanes::<T>(table)[self.index..].iter().step_by(self.chains);
-        vector
-            .iter_mut()
-            .zip(column)
-            .for_each(|(to, &from)| *to = from);
+        for (to, &from) in vector.iter_mut().zip(column) {
+            *to = from;
+        }
     }
 
     fn column<T: Real>(self, table: &mut [Line]) -> impl Iterator<Item = &mut T> {
@@ -92,166 +89,154 @@ impl Lane {
     }
 }
 
-impl<T: Real> Grove<T> {
-    pub fn new(shared: &Shared<T>, chains: usize, max_depth: u32) -> Grove<T> {
-        let grower = |_| Grower {
-            tree: Tree::new(shared.dimension, max_depth),
-            stream: shared.purpose.streams.whole_run(0),
+impl<T: Real> TreeStates<T> {
+    pub fn new(context: &CpuContext<T>, chains: usize, max_depth: u32) -> TreeStates<T> {
+        let state = |_| LaneTree {
+            tree: Tree::new(context.dimension, max_depth),
+            stream: context.spec.streams.whole_run(0),
             done: 0,
         };
-        Grove {
-            growers: (0..chains).map(grower).collect(),
-            trail: Vec::new(),
-            gradient: table::<T>(shared.dimension, chains),
+        TreeStates {
+            trees: (0..chains).map(state).collect(),
+            draw_buffer: Vec::new(),
+            gradient: table::<T>(context.dimension, chains),
         }
     }
 
-    /// Takes `count` transitions from step `first`. [`Grove::replay`] then shows each.
-    pub fn grow(
-        &mut self,
-        block: &mut Block,
-        shared: &Shared<T>,
-        bench: &mut Bench,
-        (first, count): (u64, usize),
-        failures: &mut Failures,
-    ) {
-        let chains = block.chains();
-        let footprint = |step| {
-            bench.draw(shared, block.first, step);
-            Footprint {
-                vectors: bench.momentum.clone(),
-                step_sizes: bench.step_sizes.clone(),
+    /// Buffers `count` transitions from step `first`, for [`TreeStates::replay`].
+    pub fn grow(&mut self, run: &mut BlockRun<T>, first: u64, count: usize) {
+        let (block, context, scratch) = (&mut *run.block, run.context, &mut *run.scratch);
+        let (chains, failures) = (block.chains(), &mut run.totals.failures);
+        let draw = |step| {
+            scratch.draw(context, block.first, step);
+            BufferedDraw {
+                vectors: scratch.momentum.clone(),
+                step_sizes: scratch.step_sizes.clone(),
                 log_densities: vec![0.0; chains],
                 statistics: table::<T>(STATISTICS.len(), chains),
             }
         };
-        self.trail = (first..first + count as u64).map(footprint).collect();
+        self.draw_buffer = (first..first + count as u64).map(draw).collect();
         let all = (0..chains).map(|index| Lane { index, chains });
         for lane in all.clone() {
-            let Grower { tree, done, .. } = &mut self.growers[lane.index];
+            let LaneTree { tree, done, .. } = &mut self.trees[lane.index];
             lane.read(&block.position, &mut tree.chosen.position);
             lane.read(&block.gradient, &mut tree.chosen.gradient);
             (tree.chosen.log_density, *done) = (block.log_densities[lane.index], 0);
-            self.plant(lane, block.first, shared, bench, first);
+            self.start_tree(lane, block.first, context, scratch, first);
         }
-        while self.growers.iter().any(|grower| grower.done < count) && !shared.interrupt.is_due() {
-            block.leapfrog(shared, bench, &self.gradient, 1);
-            (self.gradient).copy_from_slice(bench.workspace.input_and_output(shared.dimension).1);
-            rows::excess_kinetic_energy::<T>(shared.level, &bench.momentum, &mut bench.kinetic[1]);
+        while self.trees.iter().any(|state| state.done < count) && !context.interrupt.is_due() {
+            block.leapfrog(context, scratch, &self.gradient, 1);
+            (self.gradient)
+                .copy_from_slice(scratch.workspace.input_and_output(context.dimension).1);
+            rows::excess_kinetic_energy::<T>(
+                context.level,
+                &scratch.momentum,
+                &mut scratch.kinetic[1],
+            );
             for lane in all.clone() {
-                let has_more = |grove: &Self| grove.growers[lane.index].done < count;
-                let has_ended = has_more(self) && self.add_leaf(lane, block.first, bench, failures);
+                let has_more = |trees: &Self| trees.trees[lane.index].done < count;
+                let has_ended =
+                    has_more(self) && self.add_leaf(lane, block.first, scratch, failures);
                 if has_ended && has_more(self) {
-                    self.plant(lane, block.first, shared, bench, first);
+                    self.start_tree(lane, block.first, context, scratch, first);
                 }
             }
         }
-        for (lane, grower) in all.zip(&self.growers) {
-            lane.write(&mut block.gradient, &grower.tree.chosen.gradient);
+        for (lane, state) in all.zip(&self.trees) {
+            lane.write(&mut block.gradient, &state.tree.chosen.gradient);
         }
     }
 
-    /// Puts the block in the state after the `nth` transition of the trail, but for its gradient.
-    pub fn replay(&self, nth: usize, block: &mut Block, bench: &mut Bench, tally: &mut BlockTally) {
-        let footprint = &self.trail[nth];
-        block.position.copy_from_slice(&footprint.vectors);
-        block
-            .log_densities
-            .copy_from_slice(&footprint.log_densities);
-        bench.step_sizes.copy_from_slice(&footprint.step_sizes);
-        bench.statistics.copy_from_slice(&footprint.statistics);
+    /// Restores the block to its state after the `nth` buffered transition, except for its
+    /// gradient.
+    pub fn replay(&self, run: &mut BlockRun<T>, nth: usize) {
+        let (block, scratch, totals) = (&mut *run.block, &mut *run.scratch, &mut run.totals);
+        let draw = &self.draw_buffer[nth];
+        block.position.copy_from_slice(&draw.vectors);
+        block.log_densities.copy_from_slice(&draw.log_densities);
+        scratch.step_sizes.copy_from_slice(&draw.step_sizes);
+        scratch.statistics.copy_from_slice(&draw.statistics);
         let mut sum = |column| {
-            bench
-                .statistic::<T>(column)
-                .iter()
-                .map(|&x| x.into() as u64)
-                .sum::<u64>()
+            let row = scratch.statistic::<T>(column);
+            row.iter().map(|&x| x.into() as u64).sum::<u64>()
         };
-        tally.leapfrog_steps += sum(statistic::LEAPFROG_STEPS);
-        tally.deepest_trees += sum(REACHED_LIMIT);
+        totals.leapfrog_steps += sum(statistic::LEAPFROG_STEPS);
+        totals.max_depth_hits += sum(REACHED_LIMIT);
     }
 
-    /// The momentum is symmetric, so the first doubling can always go forwards.
-    fn plant(
+    /// Starts a lane's next tree. The momentum is symmetric, so the first doubling always goes
+    /// forwards.
+    fn start_tree(
         &mut self,
         lane: Lane,
         first_chain: usize,
-        shared: &Shared<T>,
-        bench: &mut Bench,
+        context: &CpuContext<T>,
+        scratch: &mut Scratch,
         first: u64,
     ) {
-        let Grower { tree, stream, done } = &mut self.growers[lane.index];
-        let footprint = &self.trail[*done];
-        *stream = (shared.purpose.streams).chain(
-            Purpose::Tree,
-            first_chain + lane.index,
-            first + *done as u64,
-        );
+        let LaneTree { tree, stream, done } = &mut self.trees[lane.index];
+        let draw = &self.draw_buffer[*done];
+        let (chain, step) = (first_chain + lane.index, first + *done as u64);
+        *stream = context.spec.streams.chain(Purpose::Tree, chain, step);
         let momentum = tree.next_momentum();
-        lane.read(&footprint.vectors, momentum);
-        lane.write(&mut bench.momentum, momentum);
+        lane.read(&draw.vectors, momentum);
+        lane.write(&mut scratch.momentum, momentum);
         let kinetic: f64 = momentum.iter().map(|&p| 0.5 * (p * p).into()).sum();
         let start = &tree.chosen;
-        lane.write(bench.workspace.input_and_output(0).0, &start.position);
+        lane.write(scratch.workspace.input_and_output(0).0, &start.position);
         lane.write(&mut self.gradient, &start.gradient);
-        lane.write(
-            &mut bench.step_sizes,
-            &[T::of(lane.of::<T>(&footprint.step_sizes))],
-        );
-        let axes = start.position.iter().zip(&shared.reference);
+        let step_size = T::of(lane.of::<T>(&draw.step_sizes));
+        lane.write(&mut scratch.step_sizes, &[step_size]);
+        let axes = start.position.iter().zip(&context.reference);
         let log_reference: f64 = axes
             .map(|(&x, (mean, precision))| -0.5 * precision * (x.into() - mean).powi(2))
             .sum();
-        tree.plant(kinetic - tempered::<T>(lane, bench, start.log_density, log_reference));
+        tree.restart(kinetic - tempered::<T>(lane, scratch, start.log_density, log_reference));
     }
 
-    /// Returns whether that ended a transition.
+    /// Adds the proposal to a lane's tree, and returns whether that ended a transition.
     fn add_leaf(
         &mut self,
         lane: Lane,
         first_chain: usize,
-        bench: &mut Bench,
+        scratch: &mut Scratch,
         failures: &mut Failures,
     ) -> bool {
-        let Grower { tree, stream, done } = &mut self.growers[lane.index];
-        lane.read(&bench.momentum, tree.next_momentum());
-        let kinetic = 0.5 * tree.chosen.position.len() as f64 + lane.of::<T>(&bench.kinetic[1]);
-        let log_density = bench.workspace.targets[lane.index];
-        let energy = kinetic
-            - tempered::<T>(
-                lane,
-                bench,
-                log_density,
-                lane.of::<T>(&bench.log_references[1]),
-            );
+        let LaneTree { tree, stream, done } = &mut self.trees[lane.index];
+        lane.read(&scratch.momentum, tree.next_momentum());
+        let kinetic = 0.5 * tree.chosen.position.len() as f64 + lane.of::<T>(&scratch.kinetic[1]);
+        let log_density = scratch.workspace.targets[lane.index];
+        let log_reference = lane.of::<T>(&scratch.log_references[1]);
+        let energy = kinetic - tempered::<T>(lane, scratch, log_density, log_reference);
         if !energy.is_finite() {
-            failures.add::<T>(first_chain, lane.index, bench);
+            failures.add::<T>(first_chain, lane.index, scratch);
         }
-        let (position, _) = bench.workspace.input_and_output(0);
+        let (position, _) = scratch.workspace.input_and_output(0);
         let next = tree.add(energy, stream, |point: &mut Point<T>| {
             lane.read(position, &mut point.position);
             lane.read(&self.gradient, &mut point.gradient);
             point.log_density = log_density;
         });
-        let step_size = &mut lanes_mut::<T>(&mut bench.step_sizes)[lane.index];
+        let step_size = &mut lanes_mut::<T>(&mut scratch.step_sizes)[lane.index];
         if next == Next::Reverse {
             lane.swap(position, &mut tree.far_end.position);
             lane.swap(&mut self.gradient, &mut tree.far_end.gradient);
-            lane.write(&mut bench.momentum, tree.momentum());
+            lane.write(&mut scratch.momentum, tree.momentum());
             *step_size = T::of(0.0) - *step_size;
         }
         if matches!(next, Next::GoOn | Next::Reverse) {
             return false;
         }
-        // A lane that waits stays at a point which is known to be harmless.
+        // Park the lane at a finite point, so that it cannot fail while it waits.
         *step_size = T::of(0.0);
         lane.write(position, &tree.chosen.position);
         lane.write(&mut self.gradient, &tree.chosen.gradient);
-        lane.column(&mut bench.momentum)
+        lane.column(&mut scratch.momentum)
             .for_each(|p| *p = T::of(0.0));
-        let footprint = &mut self.trail[*done];
-        lane.write(&mut footprint.vectors, &tree.chosen.position);
-        footprint.log_densities[lane.index] = tree.chosen.log_density;
+        let draw = &mut self.draw_buffer[*done];
+        lane.write(&mut draw.vectors, &tree.chosen.position);
+        draw.log_densities[lane.index] = tree.chosen.log_density;
         let mut statistics = [0.0; STATISTICS.len()];
         statistics[statistic::ACCEPTANCE.column] =
             tree.acceptance_sum / f64::from(tree.leapfrog_steps);
@@ -260,13 +245,14 @@ impl<T: Real> Grove<T> {
         statistics[statistic::LEAPFROG_STEPS.column] = tree.leapfrog_steps.into();
         statistics[TREE_DEPTH.column] = tree.depth().into();
         statistics[REACHED_LIMIT.column] = f64::from(next == Next::StopAtLimit);
-        lane.write(&mut footprint.statistics, &statistics.map(T::of));
+        lane.write(&mut draw.statistics, &statistics.map(T::of));
         *done += 1;
         true
     }
 }
 
 /// β·log π + w·log q
-fn tempered<T: Real>(lane: Lane, bench: &Bench, log_density: f64, log_reference: f64) -> f64 {
-    lane.of::<T>(&bench.betas) * log_density + lane.of::<T>(&bench.pulls) * log_reference
+fn tempered<T: Real>(lane: Lane, scratch: &Scratch, log_density: f64, log_reference: f64) -> f64 {
+    lane.of::<T>(&scratch.betas) * log_density
+        + lane.of::<T>(&scratch.reference_weights) * log_reference
 }

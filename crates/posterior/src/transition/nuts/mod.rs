@@ -6,20 +6,20 @@ mod cpu;
 mod tree;
 
 use super::hmc::Hmc;
-use super::{Profile, Settings, Transition};
+use super::{Settings, Transition, TransitionInfo};
 use crate::compiled::Routine;
 use crate::cpu::{BlockRun, Step};
 use crate::device::{self, Arguments, Row, ShaderParts};
-use crate::kernel::{Steps, Tally};
-use cpu::{Grove, STATISTICS};
+use crate::kernel::{StepTotals, Steps};
+use cpu::{STATISTICS, TreeStates};
 use manychain_base::Result;
 use manychain_base::ensemble::Work;
 use manychain_base::simd::Real;
 
-/// The transitions that a chain on a GPU takes without waiting.
-const GPU_TRAIL: usize = 16;
+/// The length of the draw buffer on a GPU.
+const GPU_BUFFER_DRAWS: usize = 16;
 
-/// How many of those a chain has taken.
+/// How many draws a chain has buffered.
 const DONE: Row = Row("DONE");
 
 pub struct Nuts {
@@ -37,10 +37,10 @@ impl Nuts {
 }
 
 impl Transition for Nuts {
-    fn profile(&self) -> Profile {
-        Profile {
+    fn info(&self) -> TransitionInfo {
+        TransitionInfo {
             statistics: STATISTICS,
-            ..self.hmc.profile()
+            ..self.hmc.info()
         }
     }
 
@@ -49,12 +49,12 @@ impl Transition for Nuts {
         self.hmc.length(tuned, uniform)
     }
 
-    fn work(&self, steps: &Steps, tally: &Tally) -> Work {
+    fn work(&self, steps: &Steps, totals: &StepTotals) -> Work {
         match steps.is_tuning {
-            true => self.hmc.work(steps, tally),
+            true => self.hmc.work(steps, totals),
             false => Work {
                 moves: steps.transitions(),
-                gradients: tally.leapfrog_steps,
+                gradients: totals.leapfrog_steps,
             },
         }
     }
@@ -74,20 +74,13 @@ impl<T: Real> Step<T> for Nuts {
         if run.steps.is_tuning {
             return self.hmc.run(run);
         }
-        let mut grove = Grove::new(run.shared, run.block.chains(), self.max_depth);
+        let mut trees = TreeStates::new(run.context, run.block.chains(), self.max_depth);
         run.each_step(|run, nth| {
-            if nth % cpu::TRAIL == 0 {
-                let count = (run.steps.lengths.len() - nth).min(cpu::TRAIL);
-                let steps = (run.steps.first + nth as u64, count);
-                grove.grow(
-                    run.block,
-                    run.shared,
-                    run.bench,
-                    steps,
-                    &mut run.tally.failures,
-                );
+            if nth % cpu::BUFFER_DRAWS == 0 {
+                let count = (run.steps.lengths.len() - nth).min(cpu::BUFFER_DRAWS);
+                trees.grow(run, run.steps.first + nth as u64, count);
             }
-            grove.replay(nth % cpu::TRAIL, run.block, run.bench, &mut run.tally);
+            trees.replay(run, nth % cpu::BUFFER_DRAWS);
         });
     }
 }
@@ -103,11 +96,14 @@ impl device::Step for Nuts {
             (Row("LEAVES"), 1),
             (Row("WEIGHT"), 1),
             (Row("HALF_WEIGHT"), 1),
-            (Row("CANDIDATE_GAIN"), 1),
+            (Row("CANDIDATE_LOG_RATIO"), 1),
             (Row("CANDIDATE"), 2 + 2 * dimension),
             (Row("FAR_END"), 2 + 2 * dimension),
-            (Row("SPANS"), 3 * dimension * (depth + 1)),
-            (Row("TRAIL"), GPU_TRAIL * (STATISTICS.len() + 1 + dimension)),
+            (Row("SUBTREES"), 3 * dimension * (depth + 1)),
+            (
+                Row("DRAW_BUFFER"),
+                GPU_BUFFER_DRAWS * (STATISTICS.len() + 1 + dimension),
+            ),
         ]);
         parts
     }
@@ -117,38 +113,31 @@ impl device::Step for Nuts {
         3 * metric + (25 + u64::from(self.max_depth)) * (dimension + 3)
     }
 
-    fn queue(&self, kernel: &mut device::Chains, steps: &Steps, nth: usize) -> Result<()> {
+    fn queue(&self, kernel: &mut device::DeviceKernel, steps: &Steps, nth: usize) -> Result<()> {
         if steps.is_tuning {
             return self.hmc.queue(kernel, steps, nth);
         }
-        if nth.is_multiple_of(GPU_TRAIL) {
-            let lengths = &steps.lengths[nth..steps.lengths.len().min(nth + GPU_TRAIL)];
-            grow_trail(kernel, steps.first + nth as u64, lengths)?;
+        if nth.is_multiple_of(GPU_BUFFER_DRAWS) {
+            let lengths = &steps.lengths[nth..steps.lengths.len().min(nth + GPU_BUFFER_DRAWS)];
+            fill_draw_buffer(kernel, steps.first + nth as u64, lengths)?;
         }
         let arguments = Arguments {
-            done: (nth % GPU_TRAIL) as u32,
+            done: (nth % GPU_BUFFER_DRAWS) as u32,
             ..kernel.arguments(0, 1)
         };
         (kernel.job).queue("replay", &arguments, kernel.dimension as u32 + 16)
     }
 }
 
-/// Grows trees until every chain has taken so many transitions. `lengths` suggests how long
-/// they will be.
-fn grow_trail(kernel: &mut device::Chains, first: u64, lengths: &[u32]) -> Result<()> {
-    let (mut arguments, count) = (
-        kernel.arguments(first, lengths.len() as u32),
-        lengths.len() as f64,
-    );
-    let mut leaves = lengths.iter().sum::<u32>();
+/// Grows trees until every chain has buffered one draw for each of `lengths`, which estimate the
+/// trees' sizes.
+fn fill_draw_buffer(kernel: &mut device::DeviceKernel, first: u64, lengths: &[u32]) -> Result<()> {
+    let mut arguments = kernel.arguments(first, lengths.len() as u32);
+    let (count, mut leaves) = (lengths.len() as f64, lengths.iter().sum::<u32>());
     loop {
-        kernel.queue(
-            "grow",
-            Routine::DensityAndGradient,
-            arguments.done + leaves,
-            arguments,
-        )?;
-        arguments.done += leaves;
+        let runs = arguments.done + leaves;
+        kernel.queue("grow", Routine::DensityAndGradient, runs, arguments)?;
+        arguments.done = runs;
         let slowest = kernel.read_rows(DONE, 1)?.into_iter().fold(count, f64::min);
         if slowest == count {
             return Ok(());

@@ -1,16 +1,16 @@
 //! One chain's trajectory in multinomial NUTS (Betancourt, arXiv 1701.02434), grown leaf by leaf.
 //! The twin of `shaders/nuts.wgsl`.
 //!
-//! The count of leaves is a binary counter. Each set bit stands for a finished span of that many
-//! leaves, and each carry joins two spans and tests them for a U-turn.
+//! The count of leaves is a binary counter. Each set bit stands for a finished subtree of that many
+//! leaves, and each carry joins two subtrees and tests them for a U-turn.
 
 use crate::kernel::DIVERGENCE;
 use manychain_base::rng::Stream;
 use manychain_base::simd::Real;
 
-/// A stretch of the trajectory, in the order of its making.
+/// What the U-turn test needs of a subtree. Its first leaf is the one that was added first.
 #[derive(Clone)]
-struct Span<T> {
+struct Subtree<T> {
     first_momentum: Vec<T>,
     last_momentum: Vec<T>,
     momentum_sum: Vec<T>,
@@ -38,14 +38,14 @@ pub enum Next {
 
 pub struct Tree<T> {
     /// One for each bit of `leaves`, and the one that is being carried.
-    spans: Vec<Span<T>>,
-    carried: Span<T>,
+    subtrees: Vec<Subtree<T>>,
+    carried: Subtree<T>,
     leaves: u32,
     first_energy: f64,
     /// Log Σ exp(−energy + first energy), over the whole tree and over its newest half.
     weight: f64,
     half_weight: f64,
-    /// The draws from those two.
+    /// The multinomial draws from the whole tree and from its newest half.
     pub chosen: Point<T>,
     candidate: Point<T>,
     pub far_end: Point<T>,
@@ -56,7 +56,7 @@ pub struct Tree<T> {
 impl<T: Real> Tree<T> {
     pub fn new(dimension: usize, max_depth: u32) -> Tree<T> {
         let zeros = || vec![T::of(0.0); dimension];
-        let span = Span {
+        let subtree = Subtree {
             first_momentum: zeros(),
             last_momentum: zeros(),
             momentum_sum: zeros(),
@@ -68,8 +68,8 @@ impl<T: Real> Tree<T> {
             energy: 0.0,
         };
         Tree {
-            spans: vec![span.clone(); max_depth as usize],
-            carried: span,
+            subtrees: vec![subtree.clone(); max_depth as usize],
+            carried: subtree,
             leaves: 0,
             first_energy: 0.0,
             weight: 0.0,
@@ -89,7 +89,7 @@ impl<T: Real> Tree<T> {
 
     /// The momentum at the end that is growing.
     pub fn momentum(&self) -> &[T] {
-        &self.spans[self.depth() as usize].last_momentum
+        &self.subtrees[self.depth() as usize].last_momentum
     }
 
     /// The doublings that were completed.
@@ -98,18 +98,14 @@ impl<T: Real> Tree<T> {
     }
 
     /// Starts from the point that was last chosen, which has this energy with the next momentum.
-    pub fn plant(&mut self, energy: f64) {
+    pub fn restart(&mut self, energy: f64) {
         self.carry_leaf();
-        std::mem::swap(&mut self.carried, &mut self.spans[0]);
+        std::mem::swap(&mut self.carried, &mut self.subtrees[0]);
         self.far_end.position.copy_from_slice(&self.chosen.position);
         self.far_end.gradient.copy_from_slice(&self.chosen.gradient);
         (self.first_energy, self.chosen.energy) = (energy, energy);
-        (
-            self.leaves,
-            self.weight,
-            self.leapfrog_steps,
-            self.acceptance_sum,
-        ) = (1, 0.0, 0, 0.0);
+        (self.leaves, self.weight) = (1, 0.0);
+        (self.leapfrog_steps, self.acceptance_sum) = (0, 0.0);
     }
 
     /// Adds a leaf. `fill` copies its point, and is called only if that may be chosen.
@@ -119,17 +115,17 @@ impl<T: Real> Tree<T> {
         stream: &mut Stream<u32>,
         fill: impl FnOnce(&mut Point<T>),
     ) -> Next {
-        let gain = self.first_energy - energy;
+        let log_ratio = self.first_energy - energy;
         self.leapfrog_steps += 1;
-        if !gain.is_finite() || gain < -f64::from(DIVERGENCE) {
+        if !log_ratio.is_finite() || log_ratio < -f64::from(DIVERGENCE) {
             return Next::StopDiverged;
         }
-        self.acceptance_sum += gain.min(0.0).exp();
+        self.acceptance_sum += log_ratio.min(0.0).exp();
         self.half_weight = match self.leaves.is_power_of_two() {
-            true => gain,
-            false => log_add_exp(self.half_weight, gain),
+            true => log_ratio,
+            false => log_add_exp(self.half_weight, log_ratio),
         };
-        if stream.uniform() < (gain - self.half_weight).exp() {
+        if stream.uniform() < (log_ratio - self.half_weight).exp() {
             fill(&mut self.candidate);
             self.candidate.energy = energy;
         }
@@ -137,41 +133,43 @@ impl<T: Real> Tree<T> {
         let (carries, depth) = (self.leaves.trailing_ones(), self.depth());
         for level in 0..carries {
             if level == depth {
-                // The new half has no U-turn inside. Favouring it moves the chain further.
+                // The new half has no U-turn inside. Biased progressive sampling favours it.
                 if stream.uniform() < (self.half_weight - self.weight).exp() {
                     std::mem::swap(&mut self.chosen, &mut self.candidate);
                 }
                 self.weight = log_add_exp(self.weight, self.half_weight);
                 self.leaves += 1;
             }
-            if !self.carried.join(&mut self.spans[level as usize]) {
+            if !self.carried.join(&mut self.subtrees[level as usize]) {
                 return Next::Stop;
             }
         }
-        let Some(span) = self.spans.get_mut(carries as usize) else {
+        let Some(subtree) = self.subtrees.get_mut(carries as usize) else {
             return Next::StopAtLimit;
         };
-        std::mem::swap(span, &mut self.carried);
+        std::mem::swap(subtree, &mut self.carried);
         if carries <= depth {
             self.leaves += 1;
         } else if stream.bits() >> 31 == 1 {
-            std::mem::swap(&mut span.first_momentum, &mut span.last_momentum);
+            std::mem::swap(&mut subtree.first_momentum, &mut subtree.last_momentum);
             return Next::Reverse;
         }
         Next::GoOn
     }
 
     fn carry_leaf(&mut self) {
-        let span = &mut self.carried;
-        span.first_momentum.copy_from_slice(&span.last_momentum);
-        span.momentum_sum.copy_from_slice(&span.last_momentum);
+        let subtree = &mut self.carried;
+        subtree
+            .first_momentum
+            .copy_from_slice(&subtree.last_momentum);
+        subtree.momentum_sum.copy_from_slice(&subtree.last_momentum);
     }
 }
 
-impl<T: Real> Span<T> {
-    /// Takes in the span before it, and returns whether both ends still move apart. So must those
-    /// of each span with one leaf of the other, or a turn could hide at the seam.
-    fn join(&mut self, before: &mut Span<T>) -> bool {
+impl<T: Real> Subtree<T> {
+    /// Absorbs the subtree before it, and returns whether there is no U-turn. As in Stan, it also
+    /// tests each subtree together with the nearest leaf of the other.
+    fn join(&mut self, before: &mut Subtree<T>) -> bool {
         let are_apart = |first: &[T], last: &[T], sum: &[T], more: &[T]| {
             let mut along = [[T::of(0.0); 4]; 2];
             let axes = first.iter().zip(last).zip(sum.iter().zip(more));

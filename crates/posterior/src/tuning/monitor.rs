@@ -7,8 +7,9 @@ use manychain_host::stats::{
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
-/// A chain moves if Σ |gᵢ·Δxᵢ| over the round comes to this. An independent draw adds about 1 for
-/// each axis, whatever the scale. On a peak of rounding noise, the sum is near the size of a digit.
+/// A chain counts as moving if its travel, Σ |gᵢ·Δxᵢ| over the round, reaches this. An independent
+/// draw adds about 1 for each axis at any scale. A chain stuck on rounding noise adds almost
+/// nothing.
 const MIN_TRAVEL: f64 = 0.1;
 
 /// A chain is still climbing if its mean log density rose by more than this times √dimension from
@@ -17,7 +18,7 @@ const CLIMB: f64 = 1.5;
 
 /// The sums of this round, for each chain.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Watch {
+pub struct ChainMonitor {
     /// Log density, log mass and travel. `None` for a chain that was not finite at some step.
     sums: Vec<Option<[f64; 3]>>,
     steps: u32,
@@ -76,7 +77,7 @@ pub fn observe(points: &Points, chains: Range<usize>, beta: f64) -> Vec<Observat
     seen
 }
 
-impl Watch {
+impl ChainMonitor {
     /// Takes the chains' own step sizes, or their acceptances if they share one.
     pub fn add_mobility(&mut self, mobility: &[f64]) {
         self.mobility.resize(mobility.len(), 0.0);
@@ -121,12 +122,7 @@ impl Watch {
             change.is_some_and(|(now, then)| now - then < CLIMB * (dimension as f64).sqrt())
         };
         Round {
-            chains: past
-                .sums
-                .iter()
-                .zip(&past.mobility)
-                .map(observation)
-                .collect(),
+            chains: Vec::from_iter(past.sums.iter().zip(&past.mobility).map(observation)),
             window: Window {
                 dimension,
                 steps: past.steps,
@@ -137,7 +133,7 @@ impl Watch {
     }
 }
 
-/// Measures how far each chain that is not expendable stands from the median of those.
+/// Sets each kept chain's distance from the median kept chain, in robust standard deviations.
 pub fn measure_distances(points: &Points, round: &mut Round) {
     let classes = round.classes();
     let kept = Vec::from_iter((0..classes.len()).filter(|&chain| !classes[chain].is_expendable()));

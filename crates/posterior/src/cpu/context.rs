@@ -1,26 +1,27 @@
-//! What all blocks of chains have in common.
+//! The read-only inputs of the CPU kernel, which all blocks share.
 
 use super::whitening::Whitening;
-use crate::kernel::Purpose;
+use crate::kernel::KernelSpec;
 use fearless_simd::Level;
 use manychain_base::Interrupt;
 use manychain_density::lanes::Code;
 
-/// What every block reads.
-pub struct Shared<T> {
+pub struct CpuContext<T> {
+    /// The SIMD instruction set.
     pub level: Level,
     pub code: Code<T>,
-    pub purpose: Purpose,
+    pub spec: KernelSpec,
     pub dimension: usize,
+    /// The reported scalars in a snapshot.
     pub quantities: usize,
     /// The quantities and the latent scalars.
     pub observed: usize,
     /// One for each rung.
     pub metrics: Vec<Whitening<T>>,
     pub chains: usize,
-    /// The mean and the precision of each axis of the reference law, on a ladder.
+    /// The mean and precision of each axis of the reference distribution. Empty without a ladder.
     pub reference: Vec<(f64, f64)>,
     pub interrupt: Interrupt,
-    /// Whether one evaluation takes so long that the interrupt is looked at before each.
+    /// Whether evaluations are slow enough to check the interrupt before each.
     pub is_heavy: bool,
 }

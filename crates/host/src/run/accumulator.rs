@@ -1,11 +1,11 @@
-//! Gathers a run's batches, and turns them into estimates and a judgement.
+//! Accumulates a run's batches, and turns them into estimates and a judgement.
 
-use super::derive::{Failures, derive};
+use super::derive::{DeriveFailures, derive};
 use super::plan::Tempering;
 use super::state::RunState;
 use crate::stats::{
-    self, ChainClasses, Circumstances, Estimate, Evidence, Finding, Judgement, Ladder, Moments,
-    Profile, Profiler, Scalar, Scratch, TraceShape, list_names,
+    self, ChainClasses, Circumstances, Estimate, Evidence, Finding, Judgement, LadderStatus,
+    Moments, Profile, Profiler, Scalar, Scratch, TraceShape, list_names,
 };
 use crate::store::{Quantity, Traces};
 use crate::table::{Pager, Table};
@@ -26,33 +26,33 @@ const MAX_RAISABLE_ACCEPTANCE: f64 = 0.98;
 
 type Figures = (Vec<Estimate>, Vec<Profile>);
 
-pub struct Tally<'a> {
+pub struct Accumulator<'a> {
     target: &'a dyn Target,
     streams: Streams,
     /// The measured quantities, then the derived ones that are stored with them.
     scalars: Vec<Scalar>,
     pub moments: Moments,
     pub traces: Traces,
-    failures: Failures,
-    /// What ended the computing of derived values, if anything has.
-    halt: Option<Error>,
-    /// These two are kept until a snapshot is added.
+    failures: DeriveFailures,
+    /// The error that ended the computing of derived values, if any.
+    derive_error: Option<Error>,
+    /// These two are cached until a snapshot is added.
     classes: Option<ChainClasses>,
     described: Option<Figures>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Accumulator<'a> {
     pub fn new(
         target: &'a dyn Target,
         run_state: &RunState,
         storage_budget: usize,
         folder: Option<&Path>,
-    ) -> Tally<'a> {
+    ) -> Accumulator<'a> {
         let (layout, plan) = (target.layout(), &run_state.plan);
         let moments = Moments::new(scalar_count(&layout.quantities), plan.chains, plan.groups());
         let traces = Traces::planned(layout, run_state.precision, plan.chains, storage_budget)
             .paged(folder.map(|folder| Pager::new(folder, plan.chains)));
-        Tally::resumed(target, run_state, moments, traces)
+        Accumulator::resumed(target, run_state, moments, traces)
     }
 
     pub fn resumed(
@@ -60,7 +60,7 @@ impl<'a> Tally<'a> {
         run_state: &RunState,
         moments: Moments,
         traces: Traces,
-    ) -> Tally<'a> {
+    ) -> Accumulator<'a> {
         let mut scalars = Vec::from_iter(Scalar::list(&traces.layout.quantities));
         for (quantity, scalar) in scalars.iter_mut().enumerate() {
             if target.is_pinned(quantity) {
@@ -68,14 +68,14 @@ impl<'a> Tally<'a> {
             }
         }
         scalars.extend(Scalar::list(&traces.layout.derived));
-        Tally {
+        Accumulator {
             target,
             streams: run_state.streams(),
             scalars,
             moments,
             traces,
-            failures: Failures::default(),
-            halt: None,
+            failures: DeriveFailures::default(),
+            derive_error: None,
             classes: None,
             described: None,
         }
@@ -102,8 +102,11 @@ impl<'a> Tally<'a> {
     /// Computes the derived values of the stored draws, as far as it can.
     pub fn derive(&mut self) {
         let traces = &mut self.traces;
-        match &self.halt {
-            None => self.halt = derive(traces, self.target, self.streams, &mut self.failures).err(),
+        match &self.derive_error {
+            None => {
+                self.derive_error =
+                    derive(traces, self.target, self.streams, &mut self.failures).err()
+            }
             Some(_) => traces.pad_derived(),
         }
     }
@@ -111,7 +114,7 @@ impl<'a> Tally<'a> {
     /// Fails if the target's program has ended the run, or the disk has lost draws.
     pub fn check(&self) -> Result<()> {
         self.traces.check()?;
-        match &self.halt {
+        match &self.derive_error {
             None | Some(Error::Interrupted(_)) => Ok(()),
             Some(error) => Err(Error::Fatal(error.to_string())),
         }
@@ -119,16 +122,17 @@ impl<'a> Tally<'a> {
 
     /// Whether an interruption left some draws without their derived values.
     pub fn is_cut_short(&self) -> bool {
-        matches!(self.halt, Some(Error::Interrupted(_)))
+        matches!(self.derive_error, Some(Error::Interrupted(_)))
     }
 
     /// The stop rule: the factor by which the run is too short, or `None` if more snapshots would
-    /// not help. `glance` is the judgement of [`Tally::judge_moments`]. Cheap checks come first.
+    /// not help. `quick` is the judgement of [`Accumulator::judge_moments`]. Cheap checks come
+    /// first.
     pub fn shortfall(
         &mut self,
         target_ess: f64,
         run_state: &RunState,
-        glance: &Judgement,
+        quick: &Judgement,
     ) -> Option<f64> {
         let estimates = self.measured();
         if estimates.iter().any(|estimate| !estimate.is_finite()) {
@@ -136,24 +140,22 @@ impl<'a> Tally<'a> {
         }
         let lacking = |judgement: &Judgement, estimates: &[Estimate]| {
             let varying = estimates.iter().filter(|estimate| estimate.varies());
-            let least = varying
-                .map(|estimate| estimate.ess)
-                .fold(f64::INFINITY, f64::min);
-            let factor = judgement.shortfall.max(target_ess / least);
-            (!judgement.is_settled() || least < target_ess).then_some(factor.max(1.0))
+            let min_ess =
+                varying.fold(f64::INFINITY, |min_ess, estimate| min_ess.min(estimate.ess));
+            let factor = judgement.shortfall.max(target_ess / min_ess);
+            (!judgement.is_settled() || min_ess < target_ess).then_some(factor.max(1.0))
         };
-        if let Some(factor) = lacking(glance, &estimates) {
+        if let Some(factor) = lacking(quick, &estimates) {
             return Some(factor);
         }
         if self.scalars.len() > 2 * SUSPECTS && !self.is_store_sparse() {
             let profiler = self.profiler();
             let suspects = stats::highest_rhats(&estimates, SUSPECTS).into_par_iter();
-            let profile = |scratch: &mut Scratch, index: usize| {
-                profiler.profile_table(&self.traces.quantities[index], scratch)
+            let shortfall = |scratch: &mut Scratch, index: usize| {
+                let table = &self.traces.quantities[index];
+                profiler.profile_table(table, scratch).shortfall()
             };
-            let factors = suspects
-                .map_init(Scratch::default, profile)
-                .map(|profile| profile.shortfall());
+            let factors = suspects.map_init(Scratch::default, shortfall);
             let factor = factors.reduce(|| 0.0, f64::max);
             if factor > 1.0 {
                 return Some(factor);
@@ -175,15 +177,13 @@ impl<'a> Tally<'a> {
     }
 
     /// The figures that need no sorting of the traces.
-    pub fn glance(&mut self, run_state: &RunState) -> (Vec<Quantity>, Judgement) {
+    pub fn quick_figures(&mut self, run_state: &RunState) -> (Vec<Quantity>, Judgement) {
         self.derive();
         let mut estimates = self.measured();
         estimates.resize(self.scalars.len(), Estimate::UNKNOWN);
         let profiles = vec![Profile::default(); estimates.len()];
-        (
-            self.quantities(&estimates, profiles),
-            self.judge_moments(run_state),
-        )
+        let quantities = self.quantities(&estimates, profiles);
+        (quantities, self.judge_moments(run_state))
     }
 
     pub fn judge_moments(&mut self, run_state: &RunState) -> Judgement {
@@ -212,8 +212,8 @@ impl<'a> Tally<'a> {
             .collect()
     }
 
-    /// What a continuous target computes to be 1, such as the diagonal of a correlation matrix or
-    /// the sum of a simplex, varies by rounding alone.
+    /// Treats a quantity as constant if it differs from ±1 by rounding alone, like the diagonal of
+    /// a correlation matrix or the sum of a simplex.
     fn without_rounding(&self, estimate: Estimate, kind: Kind) -> Estimate {
         let variables = &self.traces.layout.quantities;
         let is_continuous = variables.iter().any(|one| one.kind == Kind::Parameter);
@@ -270,9 +270,9 @@ impl<'a> Tally<'a> {
             return Vec::new();
         };
         // These are the same draws again, so their failures count only if none were tried before.
-        let mut failures = Failures::default();
+        let mut failures = DeriveFailures::default();
         let outcome = derive(&mut bulk, self.target, self.streams, &mut failures);
-        self.halt = self.halt.take().or(outcome.err());
+        self.derive_error = self.derive_error.take().or(outcome.err());
         if self.failures.attempts == 0 {
             self.failures = failures;
         }
@@ -303,12 +303,8 @@ impl<'a> Tally<'a> {
         let classes = self.classes.take().unwrap_or_else(|| {
             let traces =
                 |quantity: usize| std::borrow::Cow::Borrowed(&self.traces.quantities[quantity]);
-            ChainClasses::of(
-                &self.moments,
-                estimates,
-                &self.scalars,
-                (&traces, self.traces.chains()),
-            )
+            let traces = (&traces as &dyn Fn(_) -> _, self.traces.chains());
+            ChainClasses::of(&self.moments, estimates, &self.scalars, traces)
         });
         let acceptance = run_state.accepted_steps / run_state.steps.sampling as f64;
         let evidence = Evidence {
@@ -324,8 +320,8 @@ impl<'a> Tally<'a> {
             circumstances: Circumstances {
                 ages: run_state.plan.ages,
                 ladder: match run_state.plan.tempering {
-                    Tempering::Always(_) => Ladder::InUse,
-                    _ => Ladder::Available,
+                    Tempering::Always(_) => LadderStatus::InUse,
+                    _ => LadderStatus::Available,
                 },
                 can_shorten_steps: acceptance < MAX_RAISABLE_ACCEPTANCE,
                 reparameterisation: self.target.reparameterisation(),
@@ -340,10 +336,8 @@ impl<'a> Tally<'a> {
 
     /// The E-BFMI of the stored draws.
     pub fn energy_mixing(&self) -> Option<f64> {
-        let energies = self
-            .traces
-            .statistic("energy")
-            .filter(|_| self.traces.thin() == 1)?;
+        let energies = self.traces.statistic("energy");
+        let energies = energies.filter(|_| self.traces.thin() == 1)?;
         stats::energy_mixing(energies, self.traces.chains())
     }
 
@@ -355,10 +349,10 @@ impl<'a> Tally<'a> {
         !self.is_all_stored() && self.traces.capacity() < Traces::MIN_USEFUL_DRAWS
     }
 
-    /// How many of the scalars have estimates that speak for the whole run. A few stored traces
-    /// have a larger R-hat and a smaller ESS than the run itself.
+    /// How many scalars count towards the verdict. Derived ones count only if every draw is stored,
+    /// since a few stored traces have a larger R-hat and a smaller ESS than the whole run.
     pub fn judged(&self) -> usize {
-        match self.is_all_stored() && self.halt.is_none() {
+        match self.is_all_stored() && self.derive_error.is_none() {
             true => self.scalars.len(),
             false => self.moments.quantities(),
         }
@@ -366,10 +360,7 @@ impl<'a> Tally<'a> {
 
     fn derived_problem(&self) -> Option<Finding> {
         let mut names = Vec::new();
-        for traces in [Some(&self.traces), self.traces.bulk.as_deref()]
-            .into_iter()
-            .flatten()
-        {
+        for traces in std::iter::once(&self.traces).chain(self.traces.bulk.as_deref()) {
             let mut tables = traces.derived.iter();
             for variable in &traces.layout.derived {
                 for (offset, table) in tables.by_ref().take(variable.size()).enumerate() {
@@ -379,12 +370,8 @@ impl<'a> Tally<'a> {
                 }
             }
         }
-        let Failures {
-            count,
-            attempts,
-            first,
-        } = &self.failures;
-        let cause = match first {
+        let (count, attempts) = (self.failures.count, self.failures.attempts);
+        let cause = match &self.failures.first {
             Some(first) => {
                 format!("They failed in {count} of {attempts} draws. The first:\n{first}")
             }
