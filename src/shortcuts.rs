@@ -39,7 +39,7 @@ pub fn sample_stan(program: &str, data: Option<&str>, options: &Options) -> Resu
     sample(&posterior, &planner, options)
 }
 
-/// Samples a law of your own by Metropolis, on the CPU, with the cooling, tempering and length
+/// Samples a distribution of your own by Metropolis, on the CPU, with the cooling, tempering and length
 /// that the plan asks for.
 pub fn sample_walk(walk: impl Walk, plan: &Plan, options: &Options) -> Result<Run> {
     let options = Options {

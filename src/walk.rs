@@ -13,7 +13,7 @@ const START_ATTEMPTS: u64 = 100;
 /// The random numbers of one chain for one step. They depend on the run's seed alone.
 pub type Random = Stream<u32>;
 
-/// A law proportional to exp(−energy / T), with a random move. To be tempered, it must have a
+/// A distribution proportional to exp(−energy / T), with a random move. To be tempered, it must have a
 /// finite mass at infinite temperature.
 pub trait Walk: Send + Sync + 'static {
     /// The parts of the state, which holds their elements one after another in row-major order.
@@ -78,7 +78,7 @@ impl Target for Walker {
                     "none of {START_ATTEMPTS} first states had a finite energy"
                 ))
             })?;
-        Ok(Box::new(Chains {
+        Ok(Box::new(WalkEnsemble {
             walk: self.walk.clone(),
             streams,
             step: 0,
@@ -87,7 +87,7 @@ impl Target for Walker {
     }
 }
 
-struct Chains {
+struct WalkEnsemble {
     walk: Arc<dyn Walk>,
     streams: Streams,
     step: u64,
@@ -96,7 +96,7 @@ struct Chains {
 }
 
 /// One chain's segment.
-struct Stretch {
+struct ChainSegment {
     last: Vec<f64>,
     accepted: u64,
     means: Vec<f64>,
@@ -105,8 +105,8 @@ struct Stretch {
     draws: Vec<f64>,
 }
 
-impl Chains {
-    fn stretch(&self, chain: usize, segment: &Segment) -> Stretch {
+impl WalkEnsemble {
+    fn run_chain(&self, chain: usize, segment: &Segment) -> ChainSegment {
         let (mut state, mut proposal) = (self.states[chain].clone(), self.states[chain].clone());
         let (mut means, mut squares) = (vec![0.0; state.len()], vec![0.0; state.len()]);
         let (mut energy, mut accepted, mut draws) = (self.walk.energy(&state), 0, Vec::new());
@@ -133,7 +133,7 @@ impl Chains {
                 draws.extend(&state);
             }
         }
-        Stretch {
+        ChainSegment {
             last: state,
             accepted,
             means,
@@ -150,7 +150,7 @@ fn by_chain<T>(chains: &[T], list: impl Fn(&T) -> &Vec<f64>) -> Vec<f64> {
     Vec::from_iter((0..items).flat_map(|item| chains.iter().map(move |chain| list(chain)[item])))
 }
 
-impl Ensemble for Chains {
+impl Ensemble for WalkEnsemble {
     fn chains(&self) -> usize {
         self.states.len()
     }
@@ -158,7 +158,7 @@ impl Ensemble for Chains {
     fn advance(&mut self, segment: &Segment) -> Result<Batch> {
         let all = (0..self.chains())
             .into_par_iter()
-            .map(|chain| self.stretch(chain, segment));
+            .map(|chain| self.run_chain(chain, segment));
         let all = Vec::from_par_iter(all);
         let mut batch = Batch {
             acceptance: Vec::from_iter(

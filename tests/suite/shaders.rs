@@ -1,6 +1,6 @@
-//! Every shader, translated as wgpu would for Metal and for DX12.
+//! Every shader, translated as wgpu would for Metal and for DX12, and snapshots of generated ones.
 //!
-//! This is naga's part alone. Apple's and Microsoft's compilers never see the result here.
+//! The translation is naga's part alone. Apple's and Microsoft's compilers never see the result here.
 
 use crate::harness::gpu;
 use crate::posterior::compile;
@@ -20,6 +20,7 @@ use std::sync::{Arc, mpsc};
 crate::tests![
     every_kernel_translates_to_msl_and_hlsl: Adapter,
     generated_densities_translate_to_msl_and_hlsl: Adapter,
+    generated_densities_match_their_snapshots,
 ];
 
 /// Wide enough for its loops and its metric to be shared among invocations.
@@ -66,11 +67,8 @@ fn assert_translates(label: &str, source: &str) {
 
 fn every_kernel_translates_to_msl_and_hlsl() {
     let sources = sources_of(|gpu, backend| {
-        let check = concat!(
-            include_str!("../../shaders/nonfinite.wgsl"),
-            include_str!("../../shaders/check.wgsl")
-        );
-        gpu.compile("the check", check).unwrap();
+        let check = [manychain_shaders::NONFINITE, manychain_shaders::CHECK].concat();
+        gpu.compile("the check", &check).unwrap();
         for sampler in [Sampler::Hmc, Sampler::Nuts, Sampler::Metropolis] {
             let settings = Settings {
                 sampler,
@@ -104,7 +102,12 @@ fn every_kernel_translates_to_msl_and_hlsl() {
         let path = file.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
         let is_covered = sources.iter().any(|(_, source)| source.contains(&text));
-        assert!(is_covered, "no kernel here includes {}", path.display());
+        let is_shader = path.extension().is_some_and(|end| end == "wgsl");
+        assert!(
+            is_covered || !is_shader,
+            "no kernel here includes {}",
+            path.display()
+        );
     }
     (sources.iter()).for_each(|(label, source)| assert_translates(label, source));
 }
@@ -112,11 +115,7 @@ fn every_kernel_translates_to_msl_and_hlsl() {
 /// Each program's density takes the place of that in one sampler, which spares the driver's time.
 fn generated_densities_translate_to_msl_and_hlsl() {
     let density = |program: &str| {
-        let program = Source {
-            name: "model".into(),
-            text: program.into(),
-        };
-        let compiled = Compiled::new(stan::compile(program, None).unwrap()).unwrap();
+        let compiled = compiled(program);
         (compiled.needs_double().is_none())
             .then(|| manychain_posterior::density_source(&compiled.shader()))
     };
@@ -132,4 +131,34 @@ fn generated_densities_translate_to_msl_and_hlsl() {
         }
     }
     assert!(count >= 10, "{count}");
+}
+
+fn compiled(program: &str) -> Compiled {
+    let program = Source {
+        name: "model".into(),
+        text: program.into(),
+    };
+    Compiled::new(stan::compile(program, None).unwrap()).unwrap()
+}
+
+/// A change to the emitter shows in review as a change to these files.
+fn generated_densities_match_their_snapshots() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/snapshots");
+    for name in ["scale", "regression", "recurrence"] {
+        let [program, snapshot] = ["stan", "wgsl"].map(|end| folder.join(name).with_extension(end));
+        let source = compiled(&std::fs::read_to_string(program).unwrap())
+            .shader()
+            .source;
+        if std::env::var_os("MANYCHAIN_UPDATE_SNAPSHOTS").is_some() {
+            std::fs::write(&snapshot, &source).unwrap();
+        }
+        let is_same = std::fs::read_to_string(&snapshot)
+            .unwrap()
+            .lines()
+            .eq(source.lines());
+        assert!(
+            is_same,
+            "{name}.wgsl differs. Run with MANYCHAIN_UPDATE_SNAPSHOTS=1, and read the diff"
+        );
+    }
 }

@@ -1,5 +1,7 @@
 //! The seam between the host and the kernels: many chains that advance in lockstep.
 
+#![deny(missing_docs)]
+
 use crate::rng::Streams;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -17,11 +19,11 @@ pub fn admit(chains: usize, streams: Streams, bytes_each: usize, max_bytes: usiz
             "{chains} chains from chain {first} are not whole blocks of {BLOCK}"
         )));
     }
-    let most = (max_bytes / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
-    if chains > most {
+    let max = (max_bytes / bytes_each).min(u32::MAX as usize - first) / BLOCK * BLOCK;
+    if chains > max {
         return Err(Error::TooLarge(format!(
             "{chains} chains do not fit: each needs {bytes_each} bytes, and the limit for all is \
-             {} GiB. At most {most} chains would fit",
+             {} GiB. At most {max} chains would fit",
             max_bytes >> 30
         )));
     }
@@ -33,12 +35,13 @@ pub fn admit(chains: usize, streams: Streams, bytes_each: usize, max_bytes: usiz
 /// Results depend on the seed and on step numbers only: never on the thread count, or on how
 /// the steps were cut into segments or dispatches.
 pub trait Ensemble: Send {
+    /// How many chains it has now.
     fn chains(&self) -> usize;
 
-    /// Runs every chain for one segment, and returns once the work is done and proven.
+    /// Runs every chain for one segment, and returns once the work is done and checked.
     fn advance(&mut self, segment: &Segment) -> Result<Batch>;
 
-    /// Each chain's energy: its law at inverse temperature β is proportional to exp(−β·energy).
+    /// Each chain's energy: its distribution at inverse temperature β is proportional to exp(−β·energy).
     fn energies(&mut self) -> Result<Vec<f64>>;
 
     /// Makes chain `i` a copy of the present chain `ancestors[i]`, at the new size
@@ -64,6 +67,7 @@ pub trait Ensemble: Send {
         false
     }
 
+    /// All that it needs to go on, on any device.
     fn save(&mut self) -> Result<State>;
 
     /// Continues from a state that any device saved for this target, at that state's size.
@@ -79,6 +83,7 @@ pub trait Ensemble: Send {
 /// A stretch of steps at constant temperatures.
 #[derive(Clone, Copy, Debug)]
 pub struct Segment<'a> {
+    /// Transitions of each chain.
     pub steps: u64,
     /// One inverse temperature for each chain.
     pub betas: &'a [f64],
@@ -115,8 +120,10 @@ pub struct Batch {
     pub acceptance: Vec<f64>,
     /// Trajectories that diverged in this segment, over all chains.
     pub divergences: u64,
+    /// Proposals that the target refused where its density was still high.
     #[serde(default)]
     pub rejections: Vec<Rejection>,
+    /// What the segment cost.
     pub work: Work,
 }
 
@@ -125,6 +132,7 @@ pub struct Batch {
 pub struct Rejection {
     /// The same for all rejections of this cause.
     pub cause: u32,
+    /// Why the target refused them.
     pub kind: RejectionKind,
     /// The message of the first, with its place.
     pub message: String,
@@ -132,6 +140,7 @@ pub struct Rejection {
     pub count: f64,
 }
 
+/// The causes of a [`Rejection`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RejectionKind {
     /// The program asked for it.
@@ -189,6 +198,7 @@ impl Batch {
 pub struct Work {
     /// Attempted moves. An HMC trajectory is one.
     pub moves: u64,
+    /// Evaluations of the gradient.
     pub gradients: u64,
 }
 
@@ -204,6 +214,7 @@ impl std::ops::AddAssign for Work {
 pub struct State {
     /// Steps taken so far. It is also the position in every random stream.
     pub step: u64,
+    /// The number of chains.
     pub chains: usize,
     /// `[component][chain]`, for a discrete target.
     pub integers: Vec<u32>,
@@ -267,11 +278,13 @@ pub fn join_chains<T: Copy>(tables: &[(&[T], usize)]) -> Vec<T> {
 /// Something that a user should know before trusting a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
+    /// Its name in `summary.json`.
     pub kind: ProblemKind,
     /// What was seen, and what to do.
     pub message: String,
 }
 
+/// What a [`Problem`] is about. `docs/diagnostics.md` has the tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProblemKind {
@@ -283,6 +296,7 @@ pub enum ProblemKind {
     TrajectoryLimit,
     /// The step size is so small that the chains cannot cross the posterior.
     Collapse,
+    /// Too many trajectories diverged.
     Divergences,
     /// The program rejected proposals where its density was still high.
     Rejections,
@@ -304,6 +318,7 @@ pub enum ProblemKind {
     NonFinite,
     /// A quantity computed from the stored draws was NaN or infinite, or could not be computed.
     DerivedNonFinite,
+    /// The run is too short to judge.
     TooFewSnapshots,
     /// The run took its maximum of snapshots without reaching the ESS asked for.
     TargetEss,

@@ -1,5 +1,7 @@
 //! The one error type. Its variants are the causes that a caller treats differently.
 
+#![deny(missing_docs)]
+
 use std::path::PathBuf;
 
 /// Why a job could not be done. Every message is complete, and fit to show to a user.

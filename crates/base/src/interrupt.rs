@@ -3,6 +3,8 @@
 //! A run normally stops between two steps, and loses nothing. Only if the step in hand has not
 //! ended after a grace period is it abandoned.
 
+#![deny(missing_docs)]
+
 use crate::{Error, Result};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -10,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The default is never due.
+/// Tells a long computation when to give up. The default never does.
 #[derive(Clone, Default)]
 pub struct Interrupt(Option<Arc<Watch>>);
 
@@ -37,6 +39,7 @@ impl Interrupt {
         })
     }
 
+    /// Fails if work is to be abandoned.
     pub fn check(&self) -> Result<()> {
         let cause = "a signal or the time limit stopped the program while it was being evaluated";
         match self.is_due() {

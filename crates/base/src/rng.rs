@@ -30,12 +30,15 @@ pub enum Purpose {
 /// The streams of one ensemble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Streams {
+    /// The seed of the run.
     pub seed: u64,
     /// The global index of the ensemble's chain 0. A multiple of the block size.
     pub first_chain: u32,
 }
 
+#[deny(missing_docs)]
 impl Streams {
+    /// The streams of an ensemble that starts at chain 0.
     pub fn new(seed: u64) -> Streams {
         Streams {
             seed,

@@ -1,12 +1,16 @@
 //! The variables that a target reports.
 
+#![deny(missing_docs)]
+
 use serde::{Deserialize, Serialize};
 
 /// The floating-point type of a continuous target's kernels. Discrete targets ignore it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
+    /// Single precision.
     F32,
+    /// Double precision.
     F64,
 }
 
@@ -16,7 +20,7 @@ pub enum Precision {
 pub struct Layout {
     /// Measured by the kernel in every snapshot of every chain.
     pub quantities: Vec<Variable>,
-    /// Stored with the quantities for [`Target::derive`] to read, and not summarised.
+    /// Stored with the quantities for `Target::derive` to read, and not summarised.
     #[serde(default)]
     pub latent: Vec<Variable>,
     /// Computed on the host, for stored draws only.
@@ -25,14 +29,18 @@ pub struct Layout {
     pub statistics: Vec<Variable>,
 }
 
+/// A named array that a target reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
+    /// Its name in the table and in the store.
     pub name: String,
     /// Empty for a scalar.
     pub shape: Vec<usize>,
+    /// How it is stored and judged.
     pub kind: Kind,
 }
 
+/// The kinds of number in a [`Variable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -40,12 +48,14 @@ pub enum Kind {
     Parameter,
     /// Any other real number. It may be constant.
     Real,
+    /// A whole number.
     Integer,
     /// Zero or one.
     Flag,
 }
 
 impl Variable {
+    /// A variable of one number.
     pub fn scalar(name: &str, kind: Kind) -> Variable {
         Variable {
             name: name.to_owned(),

@@ -3,7 +3,7 @@
 //! [`options!`](crate::options!) declares a struct, with each field's help and rules. Flags, Python's
 //! keywords, configuration files and the stored job all come from that one declaration.
 //!
-//! A message names an option as its flag, `--target-ess`. Python rewrites that to its keyword.
+//! A message names an option as its flag, `--target-ess`, which Python rewrites as its keyword.
 
 mod spec;
 mod value;
