@@ -13,7 +13,12 @@ const CHAINS: usize = 64;
 /// Ten steps of each workload of `manychain bench`, after its tuning.
 fn steps(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("ten steps");
-    for workload in manychain_host::bench::workloads().unwrap() {
+    let lists = [
+        manychain_loops::workloads(),
+        manychain_posterior::workloads(),
+        manychain_spins::workloads(),
+    ];
+    for workload in lists.into_iter().flat_map(Result::unwrap) {
         let backend = Backend::Cpu(Precision::F32);
         let mut ensemble = workload
             .target

@@ -22,7 +22,7 @@ fn streams(@builtin(global_invocation_id) id: vec3u) {
     var stream = open_stream(args.seed, args.stream, id.x, later_step(args.step, id.x));
     let first = vec2u(random_bits(&stream), random_bits(&stream));
     answers[id.x] = vec4u(first, random_bits(&stream), random_bits(&stream));
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -30,7 +30,7 @@ fn products(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let x = operands[id.x];
     answers[id.x] = vec4u(multiply_high(x.x, x.y), x.x * x.y, multiply_high(x.z, x.w), x.z * x.w);
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -38,7 +38,7 @@ fn functions(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let x = real_operands(id.x);
     answers[id.x] = bitcast<vec4u>(vec4f(exp(x.x), log(x.y), log(x.z), sqrt(x.w)));
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -47,7 +47,7 @@ fn finiteness(@builtin(global_invocation_id) id: vec3u) {
     let x = real_operands(id.x);
     let finite = vec4(is_finite(x.x), is_finite(log(x.y)), is_finite(exp(x.z)), is_finite(x.z / x.w));
     answers[id.x] = vec4u(finite);
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // The forms that generated densities use, on values that the device has computed itself.
@@ -64,7 +64,7 @@ fn comparisons(@builtin(global_invocation_id) id: vec3u) {
         bitcast<u32>(mul_or_zero(given.w, x)) == 0u,
     );
     answers[id.x] = vec4u(tests);
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -72,7 +72,7 @@ fn sums(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     let x = real_operands(id.x);
     answers[id.x] = bitcast<vec4u>(vec4f(two_sum(x.x, x.y), two_sum(x.z, x.w)));
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // Counts the rounds that a loop really makes. Truncation is expected, so it skips the probe.
@@ -92,5 +92,5 @@ fn long_loop(@builtin(global_invocation_id) id: vec3u) {
 @compute @workgroup_size(WORKGROUP)
 fn drop_one(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains || id.x == args.rounds { return; }
-    prove(id.x);
+    record_completion(id.x);
 }

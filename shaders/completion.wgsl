@@ -7,7 +7,7 @@
 //     fn name(@builtin(global_invocation_id) id: vec3u) {
 //         if id.x >= job.chains { return; }
 //         ...
-//         prove(id.x);
+//         record_completion(id.x);
 //     }
 //
 // The host declares WORKGROUP, PROBE_ANSWER and TRUNCATED.
@@ -34,7 +34,7 @@ fn no_loop_truncated() -> bool {
 }
 
 // Counts this dispatch as done.
-fn prove(chain: u32) {
+fn record_completion(chain: u32) {
     let before = completions[chain];
     let count = (before + 1u) & ~TRUNCATED;
     completions[chain] = count | (before & TRUNCATED) | select(TRUNCATED, 0u, no_loop_truncated());

@@ -109,21 +109,21 @@ fn accept_or_reject(chain: u32) {
 fn leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let is_one_thread = args.members == 0u;
+    let is_one_thread = args.threads == 0u;
     if is_one_thread && args.done == 0u && args.first == 0u { begin_and_kick(chain); }
     for (var repeat = 0u; repeat < args.repeats; repeat++) {
         if is_one_thread && args.first == 0u { drift(chain); }
         gradient(chain, args.first, args.end);
         if is_one_thread && args.end == GRADIENT_UNITS { kick(chain, 1.0); }
     }
-    prove(chain);
+    record_completion(chain);
 }
 
 @compute @workgroup_size(WORKGROUP)
 fn last_leapfrog(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let is_one_thread = args.members == 0u;
+    let is_one_thread = args.threads == 0u;
     if is_one_thread && args.first == 0u {
         if args.total == 1u { begin_and_kick(chain); }
         drift(chain);
@@ -133,5 +133,5 @@ fn last_leapfrog(@builtin(global_invocation_id) id: vec3u) {
         kick(chain, 0.5);
         accept_or_reject(chain);
     }
-    prove(chain);
+    record_completion(chain);
 }

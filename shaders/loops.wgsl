@@ -282,5 +282,5 @@ fn advance(@builtin(global_invocation_id) id: vec3u) {
     carries[chain].own_stream = own;
     carries[chain].block_stream = block;
     chain_io[chain].total = add_wide(io.total, accepted);
-    prove(chain);
+    record_completion(chain);
 }

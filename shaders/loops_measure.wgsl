@@ -89,7 +89,7 @@ fn snapshot(@builtin(global_invocation_id) id: vec3u) {
     }
     carries[chain].measurement = measurement;
     if end == EXTRUDERS + BEADS { record_all(chain, measurement); }
-    prove(chain);
+    record_completion(chain);
 }
 
 // Counts the loops, then any states.
@@ -115,7 +115,7 @@ fn count(@builtin(global_invocation_id) id: vec3u) {
             atomicStore(&counts[entry + 1u], legs.x | (legs.y << 16u));
         }
     }
-    prove(chain);
+    record_completion(chain);
 }
 
 // Sums the running energies of the extruders and the states.
@@ -129,7 +129,7 @@ fn sum_energy(@builtin(global_invocation_id) id: vec3u) {
         total = add_wide(total, words[at(ENERGY_ROW + item, chain)]);
     }
     chain_io[chain].total = total;
-    prove(chain);
+    record_completion(chain);
 }
 
 // Copies some rows of each chain's ancestor to scratch space. `store_rows` writes them back.
@@ -140,7 +140,7 @@ fn gather_rows(@builtin(global_invocation_id) id: vec3u) {
     for (var row = 0u; row < params.count; row++) {
         traces[at(row, id.x)] = words[at(params.done + row, ancestor)];
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -149,5 +149,5 @@ fn store_rows(@builtin(global_invocation_id) id: vec3u) {
     for (var row = 0u; row < params.count; row++) {
         words[at(params.done + row, id.x)] = traces[at(row, id.x)];
     }
-    prove(id.x);
+    record_completion(id.x);
 }

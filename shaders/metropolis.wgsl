@@ -39,5 +39,5 @@ fn walk(@builtin(global_invocation_id) id: vec3u) {
             }
         }
     }
-    prove(chain);
+    record_completion(chain);
 }

@@ -172,7 +172,7 @@ fn grow(@builtin(global_invocation_id) id: vec3u) {
             }
         }
     }
-    prove(chain);
+    record_completion(chain);
 }
 
 // Restores the chain to its state after buffered transition `args.done`, except for its gradient.
@@ -181,5 +181,5 @@ fn replay(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
     copy_rows(chain, DRAW_BUFFER + args.done * DRAW_ROWS, ACCEPTANCE, DRAW_ROWS);
-    prove(chain);
+    record_completion(chain);
 }

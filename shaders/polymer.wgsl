@@ -166,19 +166,19 @@ fn tile_forces(tile: u32) {
 fn kick_drift(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     if is_due(id.x) { kick_drift_tile(id.x); }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
 fn find_positions(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     if is_due(id.x) { tile_positions(id.x); }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
 fn find_forces(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= job.chains { return; }
     if is_due(id.x) { tile_forces(id.x); }
-    prove(id.x);
+    record_completion(id.x);
 }

@@ -29,9 +29,9 @@ struct Arguments {
     // The chains of one rung, and the numbers in its metric.
     rung_chains: u32,
     metric_size: u32,
-    // The threads per chain, or zero for one. For team.wgsl, the generated function and its loop's
+    // The threads per chain, or zero for one. For shared_loop.wgsl, the generated function and its loop's
     // table of rows. For wide.wgsl, the share of a step that a kick takes, or zero for a drift.
-    members: u32,
+    threads: u32,
     routine: u32,
     table: u32,
     share: f32,
@@ -224,7 +224,7 @@ fn evaluate(@builtin(global_invocation_id) id: vec3u) {
             state[at(GRADIENT + i, chain)] = work[at(INPUTS + i, chain)];
         }
     }
-    prove(chain);
+    record_completion(chain);
 }
 
 // Welford's update, relative to the first snapshot so that a large mean loses no digits.
@@ -270,5 +270,5 @@ fn record(@builtin(global_invocation_id) id: vec3u) {
             trace(chain, OBSERVED + statistic, state[at(ACCEPTANCE + statistic - 1u, chain)]);
         }
     }
-    prove(chain);
+    record_completion(chain);
 }

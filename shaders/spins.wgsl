@@ -214,7 +214,7 @@ fn sweep(@builtin(global_invocation_id) id: vec3u) {
         partials[id.x].half_deltas = plus(partials[id.x].half_deltas, total);
         partials[id.x].flips += count;
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // Adds the workers' partial sums of a sweep to the totals.
@@ -236,7 +236,7 @@ fn reduce(@builtin(global_invocation_id) id: vec3u) {
         }
         totals[id.x] = quad_totals;
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // Copies the spins of the chains that have just improved.
@@ -249,7 +249,7 @@ fn keep_best(@builtin(global_invocation_id) id: vec3u) {
         let place = site * params.quads + quad;
         bests[place] = (bests[place] & ~improved) | (spins[place] & improved);
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // A snapshot is `count`, then `record`.
@@ -265,7 +265,7 @@ fn count(@builtin(global_invocation_id) id: vec3u) {
     }
     partials[id.x].downs += downs;
     partials[id.x].differing += differing;
-    prove(id.x);
+    record_completion(id.x);
 }
 
 fn write_reading(chain: u32, reading: vec4u) {
@@ -297,7 +297,7 @@ fn record(@builtin(global_invocation_id) id: vec3u) {
         }
         partials[id.x] = sum;
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 // Chains change places by `gather`, then `store_gathered`.
@@ -311,7 +311,7 @@ fn gather(@builtin(global_invocation_id) id: vec3u) {
         let words = vec4u(spins[places.x], spins[places.y], spins[places.z], spins[places.w]);
         scratch[site * params.quads + quad] = word_of((words >> (ancestors % 4u * 8u)) & vec4u(1u));
     }
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -321,5 +321,5 @@ fn store_gathered(@builtin(global_invocation_id) id: vec3u) {
         let place = site * params.quads + id.x % params.quads;
         spins[place] = scratch[place];
     }
-    prove(id.x);
+    record_completion(id.x);
 }

@@ -1,9 +1,9 @@
-// A trajectory in many dimensions, whose axes are split among `args.members` threads per chain.
+// A trajectory in many dimensions, whose axes are split among `args.threads` threads per chain.
 // Each kick and each drift is a dispatch of `kick_or_drift`, after one of `project` if the metric
 // has low-rank blocks.
 
 fn part_row(block: u32, thread_index: u32) -> u32 {
-    return PARTS + 4u * (block * args.members + thread_index);
+    return PARTS + 4u * (block * args.threads + thread_index);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -11,7 +11,7 @@ fn wide_begin(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
     begin_trajectory(chain, args.step);
-    prove(chain);
+    record_completion(chain);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -19,7 +19,7 @@ fn wide_accept(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
     accept_or_reject(chain);
-    prove(chain);
+    record_completion(chain);
 }
 
 // One thread's partial sums of the products with each block's vectors.
@@ -27,7 +27,7 @@ fn wide_accept(@builtin(global_invocation_id) id: vec3u) {
 fn project(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let own = vec2u(id.y, args.members);
+    let own = vec2u(id.y, args.threads);
     for (var block = 0u; i32(block) < rank_blocks_of(chain); block++) {
         var sums: vec4f;
         if args.share == 0.0 {
@@ -42,12 +42,12 @@ fn project(@builtin(global_invocation_id) id: vec3u) {
         state[at(row + 3u, chain)] = sums.w;
     }
     // Thread 0 has the most axes, so its completion check covers the others.
-    if id.y == 0u { prove(chain); }
+    if id.y == 0u { record_completion(chain); }
 }
 
 fn sum_of_parts(chain: u32, block: u32) -> vec4f {
     var sums = vec4f();
-    for (var thread_index = 0u; thread_index < args.members; thread_index++) {
+    for (var thread_index = 0u; thread_index < args.threads; thread_index++) {
         let row = part_row(block, thread_index);
         sums += vec4f(state[at(row, chain)], state[at(row + 1u, chain)], state[at(row + 2u, chain)], state[at(row + 3u, chain)]);
     }
@@ -59,7 +59,7 @@ fn sum_of_parts(chain: u32, block: u32) -> vec4f {
 fn kick_or_drift(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    let own = vec2u(id.y, args.members);
+    let own = vec2u(id.y, args.threads);
     let size = args.share * state[at(STEP_SIZE, chain)];
     if args.share == 0.0 {
         drift_base(chain, own);
@@ -77,5 +77,5 @@ fn kick_or_drift(@builtin(global_invocation_id) id: vec3u) {
             kick_along(chain, own, size, block, sums);
         }
     }
-    if id.y == 0u { prove(chain); }
+    if id.y == 0u { record_completion(chain); }
 }

@@ -252,7 +252,7 @@ impl Translation {
             return Ok(());
         }
         self.set("structures", DEFAULT_STRUCTURES);
-        self.set("attraction", Field::usual(0).attraction);
+        self.set("attraction", Field::for_beads(0).attraction);
         for (key, flag, factor) in FORCES {
             if let Some(value) = self.left.remove(key) {
                 let number: f64 =

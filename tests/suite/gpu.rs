@@ -27,7 +27,7 @@ fn stir(@builtin(global_invocation_id) id: vec3u) {
     var word = words[id.x];
     for (var i = 0u; i < rounds; i++) { word = rotated(word, 5u) * 9u + 1u; }
     words[id.x] = word;
-    prove(id.x);
+    record_completion(id.x);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -119,8 +119,8 @@ fn a_lost_device_is_an_error() {
 fn a_bad_shader_is_an_error_that_spares_the_device() {
     let misspelt = MIXER.replace("= word;", "= wrod;");
     assert!(device_error(gpu().compile("mixer", &misspelt)).contains("wrod"));
-    let invalid = MIXER.replace("prove(id.x)", "prove(1.5f)");
-    assert!(device_error(gpu().compile("mixer", &invalid)).contains("prove(1.5f)"));
+    let invalid = MIXER.replace("record_completion(id.x)", "record_completion(1.5f)");
+    assert!(device_error(gpu().compile("mixer", &invalid)).contains("record_completion(1.5f)"));
     let (mut job, words) = mixer(&gpu());
     assert!(device_error(job.queue("stir", &[1u32; 2], 1)).contains("0..4, Some(Uint))], and"));
     assert!(device_error(job.queue("stir", &1f32, 1)).contains("Float"));

@@ -92,7 +92,7 @@ fn every_kernel_translates_to_msl_and_hlsl() {
             loops: vec![[1, 7]],
             states: vec![(0, 1.0); 12],
         };
-        polymer::integrator(backend, polymer::Field::usual(12), &[body]).unwrap();
+        polymer::integrator(backend, polymer::Field::for_beads(12), &[body]).unwrap();
     });
     for file in Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("shaders")

@@ -8,10 +8,10 @@
 //! ```
 
 mod algebra;
+pub mod batch;
 mod builder;
 mod derivative;
 mod failure;
-pub mod gang;
 pub mod lanes;
 mod memory;
 mod meter;

@@ -215,5 +215,5 @@ fn lost_work(kernel: &Kernel) -> Finding {
         let outcome = evaluate(kernel, "drop_one", &[[0; 4]; CASES], dropped as u32);
         outcome.is_ok() == (dropped == CASES)
     });
-    Finding::of_cases("proof of work", right)
+    Finding::of_cases("completion check", right)
 }

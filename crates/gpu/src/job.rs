@@ -74,7 +74,7 @@ impl Kernel {
         let constants = gpu.allocate("job", 16, uniform)?;
         let words = [chains as u32, 0, PROBE_ROUNDS, 0];
         gpu.try_call(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
-        let completions = gpu.per_chain("the proof of its work", 1, chains)?;
+        let completions = gpu.per_chain("its completion count", 1, chains)?;
         let own = [("job", &constants), ("completions", completions.raw())];
         let named = [buffers, &own].concat();
         let one_dispatch = wgpu::BufferBinding {

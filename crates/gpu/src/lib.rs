@@ -14,7 +14,7 @@
 //!     fn count(@builtin(global_invocation_id) id: vec3u) {
 //!         if id.x >= job.chains { return; }
 //!         for (var i = 0u; i < rounds; i++) { totals[id.x] += 1u; }
-//!         prove(id.x);
+//!         record_completion(id.x);
 //!     }";
 //! let gpu = manychain_gpu::open(None)?;
 //! let totals = gpu.per_chain::<u32>("the totals", 1, 4096)?;

@@ -76,7 +76,7 @@ manychain_base::choices! {
         /// LoopSage's driven moves: loops bind small and grow
         #[default]
         Extrusion,
-        /// Reversible moves, which sample the Boltzmann law of the energy
+        /// Reversible moves, which sample the Boltzmann distribution of the energy
         Equilibrium,
     }
 }
@@ -144,7 +144,7 @@ impl Parameters {
                 "--one-way moves cannot be reversed, so they need --dynamics extrusion"
             }
             Dynamics::Equilibrium if self.loading.is_some() => {
-                "where extruders load does not change the Boltzmann law, so --loading needs \
+                "where extruders load does not change the Boltzmann distribution, so --loading needs \
                  --dynamics extrusion. To favour beads in equilibrium, give the file as --track"
             }
             _ if self.loading.as_ref().is_some_and(unusable) => {

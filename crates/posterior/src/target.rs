@@ -12,7 +12,7 @@ use manychain_base::rng::Streams;
 use manychain_base::variable::{Layout, Variable};
 use manychain_base::{Error, Result};
 use manychain_density::Model;
-use manychain_density::gang::Gang;
+use manychain_density::batch::MaskedBatch;
 use manychain_density::reference::Machine;
 use manychain_host::run::{Hardware, Length, Plan, Tempering};
 use manychain_host::target::{Backend, Target};
@@ -180,9 +180,9 @@ impl Target for Posterior {
         seeds: [u64; BLOCK],
         derived: &mut [[f64; BLOCK]],
     ) -> [bool; BLOCK] {
-        let mut gang = Gang::new(&self.compiled.model.derive, false);
-        gang.seed(seeds);
-        let targets = gang.run(&self.derive_input(draws), derived);
+        let mut batch = MaskedBatch::new(&self.compiled.model.derive, false);
+        batch.seed(seeds);
+        let targets = batch.run(&self.derive_input(draws), derived);
         targets.map_or([false; BLOCK], |targets| targets.map(f64::is_finite))
     }
 }

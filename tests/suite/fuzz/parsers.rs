@@ -157,7 +157,7 @@ fn loop_tables() {
             };
             drop(read::read_features(&table, &region, &named));
             let features = read::read_features(&table, &region, &Selection::default())?;
-            assert!(features.account(&region).contains(features.kind()));
+            assert!(features.describe(&region).contains(features.kind()));
             drop(Anchors::new(&features, &Grid::new(&region, Some(50))?).parameters(2, 1.0, 1.0));
             Ok(())
         },

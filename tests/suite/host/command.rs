@@ -72,7 +72,7 @@ fn what_is_not_a_summary_is_refused() {
     let run = stored(&Mock::ar1(1, 0.0));
     let file = run.path().join("summary.json");
     let text = fs::read_to_string(&file).unwrap();
-    let newer = text.replace(r#""format_version": 2"#, r#""format_version": 9"#);
+    let newer = text.replace(r#""format_version": 3"#, r#""format_version": 9"#);
     for (contents, cause) in [(&text[..500], "not the summary"), (&newer, "Upgrade")] {
         fs::write(&file, contents).unwrap();
         let Finished { status, stderr, .. } = summary(run.path(), &[]);

@@ -49,7 +49,7 @@ pub fn advance(chains: &mut dyn Ensemble, steps: u64, every: Option<u64>, traced
 
 pub fn input_error<T>(outcome: manychain_base::Result<T>) -> String {
     match outcome.err() {
-        Some(Error::Input(message)) => message,
+        Some(Error::Input(message) | Error::TooLarge(message)) => message,
         other => panic!("expected an input error, got {other:?}"),
     }
 }

@@ -150,7 +150,7 @@ fn names_outrank_values() {
     ] {
         let text = format!("{HEADER} {names}\n{}", rows(&format!("{{loop}} {tail}")));
         let file = assert_loops(&text, column);
-        let account = file.account(&"1:0-9".parse().unwrap());
+        let account = file.describe(&"1:0-9".parse().unwrap());
         assert!(account.ends_with(unused), "{account}");
     }
     let reverse = |names| {
@@ -242,7 +242,7 @@ fn unsound_rows_matter_only_near_the_region() {
         "chr1 -50 20 chr1 60 80",
         "chr1 90000 80000 chr1 95000 96000",
     ] {
-        let account = assert_loops(&with(row), Some(7)).account(&"1:0-9".parse().unwrap());
+        let account = assert_loops(&with(row), Some(7)).describe(&"1:0-9".parse().unwrap());
         assert!(account.ends_with("1, the first on line 7"), "{account}");
     }
     for row in [

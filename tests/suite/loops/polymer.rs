@@ -165,7 +165,7 @@ fn assert_exact_size(backend: Backend, beads: usize, count: usize, trajectories:
         bending: 2.0,
         repulsion: 0.0,
         attraction: 0.0,
-        ..Field::usual(beads)
+        ..Field::for_beads(beads)
     };
     let (variance, kept) = (0.01, 1.0 / 2f64.tanh() - 0.5);
     let length = (1.0 + 3.0 * variance) / (1.0 + variance);
@@ -210,7 +210,7 @@ fn a_phantom_chain_has_its_exact_size_on_the_gpu() {
 fn loops_close_and_show_in_the_contacts() {
     let field = Field {
         attraction: 0.0,
-        ..Field::usual(60)
+        ..Field::for_beads(60)
     };
     let bodies = bodies(8, 60, &[[5, 35], [6, 34], [40, 42]]);
     let samples = sample(&CPU, field, &bodies, 100, 2, |_| true)

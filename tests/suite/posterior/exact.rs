@@ -167,7 +167,7 @@ fn tuned(posterior: &Posterior, backend: &Backend) -> Box<dyn Ensemble> {
 }
 
 /// The back ends share their random streams, so a trajectory differs by rounding alone. In the
-/// last three, a team shares each product with the metric.
+/// last three, several threads share each product with the metric.
 fn trajectories_agree_between_back_ends_for_every_metric() {
     let diagonal = "parameters { vector[200] x; } model { x ~ normal(0, 3); }";
     let low_rank =
@@ -226,7 +226,7 @@ fn teams_give_the_reference_gradient() {
     assert!(
         shared
             .iter()
-            .filter(|shared| shared.members(16).is_some())
+            .filter(|shared| shared.threads(16).is_some())
             .count()
             >= 2,
         "{shared:?}"

@@ -289,7 +289,7 @@ fn a_recurrence_too_long_for_one_dispatch_is_refused() {
         ..on(Gpu, 1)
     };
     match attempt(&with(Sampler::Hmc, &program), few) {
-        Err(Error::Input(message)) => assert_says(&message, &["watchdog", "--backend cpu"]),
+        Err(Error::TooLarge(message)) => assert_says(&message, &["watchdog", "--backend cpu"]),
         other => panic!("{:?}", other.map(|summary| summary.backend)),
     }
 }

@@ -333,5 +333,5 @@ fn a_move_of_format_1_that_was_cut_off_is_completed() {
     )
     .unwrap();
     desk.run("resume spins --draws 40");
-    assert_eq!(read_summary(&desk.path("spins")).unwrap().format_version, 2);
+    assert_eq!(read_summary(&desk.path("spins")).unwrap().format_version, 3);
 }

@@ -15,6 +15,7 @@ crate::tests![
     an_extended_run_equals_a_longer_one,
     a_run_goes_on_with_another_back_end: Adapter,
     changed_inputs_and_busy_folders_are_refused,
+    a_paged_run_resumes_and_has_the_figures_of_one_in_memory,
     damage_and_newer_formats_are_named,
     a_failed_write_stops_the_run_and_spares_its_snapshots,
 ];
@@ -183,13 +184,53 @@ fn changed_inputs_and_busy_folders_are_refused() {
     desk.assert_refused("resume run", "eight_schools.json is not the file");
 }
 
+fn a_paged_run_resumes_and_has_the_figures_of_one_in_memory() {
+    let desk = Desk::new();
+    let program = "parameters { real<lower=0> x; } model { x ~ gamma(3, 1); }
+        generated quantities { int n = poisson_rng(x); real y = normal_rng(x, 1); }";
+    fs::write(desk.path("paged.stan"), program).unwrap();
+    desk.run("sample paged.stan --seed 1 --chains 32 --backend cpu --draws 1500 -o run");
+    desk.run("resume run --draws 3301");
+    let job = serde_json::json!({"command": "sample", "model": desk.path("paged.stan"), "seed": 1, "chains": 32, "draws": 3301});
+    let whole = manychain::Runner::default()
+        .sample(&serde_json::from_value(job).unwrap())
+        .unwrap();
+    let (stored, summary) = (
+        read_traces(&desk.path("run")).unwrap(),
+        read_summary(&desk.path("run")).unwrap(),
+    );
+    assert!(
+        stored.quantities == whole.traces.quantities
+            && stored.derived[0] == whole.traces.derived[0]
+    );
+    for (paged, plain) in summary.quantities.iter().zip(&whole.summary.quantities) {
+        let [paged, plain] = [paged, plain].map(|own| {
+            [
+                own.mean,
+                own.mcse,
+                own.q05,
+                own.ess_bulk,
+                own.ess_tail,
+                own.rhat_rank,
+            ]
+        });
+        let agree = |(a, b): (Option<f64>, Option<f64>)| {
+            (a.unwrap() / b.unwrap() - 1.0).abs() < 1e-9 || a == b
+        };
+        assert!(
+            paged.into_iter().zip(plain).all(agree),
+            "{paged:?} and {plain:?}"
+        );
+    }
+}
+
 fn damage_and_newer_formats_are_named() {
     type Damage = fn(Vec<u8>) -> Vec<u8>;
     let halved: Damage = |bytes| bytes[..bytes.len() / 2].to_vec();
     let newer: Damage = |bytes| {
         String::from_utf8(bytes)
             .unwrap()
-            .replace("\"format_version\": 2", "\"format_version\": 9")
+            .replace("\"format_version\": 3", "\"format_version\": 9")
             .into()
     };
     for (file, damage, cause) in [

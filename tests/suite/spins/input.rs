@@ -215,7 +215,7 @@ fn other_formats_are_refused_by_name() {
 
 fn bad_flags_stop_before_any_work() {
     let cases = [
-        (None, "", "<PROBLEM>"),
+        (None, "", "or --lattice"),
         (None, "--lattice 32", "as in 32x32"),
         (None, "--lattice 1x8", "at least 2"),
         (None, "--lattice 99999x99999", "the limit is"),

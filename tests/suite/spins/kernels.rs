@@ -274,7 +274,7 @@ fn misuse_is_an_error() {
     }
     for (nth, outcome) in outcomes.iter().enumerate() {
         assert!(
-            matches!(outcome, Err(Error::Input(_))),
+            matches!(outcome, Err(Error::Input(_) | Error::TooLarge(_))),
             "{nth}: {outcome:?}"
         );
     }

@@ -3,7 +3,7 @@
 
 use super::*;
 use manychain_density::Passes;
-use manychain_density::gang::Gang;
+use manychain_density::batch::MaskedBatch;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -112,8 +112,9 @@ fn compare(
 
 fn taped_gradient(model: &Model, point: &[f64]) -> Vec<f64> {
     let mut gradient = vec![0.0; point.len()];
-    (Gang::<1>::new(&model.density, true).run(point.as_chunks().0, gradient.as_chunks_mut().0))
-        .unwrap();
+    (MaskedBatch::<1>::new(&model.density, true)
+        .run(point.as_chunks().0, gradient.as_chunks_mut().0))
+    .unwrap();
     gradient
 }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::harness::{finished, manychain};
-use manychain_density::gang::Gang;
+use manychain_density::batch::MaskedBatch;
 
 crate::tests![
     programs_match_on_the_cpu,
@@ -248,7 +248,7 @@ fn a_batch_derives_what_each_draw_would_alone() {
     }";
     let derive = compile(program, "").model.derive;
     let draws: [f64; 16] = std::array::from_fn(|lane| lane as f64 / 4.0 - 2.0);
-    let (mut batch, mut together) = (Gang::new(&derive, false), [[0.0; 16]; 11]);
+    let (mut batch, mut together) = (MaskedBatch::new(&derive, false), [[0.0; 16]; 11]);
     batch.seed(std::array::from_fn(|lane| lane as u64));
     let targets = batch.run(&[draws], &mut together).unwrap();
     assert_eq!(targets[0], f64::NEG_INFINITY);

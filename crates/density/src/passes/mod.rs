@@ -18,7 +18,7 @@ mod variation;
 
 pub(super) use variation::Variation;
 
-use super::gang::Gang;
+use super::batch::MaskedBatch;
 use super::primitive::{Binary, Unary};
 use super::program::{Block, Op, Per, Program, Statement, Value};
 use super::reference::{Cause, Failure, Machine, Observer};
@@ -189,8 +189,8 @@ impl Lockstep {
         self.batch().run(input, output).map(|[target]| target)
     }
 
-    pub(super) fn batch<const N: usize>(&self) -> Gang<'_, N> {
-        Gang::new(&self.program, self.taped)
+    pub(super) fn batch<const N: usize>(&self) -> MaskedBatch<'_, N> {
+        MaskedBatch::new(&self.program, self.taped)
     }
 
     pub fn program(&self) -> &Program {

@@ -22,7 +22,7 @@ pub(super) struct Written {
     pub function: Function,
     pub rows: usize,
     /// The scratch rows for each thread of a shared loop.
-    pub member_rows: usize,
+    pub thread_rows: usize,
 }
 
 struct Writer<'a> {
@@ -88,7 +88,7 @@ pub(super) fn write(lockstep: &Lockstep, signature: &Signature, tables: &mut Tab
          set_target(chain, vec2f(total, total_error), rejected);\n}}\n",
         std::mem::take(&mut writer.text)
     );
-    let member_rows = match resumable {
+    let thread_rows = match resumable {
         true => writer.shared_loops(&mut function, carried_row),
         false => 0,
     };
@@ -103,7 +103,7 @@ pub(super) fn write(lockstep: &Lockstep, signature: &Signature, tables: &mut Tab
         source,
         function,
         rows: writer.rows,
-        member_rows,
+        thread_rows,
     }
 }
 
@@ -213,7 +213,7 @@ impl Writer<'_> {
     /// scratch rows for each thread.
     fn shared_loops(&mut self, function: &mut Function, carried_row: usize) -> usize {
         let (program, stages) = (self.program, function.stages.clone());
-        let (mut stage, mut member_rows) = (0, 0);
+        let (mut stage, mut thread_rows) = (0, 0);
         for statement in &program.body {
             match statement {
                 Statement::Let(value) if !self.carried.contains(&self.real(*value)) => {
@@ -233,7 +233,7 @@ impl Writer<'_> {
                     self.tables.wholes.push(carried_row as i32);
                     let end = first + units;
                     let sums = self.shared_loop(first..end, *counter, body, &arrays, carried_row);
-                    member_rows = member_rows.max(self.thread.take().map_or(0, |(rows, _)| rows));
+                    thread_rows = thread_rows.max(self.thread.take().map_or(0, |(rows, _)| rows));
                     function.shared.push(SharedLoop {
                         first,
                         end,
@@ -245,7 +245,7 @@ impl Writer<'_> {
                 _ => {}
             }
         }
-        member_rows
+        thread_rows
     }
 
     /// Lists the rows of its sums in `wholes`, and returns their number.

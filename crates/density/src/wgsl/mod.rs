@@ -28,7 +28,7 @@ pub struct Shader {
     /// the target (two numbers, to be added) and scratch.
     pub rows: usize,
     /// The further rows for each thread of a shared loop. It is zero if no loop is shared.
-    pub member_rows: usize,
+    pub thread_rows: usize,
 }
 
 /// How the work of one function can be cut. Costs are loop iterations.
@@ -64,7 +64,7 @@ impl Shader {
         let polynomial = (MEAN_EXCESS_F32.iter().rev()).fold("0.0".to_owned(), horner);
         source += &format!("fn mean_excess_polynomial(u: f32) -> f32 {{ return {polynomial}; }}\n");
         let mut tables = Tables::default();
-        let (mut functions, mut rows, mut member_rows) = (Vec::new(), 0, 0);
+        let (mut functions, mut rows, mut thread_rows) = (Vec::new(), 0, 0);
         let mut cases = String::new();
         for &(name, lockstep, outputs) in programs {
             let signature = function::Signature {
@@ -75,25 +75,25 @@ impl Shader {
             };
             let written = function::write(lockstep, &signature, &mut tables);
             source += &written.source;
-            if written.member_rows > 0 {
+            if written.thread_rows > 0 {
                 let nth = functions.len();
                 cases += &format!(
                     "if which == {nth}u {{ share_{name}(chain, nth, threads, first, end); }}\n"
                 );
             }
-            member_rows = member_rows.max(written.member_rows);
+            thread_rows = thread_rows.max(written.thread_rows);
             functions.push(written.function);
             rows = rows.max(written.rows);
         }
-        if member_rows > 0 {
+        if thread_rows > 0 {
             source += &format!(
-                "const FIRST_THREAD_ROW = {rows}u;\nconst THREAD_ROWS = {member_rows}u;\nconst FIRST_SUM = {}u;\n\
+                "const FIRST_THREAD_ROW = {rows}u;\nconst THREAD_ROWS = {thread_rows}u;\nconst FIRST_SUM = {}u;\n\
                  fn share_loop(which: u32, chain: u32, nth: u32, threads: u32, first: u32, end: u32) {{\n{cases}}}\n",
                 shared_loop::FIRST_SUM
             );
         }
         Shader {
-            member_rows,
+            thread_rows,
             source,
             functions,
             reals: tables.reals.iter().map(|&x| x as f32).collect(),

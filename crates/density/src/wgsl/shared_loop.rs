@@ -1,7 +1,7 @@
 //! Finds the loops that several threads per chain can share, to fill a GPU with few chains.
 //!
 //! Each thread takes some trips, and keeps its partial sums in rows of its own. A further dispatch
-//! adds those to the chain's. `shaders/team.wgsl` has the part that is not generated.
+//! adds those to the chain's. `shaders/shared_loop.wgsl` has the part that is not generated.
 
 use crate::program::*;
 use crate::walk::{declared_in, visit};
@@ -34,7 +34,7 @@ pub struct SharedLoop {
 
 impl SharedLoop {
     /// The best number of threads per chain, up to `max_threads`. `None` if sharing gains nothing.
-    pub fn members(&self, max_threads: usize) -> Option<u32> {
+    pub fn threads(&self, max_threads: usize) -> Option<u32> {
         let trips = u64::from(self.end - self.first);
         // Each thread also clears its own sums, and has them added up.
         let worthwhile = trips * self.cost_each / MIN_THREAD_COST.max(2 * u64::from(self.sums));

@@ -24,6 +24,7 @@ pub enum Task {
 
 /// A run that has ended or been stopped.
 #[derive(Debug)]
+#[deny(missing_docs)]
 pub struct Outcome {
     /// The verdict and the figures.
     pub summary: Summary,

@@ -204,6 +204,8 @@ impl<'a> Host<'a> {
     ) -> Result<Attempt> {
         if self.recovery.is_none() {
             self.checkpoint(driver, accumulator, devices)?;
+            // That has made the folder, in which draws are paged.
+            *accumulator = self.recover_accumulator(&driver.run_state);
         }
         let mut extension_point = None;
         let stop = loop {

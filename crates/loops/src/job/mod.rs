@@ -94,7 +94,7 @@ fn describe_input(
     observer: &dyn Observer,
 ) {
     let grid = &target.grid;
-    observer.info(&features.account(&grid.region));
+    observer.info(&features.describe(&grid.region));
     observer.info(&format!(
         "{} beads of {:.0} bp, {} anchors, {extruders} extruders",
         grid.beads,

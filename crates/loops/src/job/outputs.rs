@@ -74,7 +74,7 @@ impl StructureOptions {
         }
         // Without a compartment field, attraction would only collapse the whole chain.
         let has_field = (parameters.potts.iter().flat_map(|potts| &potts.field)).any(|&h| h != 0.0);
-        let default = Field::usual(parameters.beads());
+        let default = Field::for_beads(parameters.beads());
         let attraction = if has_field { default.attraction } else { 0.0 };
         let single = |strength: Option<f64>| strength.map(|strength| strength as f32);
         let structures = StructureSettings {

@@ -108,7 +108,7 @@ impl LengthOptions {
     fn tempering(parameters: &Parameters, temper: bool, depth: f64) -> Result<Tempering> {
         Ok(match (parameters.dynamics, temper) {
             (Dynamics::Extrusion, true) => {
-                let cause = "--temper keeps the Boltzmann law, which driven moves do not have. \
+                let cause = "--temper keeps the Boltzmann distribution, which driven moves do not have. \
                              It needs --dynamics equilibrium";
                 return Err(Error::Input(cause.into()));
             }

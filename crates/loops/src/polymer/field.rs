@@ -29,7 +29,7 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn usual(beads: usize) -> Field {
+    pub fn for_beads(beads: usize) -> Field {
         Field {
             bond: 1164.0,
             bending: 19.4,

@@ -66,7 +66,7 @@ impl Features {
     }
 
     /// Says in one line how the file was read.
-    pub fn account(&self, region: &Region) -> String {
+    pub fn describe(&self, region: &Region) -> String {
         let weights = match self.weight_column {
             Some(column) => format!("weights from column {column}"),
             None => "no weight column, so equal weights".to_owned(),

@@ -93,19 +93,19 @@ impl DeviceKernel {
         let each_run = self.cost_each_run(self.metric_cost);
         let function = &self.functions[routine as usize];
         let with_threads = |parallel: &SharedLoop| {
-            Some((*parallel, parallel.members(self.max_threads / self.chains)?))
+            Some((*parallel, parallel.threads(self.max_threads / self.chains)?))
         };
         let parallel_loops = Vec::from_iter(function.shared.iter().filter_map(with_threads));
         while arguments.done < runs {
             self.interrupt.check()?;
             let is_ahead = |(parallel, _): &&(SharedLoop, u32)| parallel.end > arguments.first;
             let next = parallel_loops.iter().find(is_ahead);
-            if let Some(&(parallel, members)) =
+            if let Some(&(parallel, threads)) =
                 next.filter(|(parallel, _)| parallel.first == arguments.first)
             {
                 let with_loop = Arguments {
                     routine: routine as u32,
-                    members,
+                    threads,
                     ..arguments
                 };
                 queue_parallel_loop(&mut self.job, parallel, with_loop)?;
@@ -143,22 +143,22 @@ impl DeviceKernel {
     }
 }
 
-/// Dispatches one loop of the model with `arguments.members` threads per chain.
+/// Dispatches one loop of the model with `arguments.threads` threads per chain.
 fn queue_parallel_loop(job: &mut Job, parallel: SharedLoop, arguments: Arguments) -> Result<()> {
-    let (members, at_once) = (arguments.members, parallel.trips_at_once());
-    for first in (parallel.first..parallel.end).step_by((members * at_once) as usize) {
-        let end = parallel.end.min(first.saturating_add(members * at_once));
+    let (threads, at_once) = (arguments.threads, parallel.trips_at_once());
+    for first in (parallel.first..parallel.end).step_by((threads * at_once) as usize) {
+        let end = parallel.end.min(first.saturating_add(threads * at_once));
         let arguments = Arguments {
             first,
             end,
             table: parallel.table,
             ..arguments
         };
-        let cost = u64::from((end - first).div_ceil(members)) * parallel.cost_each
+        let cost = u64::from((end - first).div_ceil(threads)) * parallel.cost_each
             + u64::from(parallel.sums);
         let cost = u32::try_from(cost).unwrap_or(u32::MAX);
-        job.queue_wide("share", &arguments, cost, members)?;
-        job.queue_wide("gather", &arguments, members, 1 + parallel.sums)?;
+        job.queue_wide("share", &arguments, cost, threads)?;
+        job.queue_wide("gather", &arguments, threads, 1 + parallel.sums)?;
     }
     Ok(())
 }

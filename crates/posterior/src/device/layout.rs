@@ -23,7 +23,7 @@ manychain_gpu::uniform! {
         pub traced: u32,
         pub rung_chains: u32,
         pub metric_size: u32,
-        pub members: u32,
+        pub threads: u32,
         pub routine: u32,
         pub table: u32,
         pub share: f32,
@@ -106,9 +106,13 @@ impl Rows {
 
 /// A model's generated functions, with the shaders that they call.
 pub fn density_source(shader: &Shader) -> String {
-    use manychain_shaders::{DENSITY, NONFINITE, TEAM};
-    let team = if shader.member_rows > 0 { TEAM } else { "" };
-    [NONFINITE, DENSITY, team, &shader.source].concat()
+    use manychain_shaders::{DENSITY, NONFINITE, SHARED_LOOP};
+    let shared_loops = if shader.thread_rows > 0 {
+        SHARED_LOOP
+    } else {
+        ""
+    };
+    [NONFINITE, DENSITY, shared_loops, &shader.source].concat()
 }
 
 /// A metric as `shaders/posterior.wgsl` reads it.

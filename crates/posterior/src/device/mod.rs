@@ -89,8 +89,8 @@ impl DeviceKernel {
         } else {
             HARDWARE_INVOCATIONS
         };
-        let max_threads = full.min(MAX_THREAD_NUMBERS / shader.member_rows.max(1));
-        let spare = max_threads * shader.member_rows;
+        let max_threads = full.min(MAX_THREAD_NUMBERS / shader.thread_rows.max(1));
+        let spare = max_threads * shader.thread_rows;
         let [work, state, moments] = per_chain(gpu, sizes, spare, max_chains)?;
         let buffers = Buffers {
             capacity: max_chains,

@@ -96,7 +96,7 @@ impl device::Step for Hmc {
         let (step, length) = steps.nth(nth);
         let mut arguments = kernel.arguments(step, length);
         if let Some(threads) = wide::threads_per_chain(kernel) {
-            arguments.members = threads;
+            arguments.threads = threads;
             return wide::queue_trajectory(kernel, arguments);
         }
         kernel.queue("leapfrog", Routine::Gradient, length - 1, arguments)?;

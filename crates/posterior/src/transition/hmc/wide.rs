@@ -83,7 +83,7 @@ fn queue_update(kernel: &mut DeviceKernel, update: Update, arguments: Arguments)
         Update::Drift => 0.0,
         Update::Kick(share) => share,
     };
-    let (threads, arguments) = (arguments.members, Arguments { share, ..arguments });
+    let (threads, arguments) = (arguments.threads, Arguments { share, ..arguments });
     let own = (kernel.metric_cost as u32 + kernel.dimension as u32).div_ceil(threads);
     let cost =
         own + kernel.dimension.min(MAX_DENSE) as u32 + kernel.rank_blocks as u32 * (threads + 4);

@@ -11,9 +11,9 @@ fn thread_row(nth: u32) -> u32 {
 fn share(@builtin(global_invocation_id) id: vec3u) {
     let chain = id.x;
     if chain >= job.chains { return; }
-    share_loop(args.routine, chain, id.y, args.members, args.first, args.end);
+    share_loop(args.routine, chain, id.y, args.threads, args.first, args.end);
     work[at(thread_row(id.y), chain)] = f32(no_loop_truncated());
-    if id.y == 0u { prove(chain); }
+    if id.y == 0u { record_completion(chain); }
 }
 
 // Adds the threads' partial sums to the chain's own, in a fixed order. Sum 0 is the target.
@@ -24,14 +24,14 @@ fn gather(@builtin(global_invocation_id) id: vec3u) {
     let row = wholes[args.table + id.y];
     if id.y > 0u {
         var sum = 0.0;
-        for (var nth = 0u; nth < args.members; nth++) {
+        for (var nth = 0u; nth < args.threads; nth++) {
             sum += work[at(thread_row(nth) + FIRST_SUM + id.y - 1u, chain)];
         }
         work[at(row, chain)] += sum;
         return;
     }
     var total = vec2f(work[at(row, chain)], work[at(row + 1u, chain)]);
-    for (var nth = 0u; nth < args.members; nth++) {
+    for (var nth = 0u; nth < args.threads; nth++) {
         let own = thread_row(nth);
         if work[at(own, chain)] != 1.0 { completions[chain] |= TRUNCATED; }
         work[at(own, chain)] = 0.0;
@@ -40,5 +40,5 @@ fn gather(@builtin(global_invocation_id) id: vec3u) {
     }
     work[at(row, chain)] = total.x;
     work[at(row + 1u, chain)] = total.y;
-    prove(chain);
+    record_completion(chain);
 }

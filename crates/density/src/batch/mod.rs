@@ -21,7 +21,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use tape::{CONSTANT, Tape};
 
 /// The state of a masked batch of `N` chains.
-pub struct Gang<'p, const N: usize> {
+pub struct MaskedBatch<'p, const N: usize> {
     program: &'p Program,
     /// Whether the output is the target's gradient.
     taped: bool,
@@ -46,13 +46,13 @@ enum Offset {
     Different,
 }
 
-impl<'p, const N: usize> Gang<'p, N> {
+impl<'p, const N: usize> MaskedBatch<'p, N> {
     pub fn new(program: &'p Program, taped: bool) -> Self {
         let mut values = program.per_value(Entry::uniform(0.0));
         for value in (0..program.values.len() as u32).map(Value) {
             values[value] = Entry::uniform(program.constant(value).unwrap_or(0.0));
         }
-        Gang {
+        MaskedBatch {
             program,
             taped,
             tape: Tape::default(),
