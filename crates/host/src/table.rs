@@ -152,6 +152,14 @@ impl Table {
         self.tail.extend_from_slice(values);
     }
 
+    /// As [`Table::add`], with no copy if these are the first values and they fit in memory.
+    pub(crate) fn append(&mut self, values: Vec<f64>) {
+        match self.size() == 0 && values.len() <= self.page() {
+            true => self.tail = values,
+            false => self.add(&values),
+        }
+    }
+
     /// Cuts it short, or pads it with NaN.
     pub(crate) fn set_size(&mut self, size: usize) {
         if let Some(pager) = self

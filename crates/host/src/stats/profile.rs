@@ -10,7 +10,7 @@ use super::sort::Sorter;
 use super::strips::Strips;
 use crate::table::{PAGE_DRAWS, Table};
 use rustfft::FftPlanner;
-use statrs::distribution::{ContinuousCDF, Normal};
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
@@ -154,6 +154,21 @@ impl Profiler {
         Normal::standard().inverse_cdf(share)
     }
 
+    /// [`Profiler::score`] for ranks that lie close together, by a Taylor series about the last exact
+    /// one: z + w + zw²/2 + (1 + 2z²)w³/6, with w = Δp/φ(z). Its error is below 10⁻¹².
+    fn neighbouring_scores(&self) -> impl FnMut(usize) -> f64 {
+        let (mut anchor, mut z, mut slope) = (f64::NAN, 0.0, 0.0);
+        move |halves| {
+            let w: f64 = (halves as f64 - anchor) * slope;
+            if w.abs() < 4e-4 {
+                return z + w * (1.0 + w * (z / 2.0 + w * (1.0 + 2.0 * z * z) / 6.0));
+            }
+            (anchor, z) = (halves as f64, self.score(halves));
+            slope = 0.5 / (self.ranked() as f64 + 0.25) / Normal::standard().pdf(z);
+            z
+        }
+    }
+
     /// As [`Profiler::profile`], for a table that may be paged.
     pub fn profile_table(&self, table: &Table, scratch: &mut Scratch) -> Profile {
         if let Some(trace) = self.in_memory(table) {
@@ -217,7 +232,7 @@ impl Profiler {
         let last = trace.draws * self.shape.chains - 1;
         let positions = QUANTILES.map(|probability| probability * last as f64);
         let wanted = positions.map(|at| [at.floor() as usize, at.ceil() as usize]);
-        let mut found = [[0.0; 2]; 3];
+        let (mut found, mut score) = ([[0.0; 2]; 3], self.neighbouring_scores());
         let scores = trace.ranked(|value, ranks| {
             let pairs = wanted.as_flattened().iter().zip(found.as_flattened_mut());
             pairs
@@ -225,9 +240,9 @@ impl Profiler {
                 .for_each(|(_, slot)| *slot = value);
             let halves = ranks.start + ranks.end - 1;
             if halves <= last {
-                self.score(halves)
+                score(halves)
             } else {
-                -self.score(2 * last - halves)
+                -score(2 * last - halves)
             }
         });
         let between =

@@ -134,9 +134,6 @@ impl Selection {
         if draws * size == 0 {
             return Ok(tables);
         }
-        tables
-            .iter_mut()
-            .for_each(|table| table.reserve_for(self.draws() * chains));
         let [chunk_chains, chunk_draws] = array.chunk_extents()?;
         for (column, start) in (0..draws).step_by(chunk_draws).enumerate() {
             let is_picked = |draw: &usize| {
@@ -163,7 +160,7 @@ impl Selection {
             tables
                 .iter_mut()
                 .zip(blocks)
-                .for_each(|(table, block)| table.add(&block));
+                .for_each(|(table, block)| table.append(block));
         }
         Ok(tables)
     }
