@@ -6,10 +6,11 @@
 // proposal from the first INPUTS rows of `work` and write their output to the rows after it.
 // `target_of` gives the log density, as a sum of two numbers.
 //
-// A transition calls `begin_proposal`, moves the proposal, evaluates it, and accepts it if
-// `acceptance_probability(tempered_log_ratio(..))` exceeds THRESHOLD. It then updates POSITION and
-// the log density, sets its statistics' rows, and adds to ACCEPTANCE_SUM. Each entry point ends
-// with `prove`, the completion check. metropolis.wgsl is the shortest example.
+// A transition calls `begin_proposal`, moves the proposal (`drift` here, `kick` in leapfrog.wgsl),
+// evaluates it, and accepts it if `acceptance_probability(tempered_log_ratio(..))` exceeds THRESHOLD.
+// It passes the log ratio to `note_failure`, so that the host can explain one that is not finite.
+// It then updates POSITION, the log density and, if it uses the gradient, GRADIENT. It sets its
+// statistics' rows, and adds to ACCEPTANCE_SUM. Each entry point ends with `record_completion`.
 
 struct Arguments {
     seed: vec2u,

@@ -112,7 +112,7 @@ impl Job {
                 Texts::new()
             };
             let texts = Vec::from_iter(earlier.into_iter().chain(text.map(Into::into)));
-            (entry.set(&texts))
+            (entry.set_typed(&texts))
                 .map_err(|cause| Error::Input(format!("{}: {cause}", entry.spec)))?;
         }
         Ok(job)
@@ -151,9 +151,9 @@ impl TryFrom<Map<String, Value>> for Job {
                 .unwrap_or_default(),
         )?;
         for (name, value) in fields {
-            let texts =
-                texts_of(&value).map_err(|cause| Error::Input(format!("{name}: {cause}")))?;
-            job.options().set(&name, &texts)?;
+            let mut entry = job.options().entry(&name).map_err(Error::Input)?;
+            (texts_of(&value).and_then(|texts| entry.set(&texts)))
+                .map_err(|cause| Error::Input(format!("{name}: {cause}")))?;
         }
         Ok(job)
     }
@@ -184,6 +184,22 @@ mod tests {
             json!(migrated("sample 007 --max-treedepth 3"))["max_depth"],
             3
         );
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn any_path_survives_the_json() {
+        use std::os::unix::ffi::OsStrExt;
+        let program = crate::ProgramOptions {
+            model: std::ffi::OsStr::from_bytes(b"caf\xe9.stan").into(),
+            data: None,
+            include_paths: vec!["x,y".into()],
+        };
+        let job = Job::new(crate::SampleOptions {
+            program,
+            ..Default::default()
+        });
+        assert_eq!(Job::stored(&job.invocation()).unwrap(), job);
     }
 
     #[test]

@@ -13,7 +13,7 @@
 //!     parameters { real<lower=0, upper=1> chance; }
 //!     model { heads ~ binomial(tosses, chance); }";
 //! let data = r#"{"tosses": 10, "heads": 7}"#;
-//! let mut run = crate::sample_stan(program, Some(data), &Options::new(1))?;
+//! let mut run = manychain::sample_stan(program, Some(data), &Options::new(1))?;
 //!
 //! assert_eq!(run.summary.verdict, Verdict::Converged);
 //! let chance = run.summary.quantity("chance").unwrap();
@@ -22,7 +22,7 @@
 //! // The draws are in `run.traces`. A run folder has them for ArviZ, beside the report.
 //! # let scratch = tempfile::tempdir().unwrap();
 //! # let place = scratch.path().join("coin");
-//! let folder = crate::save(&mut run, place)?;
+//! let folder = manychain::save(&mut run, place)?;
 //! assert!(folder.join("report.html").exists());
 //! # Ok::<(), manychain_base::Error>(())
 //! ```
@@ -90,7 +90,7 @@
 //!     every: 20,
 //!     ..Plan::new(64, Length::Until { target_ess: 4000.0, min: 128, max: 8192 })
 //! };
-//! let run = crate::sample_walk(Ring, &plan, &Options::new(1))?;
+//! let run = manychain::sample_walk(Ring, &plan, &Options::new(1))?;
 //!
 //! assert_eq!(run.summary.verdict, Verdict::Converged);
 //! let site = run.summary.quantity("site").unwrap();

@@ -65,14 +65,17 @@ impl Runner {
     /// Runs a job into a run folder, with checkpoints and a report.
     pub fn run(&self, job: &Job) -> Result<Outcome> {
         job.clone().options().validate()?;
-        (self.execution(job, PathBuf::new()))
-            .store(&Task::Run, job.invocation(), |folder| self.draw(folder))
+        (self.execution(job, PathBuf::new())).run_in_folder(
+            &Task::Run,
+            job.invocation(),
+            |folder| self.draw(folder),
+        )
     }
 
     /// Runs a job in memory, and writes nothing.
     pub fn sample(&self, job: &Job) -> Result<Run> {
         job.clone().options().validate()?;
-        self.execution(job, PathBuf::new()).sample()
+        self.execution(job, PathBuf::new()).run_in_memory()
     }
 
     /// Goes on with a run that was stopped or killed, or makes a finished one longer.
@@ -83,7 +86,7 @@ impl Runner {
             .or(options.target_ess.map(Extension::TargetEss));
         let given = store::folder_of(&options.run);
         store::repair(given)?;
-        let home = store::owner(given)?;
+        let home = store::enclosing_run(given)?;
         let unfinished = store::unfinished(&home)?;
         let newest = unfinished.as_ref().unwrap_or(&home);
         let summary = store::read_summary(newest)?;
@@ -118,9 +121,9 @@ impl Runner {
     pub fn merge(&self, options: &MergeOptions) -> Result<Outcome> {
         (&mut options.clone() as &mut dyn Options).validate()?;
         let (output, mut folders) = (&options.output, Vec::new());
-        for shard in &options.runs {
+        for shard in options.runs.iter().map(|run| store::folder_of(run)) {
             store::unfinished_notice(shard).inspect(|notice| self.observer.warn(notice));
-            let home = store::owner(shard)?.canonicalize();
+            let home = store::enclosing_run(shard)?.canonicalize();
             if home.is_ok_and(|home| output.canonicalize().is_ok_and(|output| output == home)) {
                 let cause = "this is one of the shards. Choose another --output";
                 return Err(Error::Input(format!("{}: {cause}", output.display())));
@@ -131,9 +134,13 @@ impl Runner {
                     .map_err(|error| Error::Input(format!("{}: {error}", shard.display())))?,
             );
         }
-        self.again(&options.runs[0], Task::Merge(folders), |job| {
-            (job.run.output, job.run.overwrite) = (Some(output.clone()), options.overwrite);
-        })
+        self.again(
+            store::folder_of(&options.runs[0]),
+            Task::Merge(folders),
+            |job| {
+                (job.run.output, job.run.overwrite) = (Some(output.clone()), options.overwrite);
+            },
+        )
     }
 
     /// Does a task with the job that `folder` stores.
@@ -147,8 +154,11 @@ impl Runner {
         })?;
         invocation.job = job.invocation().job;
         adjust(&mut job);
-        (self.execution(&job, invocation.directory.clone()))
-            .store(&task, invocation, |folder| self.draw(folder))
+        (self.execution(&job, invocation.directory.clone())).run_in_folder(
+            &task,
+            invocation,
+            |folder| self.draw(folder),
+        )
     }
 
     fn execution<'a>(&'a self, job: &'a Job, directory: PathBuf) -> Execution<'a> {

@@ -28,7 +28,10 @@ impl TypedValueParser for AnyText {
 }
 
 pub fn with_arguments(command: Command, options: &mut dyn Options) -> Command {
-    command.args(options.entries().iter().map(argument))
+    // A configuration file may give what is required, and then the job checks it.
+    let has_config = options.entry("config").is_ok();
+    let required = |entry: &Entry| argument(entry).required(entry.spec.is_required && !has_config);
+    command.args(options.entries().iter().map(required))
 }
 
 fn argument(

@@ -45,7 +45,7 @@ pub fn apply(
         } else if !(winners.iter())
             .any(|spec| spec.name == entry.spec.name || spec.conflicts_with(&entry.spec))
         {
-            (texts_of(&value).and_then(|texts| entry.set(&texts)))
+            (texts_of(&value).and_then(|texts| entry.set_typed(&texts)))
                 .map_err(|cause| fault(format!("{key}: {cause}")))?;
             entry.field.rebase(folder.unwrap_or("".as_ref()));
         }

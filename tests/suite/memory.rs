@@ -53,7 +53,7 @@ fn memory_does_not_follow_the_draws() {
     let job = format!("{SCHOOLS} --seed 1 --backend cpu --quiet");
     let [short, long] = [1000, 10_000]
         .map(|draws| peak_memory(&folder, &format!("{job} --draws {draws} -o {draws}")));
-    let resumed = peak_memory(&folder, "resume 10000 --draws 10100 --quiet");
+    let resumed = peak_memory(&folder, "resume 10000 --draws 10100 --backend cpu --quiet");
     assert!(
         long.max(resumed) < short + short / 10,
         "{short} kB, and then {long} and {resumed} kB"

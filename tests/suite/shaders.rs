@@ -69,7 +69,7 @@ fn every_kernel_translates_to_msl_and_hlsl() {
     let sources = sources_of(|gpu, backend| {
         let check = [manychain_shaders::NONFINITE, manychain_shaders::CHECK].concat();
         gpu.compile("the check", &check).unwrap();
-        for sampler in [Sampler::Hmc, Sampler::Nuts, Sampler::Metropolis] {
+        for &sampler in Sampler::ALL {
             let settings = Settings {
                 sampler,
                 ..Settings::default()

@@ -1,7 +1,6 @@
 //! The known-answer check that a device passes before it is trusted.
 
 use super::{Gpu, Kernel};
-use bytemuck::Zeroable;
 use manychain_base::Result;
 use manychain_base::rng::{Purpose, Streams, split};
 use serde::Serialize;

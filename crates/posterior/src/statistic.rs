@@ -2,7 +2,8 @@
 
 use manychain_base::variable::Kind;
 
-/// Every transition's list starts with [`LOG_DENSITY`], [`ACCEPTANCE`] and [`STEP_SIZE`].
+/// Every transition's list starts with [`LOG_DENSITY`], [`ACCEPTANCE`] and [`STEP_SIZE`]. The
+/// other constants here fit only at their own columns, and a transition may define more.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Statistic {
     /// Its place in the list.

@@ -27,7 +27,7 @@ crate::tests![
     nuts_reports_its_depth_limit,
 ];
 
-const SAMPLERS: [Sampler; 3] = [Sampler::Hmc, Sampler::Nuts, Sampler::Metropolis];
+const SAMPLERS: &[Sampler] = Sampler::ALL;
 
 /// A skewed axis and a correlated pair. It is normalised.
 const SKEWED: &str = "
@@ -66,7 +66,7 @@ fn every_sampler_finds_the_moments(
         }
         summary.log_z.zip(summary.log_z_se)
     };
-    SAMPLERS.into_iter().filter_map(run).collect()
+    SAMPLERS.iter().copied().filter_map(run).collect()
 }
 
 /// Long enough to show a bias of a hundredth of a standard deviation.
@@ -112,7 +112,7 @@ fn every_sampler_finds_log_z_on_the_gpu() {
 /// x·exp(−x²/2) for x > 0 is Rayleigh's law. The bound is left out, so some proposals take the
 /// log of a negative number.
 fn undefined_proposals_are_rejected_and_counted(backend: BackendChoice) {
-    for sampler in SAMPLERS {
+    for &sampler in SAMPLERS {
         let program = "parameters { real x; } model { target += log(x) - square(x) / 2; }";
         let target_acceptance = (sampler != Sampler::Metropolis).then_some(0.8);
         let posterior = compile(
@@ -247,7 +247,7 @@ fn teams_give_the_reference_gradient() {
 }
 
 fn threads_and_segments_change_no_draw() {
-    for sampler in SAMPLERS {
+    for &sampler in SAMPLERS {
         let posterior = skewed(sampler);
         let [one, three] = [1, 3].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new()

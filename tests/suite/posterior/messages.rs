@@ -29,7 +29,7 @@ crate::tests![
     a_recurrence_too_long_for_one_dispatch_is_refused: Adapter,
 ];
 
-const SAMPLERS: [Sampler; 3] = [Sampler::Hmc, Sampler::Nuts, Sampler::Metropolis];
+const SAMPLERS: &[Sampler] = Sampler::ALL;
 
 fn with(sampler: Sampler, program: &str) -> Posterior {
     let settings = Settings {
@@ -156,7 +156,7 @@ fn the_program_is_heard_in_shaders_on_three_seeds() {
 fn a_fatal_error_is_not_hidden_by_rejections() {
     let program = r#"parameters { real p; }
     model { p ~ std_normal(); if (p < 0) reject("low"); if (p > 3) fatal_error("high"); }"#;
-    for sampler in SAMPLERS {
+    for &sampler in SAMPLERS {
         let posterior = with(sampler, program).starting(Start::Within(0.1));
         assert_fatal(&posterior, on(Cpu, 1), &["fatal_error: high"]);
     }

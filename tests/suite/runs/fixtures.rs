@@ -9,6 +9,7 @@ crate::tests![
     folders_of_format_1_open_whole,
     folders_of_format_2_open_whole,
     folders_of_format_3_open_whole,
+    a_run_whose_input_is_now_read_another_way_is_refused,
     format_1_resumes_with_the_data_that_it_had
 ];
 
@@ -88,6 +89,18 @@ fn assert_open_whole(desk: &Desk) {
         fs::write(&chunk, vec![0; fs::read(&chunk).unwrap().len()]).unwrap();
         desk.assert_refused(&format!("export {run}"), "checksum");
     }
+}
+
+fn a_run_whose_input_is_now_read_another_way_is_refused() {
+    let desk = Desk::with("tests/fixtures/format-1");
+    let path = desk.path("loops/summary.json");
+    let text = fs::read_to_string(&path).unwrap();
+    fs::write(
+        path,
+        text.replace(r#""weight_column": 7"#, r#""weight_column": 8"#),
+    )
+    .unwrap();
+    desk.assert_refused("resume loops --draws 20", "weight_column");
 }
 
 /// Format 1 drew transformed data whatever the seed, and stored no unconstrained coordinates.

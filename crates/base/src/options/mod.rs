@@ -26,25 +26,25 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    pub fn is_given(&self) -> bool {
+    pub fn differs_from_default(&self) -> bool {
         self.field.texts() != self.default
     }
 
     /// The error is the cause alone, without the option's name.
     pub fn set(&mut self, texts: &[OsString]) -> std::result::Result<(), String> {
-        let mut values = Vec::new();
-        for text in texts {
-            match text.to_str().filter(|_| self.spec.splits_at_commas) {
-                Some(list) => values.extend(list.split(',').map(OsString::from)),
-                None => values.push(text.clone()),
-            }
-        }
         if let Some(domain) = self.spec.domain {
-            values
-                .iter()
-                .try_for_each(|text| domain.check(text).map(drop))?;
+            (texts.iter()).try_for_each(|text| domain.check(text).map(drop))?;
         }
-        self.field.set(&values)
+        self.field.set(texts)
+    }
+
+    /// As [`Entry::set`], for what a user typed, in which commas may separate values.
+    pub fn set_typed(&mut self, texts: &[OsString]) -> std::result::Result<(), String> {
+        let split = |text: &OsString| match text.to_str().filter(|_| self.spec.splits_at_commas) {
+            Some(list) => list.split(',').map(OsString::from).collect(),
+            None => vec![text.clone()],
+        };
+        self.set(&Vec::from_iter(texts.iter().flat_map(split)))
     }
 }
 
@@ -77,9 +77,10 @@ impl dyn Options + '_ {
         }
     }
 
+    /// Sets an option to what a user typed.
     pub fn set(&mut self, name: &str, texts: &[OsString]) -> Result<()> {
         let mut entry = self.entry(name).map_err(Error::Input)?;
-        (entry.set(texts)).map_err(|cause| Error::Input(format!("{}: {cause}", entry.spec)))
+        (entry.set_typed(texts)).map_err(|cause| Error::Input(format!("{}: {cause}", entry.spec)))
     }
 
     /// Applies every rule, so that values set in Rust are checked as typed ones are.
@@ -88,13 +89,13 @@ impl dyn Options + '_ {
         let given = Vec::from_iter(
             entries
                 .iter()
-                .filter(|entry| entry.is_given())
+                .filter(|entry| entry.differs_from_default())
                 .map(|entry| entry.spec),
         );
         let find = |name: &&str| given.iter().find(|spec| spec.name == *name);
         for mut entry in entries {
             let spec = entry.spec;
-            let refusal = if !entry.is_given() {
+            let refusal = if !entry.differs_from_default() {
                 spec.is_required.then(|| format!("{spec} is missing"))
             } else if let Err(cause) = entry.set(&entry.field.texts()) {
                 Some(format!("{spec}: {cause}"))
@@ -112,7 +113,9 @@ impl dyn Options + '_ {
     /// Every value that is set, defaults included, so that a later default changes no stored job.
     pub fn to_json(&mut self) -> Map<String, Value> {
         let json = |text: &OsString| {
-            let text = text.to_string_lossy();
+            let Some(text) = text.to_str() else {
+                return serde_json::json!(text);
+            };
             let plain = text
                 .parse::<Value>()
                 .ok()
@@ -137,7 +140,11 @@ impl dyn Options + '_ {
     /// The arguments of a command line that gives the same options.
     pub fn to_words(&mut self) -> Vec<String> {
         let mut words = Vec::new();
-        for entry in self.entries().into_iter().filter(Entry::is_given) {
+        for entry in self
+            .entries()
+            .into_iter()
+            .filter(Entry::differs_from_default)
+        {
             let (spec, is_switch) = (entry.spec, entry.field.arity() == Arity::Switch);
             words.extend(
                 entry
@@ -165,7 +172,10 @@ pub fn texts_of(value: &Value) -> std::result::Result<Texts, String> {
             Ok(number.as_f64().unwrap_or_default().to_string().into())
         }
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string().into()),
-        _ => Err("expected a string, a finite number, true or false".to_owned()),
+        // A path that is not Unicode is stored as serde writes an `OsString`.
+        _ => serde_json::from_value(value.clone()).or(Err(
+            "expected a string, a finite number, true or false".to_owned(),
+        )),
     };
     let values = value
         .as_array()

@@ -38,9 +38,9 @@ macro_rules! scalar_from_str {
 
 scalar_from_str!(String);
 scalar_from_str!(f64, "a number");
-scalar_from_str!(u32, "a whole number from 0");
-scalar_from_str!(u64, "a whole number from 0");
-scalar_from_str!(usize, "a whole number from 0");
+scalar_from_str!(u32, "a whole number, in digits and with no sign");
+scalar_from_str!(u64, "a whole number, in digits and with no sign");
+scalar_from_str!(usize, "a whole number, in digits and with no sign");
 
 impl Scalar for PathBuf {
     fn parse(text: &OsStr) -> Result<PathBuf, String> {

@@ -136,7 +136,7 @@ impl Output<'_> {
     fn is_input(&self, path: &Path) -> io::Result<bool> {
         let (summary, file) = (self.export.summary(), path.canonicalize()?);
         let digest = files::digest(path)?;
-        let run = store::owner(self.run).map_err(io::Error::other)?;
+        let run = store::enclosing_run(self.run).map_err(io::Error::other)?;
         let home = (summary.invocation.as_ref()).map(|given| run.join(&given.directory));
         for input in &summary.inputs {
             let place = home.clone().unwrap_or_default().join(&input.path);

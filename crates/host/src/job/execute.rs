@@ -52,16 +52,22 @@ pub fn thread_pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
 /// there, and otherwise the working directory.
 pub fn stored_invocation(folder: &Path) -> Result<Invocation> {
     let mut invocation = store::read_invocation(folder)?;
-    let home = store::owner(folder)?.join(&invocation.directory);
+    let input_directory = store::enclosing_run(folder)?.join(&invocation.directory);
     let inputs = store::read_summary(folder)?.inputs;
-    let has_inputs = inputs.iter().all(|input| home.join(&input.path).exists());
-    invocation.directory = if has_inputs { home } else { PathBuf::new() };
+    let has_inputs = inputs
+        .iter()
+        .all(|input| input_directory.join(&input.path).exists());
+    invocation.directory = if has_inputs {
+        input_directory
+    } else {
+        PathBuf::new()
+    };
     Ok(invocation)
 }
 
 impl Execution<'_> {
     /// Runs the job in memory.
-    pub fn sample(self) -> Result<Run> {
+    pub fn run_in_memory(self) -> Result<Run> {
         let (pool, observer) = (thread_pool(self.process.threads)?, self.observer.clone());
         let (prepared, options, provenance) = self.prepare(&Task::Run)?;
         let mut run =
@@ -71,37 +77,41 @@ impl Execution<'_> {
     }
 
     /// Does the task in a run folder. `draw_report` gets the folder while it is still locked.
-    pub fn store(
+    pub fn run_in_folder(
         self,
         task: &Task,
         mut invocation: Invocation,
         draw_report: impl Fn(&Path) + Sync,
     ) -> Result<Outcome> {
-        let (asked, process, observer) = (self.run, self.process, self.observer.clone());
+        let (run_options, process, observer) = (self.run, self.process, self.observer.clone());
         let (prepared, options, mut provenance) = self.prepare(task)?;
         let inputs = &provenance.inputs;
-        let new_folder = || match &asked.output {
-            Some(path) => Destination::chosen(path, asked.overwrite),
+        let new_folder = || match &run_options.output {
+            Some(path) => Destination::chosen(path, run_options.overwrite),
             None => {
                 Destination::named_after(inputs.first().map_or("", |input| &input.path).as_ref())
             }
         };
-        let (destination, mut stored) = match task {
-            Task::Run => (new_folder()?, Vec::new()),
-            Task::Resume(folder, _) => {
-                let (destination, stored) = Destination::resumed(folder)?;
-                (destination, vec![stored])
-            }
-            Task::Merge(folders) => {
-                let shards = folders.iter().map(|folder| StoredRun::open(folder, None));
-                let shards = store::check_shards(shards.collect::<Result<_>>()?)?;
-                (new_folder()?, shards)
-            }
-        };
+        // Draws are read on the threads that will free them, so that the allocator reuses their memory.
+        let (pool, target) = (thread_pool(process.threads)?, &*prepared.target);
+        let (destination, mut stored) = pool.install(|| {
+            Ok::<_, Error>(match task {
+                Task::Run => (new_folder()?, Vec::new()),
+                Task::Resume(folder, _) => {
+                    let (destination, stored) = Destination::resumed(folder)?;
+                    (destination, vec![stored])
+                }
+                Task::Merge(folders) => {
+                    let shards = folders.iter().map(|folder| StoredRun::open(folder, None));
+                    let shards = store::check_shards(shards.collect::<Result<_>>()?)?;
+                    (new_folder()?, shards)
+                }
+            })
+        })?;
         stored
             .first()
             .map_or(Ok(()), |first| first.check_inputs(inputs))?;
-        destination.spare(inputs, &invocation.directory)?;
+        destination.refuse_to_replace(inputs, &invocation.directory)?;
         let directory = Path::new(".").join(&invocation.directory);
         invocation.directory = directory.canonicalize().unwrap_or(directory);
         provenance.invocation = Some(invocation);
@@ -114,7 +124,6 @@ impl Execution<'_> {
             // The new end must reach the disk at once, so that a plain `resume` finds it.
             writer.checkpoint_soon();
         }
-        let (pool, target) = (thread_pool(process.threads)?, &*prepared.target);
         observer.starting()?;
         let outcome = pool.install(|| {
             let mut run = match task {
@@ -122,9 +131,9 @@ impl Execution<'_> {
                 Task::Resume(..) => run::resume(target, stored.remove(0), &options, &writer)?,
                 Task::Merge(_) => run::merge(target, stored, &options, &writer)?,
             };
-            let known = run.summary.notes.len();
+            let notes_before = run.summary.notes.len();
             let folder = writer.write(&mut run);
-            run.summary.notes[known..]
+            run.summary.notes[notes_before..]
                 .iter()
                 .for_each(|note| observer.note(note));
             Ok(Outcome {
@@ -138,12 +147,16 @@ impl Execution<'_> {
         {
             pool.install(|| draw_report(folder));
         }
-        if let Some(home) = destination.folder() {
-            store::unfinished_notice(home).inspect(|notice| observer.warn(notice));
-            if asked.output.as_ref().is_some_and(|chosen| chosen != home) {
+        if let Some(folder) = destination.folder() {
+            store::unfinished_notice(folder).inspect(|notice| observer.warn(notice));
+            if run_options
+                .output
+                .as_ref()
+                .is_some_and(|chosen| chosen != folder)
+            {
                 observer.warn(&format!(
                     "The output folder was taken meanwhile, so the run is in {} instead.",
-                    home.display()
+                    folder.display()
                 ));
             }
         }
@@ -212,11 +225,11 @@ impl Execution<'_> {
     }
 }
 
-/// An extension starts a little before the end of the result that it is to replace.
+/// The snapshots of this checkpoint, or of the finished result that it will replace if that has more.
 fn snapshots_taken(stored: &StoredRun<Checkpoint>) -> Result<usize> {
     let (own, earlier) = (
         &stored.summary,
-        store::read_summary(&store::owner(&stored.folder)?)?,
+        store::read_summary(&store::enclosing_run(&stored.folder)?)?,
     );
     let identity = |run: &Summary| {
         (

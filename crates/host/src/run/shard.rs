@@ -24,7 +24,7 @@ impl Shard {
         };
         if !matches!(whole.length, Length::Fixed(_)) {
             return refuse(
-                "shards must all be of one length. Give --draws, --steps or --sweeps".to_owned(),
+                "shards must all be of one length. Give it with --draws (`sample`), --steps (`loops`) or --sweeps (`spins`)".to_owned(),
             );
         }
         if self.count > whole.chains / BLOCK {

@@ -2,7 +2,7 @@
 
 use super::contents::Run;
 use super::files::{self, failed, refused};
-use super::guard::{owner, protected, run_holding, settle, take, unwritable};
+use super::guard::{enclosing_run, protected, run_holding, settle, take, unwritable};
 use super::manifest::{Manifest, Stage};
 use super::open::{StoredRun, read_summary};
 use super::summary::Input;
@@ -56,7 +56,7 @@ impl Destination {
             Contents::Run if !overwrite => {
                 "this folder already holds a run. Choose another --output, or pass --overwrite"
             }
-            Contents::Run if owner(path)? != *path => {
+            Contents::Run if enclosing_run(path)? != *path => {
                 "this is part of the run in the folder above. Choose that as the --output"
             }
             Contents::Run => {
@@ -84,7 +84,7 @@ impl Destination {
             // Opening it gives the error that names what is missing.
             StoredRun::<C>::open(path, None)?;
         }
-        let destination = Destination::new(owner(path)?, true);
+        let destination = Destination::new(enclosing_run(path)?, true);
         destination.take_run()?;
         let pending = publish::pending(&destination.path).map_err(failed(path))?;
         (destination.is_successor).store(pending.is_some(), Ordering::Relaxed);
@@ -94,7 +94,7 @@ impl Destination {
     }
 
     /// Refuses inputs that the run would replace. Their paths start from `directory`.
-    pub fn spare(&self, inputs: &[Input], directory: &Path) -> Result<()> {
+    pub fn refuse_to_replace(&self, inputs: &[Input], directory: &Path) -> Result<()> {
         let Some(folder) = self.folder() else {
             return Ok(());
         };

@@ -37,7 +37,7 @@ pub(super) fn settle(folder: &Path, workspace: &Workspace) -> io::Result<()> {
 
 /// Clears what a kill left in a run's folder. It refuses a folder that is being written.
 pub fn repair(run: &Path) -> Result<()> {
-    let folder = owner(run)?;
+    let folder = enclosing_run(run)?;
     let pending_work = Path::new(PENDING_FOLDER).join(WORK_FOLDER);
     for trace in [
         WORK_FOLDER.as_ref(),
@@ -74,7 +74,7 @@ pub fn is_finished(run: &Path) -> Result<bool> {
 }
 
 /// The folder that a run belongs to: its own, or the one above if it is pending there.
-pub fn owner(run: &Path) -> Result<PathBuf> {
+pub fn enclosing_run(run: &Path) -> Result<PathBuf> {
     let above = || -> io::Result<Option<PathBuf>> {
         if !publish::manifest(run)?.is_some_and(|manifest| manifest.is_pending) {
             return Ok(None);

@@ -32,7 +32,7 @@ pub use array::{StoredArray, read_array};
 pub use contents::Run;
 pub use files::digest;
 pub use folder::Destination;
-pub use guard::{is_finished, owner, repair, run_holding, unfinished, unfinished_notice};
+pub use guard::{enclosing_run, is_finished, repair, run_holding, unfinished, unfinished_notice};
 pub use history::{History, HistoryEntry};
 pub use open::{StoredRun, read_invocation, read_summary, read_together};
 pub use page::{report_path, write_report};

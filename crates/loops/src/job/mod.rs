@@ -65,6 +65,21 @@ impl TargetOptions for LoopsOptions {
 
         let extruders = parameters.extruders;
         describe_input(&target, &features, extruders, context.observer);
+        let settings = self.settings(&target, &features, &parameters);
+        // A later release may read the same file's header another way.
+        let differs = |name: &&str| {
+            (context.stored_settings.as_ref())
+                .is_some_and(|stored| stored.get(*name).is_some_and(|old| *old != settings[name]))
+        };
+        if let Some(name) = ["weight_column", "direction_columns"]
+            .into_iter()
+            .find(differs)
+        {
+            return Err(Error::Input(format!(
+                "{}: the run was made with another `{name}` than this release finds there. Start a new run",
+                self.input.input.display()
+            )));
+        }
         Ok(Prepared {
             planner: Box::new(move |hardware| Plan {
                 chains: plan::default_chains(hardware, &plan, extruders)
@@ -72,7 +87,7 @@ impl TargetOptions for LoopsOptions {
                 ..plan.clone()
             }),
             precision: None,
-            settings: self.settings(&target, &features, &parameters),
+            settings,
             facts: json!({
                 "input_kind": features.kind(),
                 "rows_in_file": features.rows,

@@ -9,6 +9,9 @@
 //!
 //! Only a long jump of the equilibrium dynamics looks at the other loops, and only once it has
 //! passed every other test.
+//!
+//! `legs` is `left | right << 16`, and a bead's word is `state | partner << 16`. A mask's
+//! `to_vector()` is −1 where it is true.
 
 use super::vector::{accept, below, gather, halves, look_up};
 use super::{Block, Context};
@@ -20,56 +23,64 @@ use fearless_simd::{Simd, i32x16, mask32x16, prelude::*, u32x16};
 use manychain_base::ensemble::BLOCK;
 use manychain_base::rng::Stream;
 
-/// The unrolling of `remap`. On average about one chain of a block accepts each move.
+/// The unrolling of `update_occupancy`. On average about one chain of a block accepts each move.
 const LANES_AT_ONCE: usize = 2;
 
+/// The low bit of a cell is set if it holds a leg. These pick it from the cells of a window.
+const THREE_CELLS: i32 = 0x01_0101;
+const OUTER_CELLS: i32 = 0x01_0001;
+
 impl Block {
-    /// Returns the lanes that took the move. Without `OPTIONS`, the model must be plain.
+    /// Returns the lanes that accepted. Without `HAS_OPTIONS`, the model must have the default dynamics,
+    /// and no Potts term, pair binding, loading track, crossing or one-way slides.
     #[inline(always)]
-    pub(super) fn attempt<S: Simd, const OPTIONS: bool>(
+    pub(super) fn attempt<S: Simd, const HAS_OPTIONS: bool>(
         &mut self,
         context: &Context<S>,
         shared: &mut Stream<u32>,
-        choice: u32x16<S>,
-        draw: u32x16<S>,
+        proposal_bits: u32x16<S>,
+        acceptance_bits: u32x16<S>,
     ) -> mask32x16<S> {
         let Context { simd, tables, .. } = *context;
-        let potts = tables.potts.as_ref().filter(|_| OPTIONS);
+        let potts = tables.potts.as_ref().filter(|_| HAS_OPTIONS);
         if let Some(potts) = potts.filter(|potts| shared.bits() < potts.threshold) {
             let bead = shared.below(tables.beads as u32) as usize;
-            return self.change_state(context, potts, bead, choice, draw);
+            return self.change_state(context, potts, bead, proposal_bits, acceptance_bits);
         }
         let moving = shared.below(tables.extruders as u32) as usize;
         let old_legs = i32x16::load_array_ref(simd, &self.rows[moving].legs);
         let old_energy = i32x16::load_array_ref(simd, &self.rows[moving].energy);
-        let (legs, may_interleave) = if OPTIONS && tables.dynamics == Dynamics::Equilibrium {
+        let (legs, may_interleave) = if HAS_OPTIONS && tables.dynamics == Dynamics::Equilibrium {
             let jump = Jump::new(tables.beads, shared.bits());
-            let legs = self.jump(context, jump, old_legs, choice);
+            let legs = self.jump(context, jump, old_legs, proposal_bits);
             (legs, !(tables.crossing || jump.is_slide()))
         } else {
-            (self.extrude::<S, OPTIONS>(context, old_legs, choice), false)
+            (
+                self.extrude::<S, HAS_OPTIONS>(context, old_legs, proposal_bits),
+                false,
+            )
         };
-        let energy = energy_of::<S, OPTIONS>(context, moving, legs);
+        let energy = energy_of::<S, HAS_OPTIONS>(context, moving, legs);
         let bonded = potts.filter(|potts| potts.dynamic);
         let bond_delta = match bonded {
-            Some(potts) => (self.matches(legs) - self.matches(old_legs)) * potts.bond,
+            Some(potts) => (self.bond_sign(legs) - self.bond_sign(old_legs)) * potts.bond,
             None => i32x16::splat(simd, 0),
         };
         let delta_e = energy - old_energy + bond_delta;
-        let mut taken = accept(context, legs.simd_ne(old_legs), delta_e, draw);
+        let mut accepted = accept(context, legs.simd_ne(old_legs), delta_e, acceptance_bits);
         if may_interleave {
-            taken = self.without_interleaving(moving, legs, taken);
+            accepted = self.without_interleaving(moving, legs, accepted);
         }
         let row = &mut self.rows[moving];
-        let legs = taken.select(legs, old_legs);
+        let legs = accepted.select(legs, old_legs);
         legs.store_array(&mut row.legs);
-        (taken.select(energy, old_energy)).store_array(&mut row.energy);
-        self.remap(context, taken, old_legs, legs);
+        (accepted.select(energy, old_energy)).store_array(&mut row.energy);
+        self.update_occupancy(context, accepted, old_legs, legs);
         if bonded.is_some() {
-            self.rebond(taken, old_legs, legs);
-            self.add_potts(taken, bond_delta);
+            self.rebond(accepted, old_legs, legs);
+            self.add_potts(accepted, bond_delta);
         }
-        taken
+        accepted
     }
 
     /// The cells of the four beads from `bead` on.
@@ -85,30 +96,33 @@ impl Block {
 
     /// The legs after a slide or a rebind, or the old ones where exclusion forbids it.
     #[inline(always)]
-    fn extrude<S: Simd, const OPTIONS: bool>(
+    fn extrude<S: Simd, const HAS_OPTIONS: bool>(
         &self,
         context: &Context<S>,
         legs: i32x16<S>,
-        choice: u32x16<S>,
+        proposal_bits: u32x16<S>,
     ) -> i32x16<S> {
         let tables = context.tables;
         let beads = tables.beads as i32;
         let (left, right) = halves(legs);
-        let site = match tables.loading.as_ref().filter(|_| OPTIONS) {
+        let site = match tables.loading.as_ref().filter(|_| HAS_OPTIONS) {
             Some(table) => {
-                let site = below(tables.sites(), choice);
+                let site = below(tables.sites(), proposal_bits);
                 // SAFETY: the table has a word for each site.
                 let (own_chance, alias) = halves(unsafe { look_up(table, site) });
-                let coin = ((choice * tables.sites()) >> 16).cast_signed();
+                let coin = ((proposal_bits * tables.sites()) >> 16).cast_signed();
                 coin.simd_lt(own_chance).select(site, alias)
             }
-            None => below(beads as u32 - 3, choice),
+            None => below(beads as u32 - 3, proposal_bits),
         };
-        let choice = choice.cast_signed();
-        let slides = (choice & 1).simd_eq(0);
-        let (to_left, to_right) = match OPTIONS && tables.one_way {
+        let proposal_bits = proposal_bits.cast_signed();
+        let slides = (proposal_bits & 1).simd_eq(0);
+        let (to_left, to_right) = match HAS_OPTIONS && tables.one_way {
             true => (left - 1, right + 1),
-            false => (left + (choice & 2) - 1, right + ((choice >> 1) & 2) - 1),
+            false => (
+                left + (proposal_bits & 2) - 1,
+                right + ((proposal_bits >> 1) & 2) - 1,
+            ),
         };
         // SAFETY: a leg goes at most one bead, and a site is on the chain.
         let (window, at_right) = unsafe {
@@ -122,15 +136,15 @@ impl Block {
         let slid_left = at_left.simd_eq(right_leg).select(left, to_left);
         let slid_right = at_right.simd_eq(left_leg).select(right, to_right);
 
-        let (taken, own_left, own_right) = if OPTIONS && tables.crossing {
+        let (occupied, own_left, own_right) = if HAS_OPTIONS && tables.crossing {
             let is_end = |leg: i32x16<S>| ((leg - site) & !2).simd_eq(0);
-            (window & 0x01_0001, is_end(left), is_end(right))
+            (window & OUTER_CELLS, is_end(left), is_end(right))
         } else {
             let own_left = (left - site).cast_unsigned().simd_le(2);
             let own_right = (right - site).cast_unsigned().simd_le(2);
-            (window & 0x01_0101, own_left, own_right)
+            (window & THREE_CELLS, own_left, own_right)
         };
-        let all_legs = (taken + (taken >> 8) + (taken >> 16)) & 3;
+        let all_legs = (occupied + (occupied >> 8) + (occupied >> 16)) & 3;
         let may_rebind = (all_legs + own_left.to_vector() + own_right.to_vector()).simd_eq(0);
         let moved = slides.select(slid_left, site) | (slides.select(slid_right, site + 2) << 16);
         slides.select(may_slide, may_rebind).select(moved, legs)
@@ -143,14 +157,18 @@ impl Block {
         context: &Context<S>,
         jump: Jump,
         legs: i32x16<S>,
-        choice: u32x16<S>,
+        proposal_bits: u32x16<S>,
     ) -> i32x16<S> {
         let beads = context.tables.beads as i32;
         let (old_left, old_right) = halves(legs);
-        let right_bits = if jump.together { choice } else { choice >> 16 };
-        let left = around(beads, old_left, choice, jump.reaches[0]);
-        let right = around(beads, old_right, right_bits, jump.reaches[1]);
-        // SAFETY: `around` gives beads of the chain.
+        let right_bits = if jump.together {
+            proposal_bits
+        } else {
+            proposal_bits >> 16
+        };
+        let left = offset_wrapping(beads, old_left, proposal_bits, jump.reaches[0]);
+        let right = offset_wrapping(beads, old_right, right_bits, jump.reaches[1]);
+        // SAFETY: `offset_wrapping` gives beads of the chain.
         let (at_left, at_right) =
             unsafe { (self.window(context, left), self.window(context, right)) };
         let legal = (right - left).simd_gt(1)
@@ -184,10 +202,10 @@ impl Block {
     }
 
     #[inline(always)]
-    fn remap<S: Simd>(
+    fn update_occupancy<S: Simd>(
         &mut self,
         context: &Context<S>,
-        taken: mask32x16<S>,
+        accepted: mask32x16<S>,
         old_legs: i32x16<S>,
         legs: i32x16<S>,
     ) {
@@ -199,7 +217,7 @@ impl Block {
             left + origins,
             right + origins,
         ];
-        let mut lanes = taken.to_bitmask();
+        let mut lanes = accepted.to_bitmask();
         // Rewriting a lane that did not move is harmless. So the first few lanes are written
         // unconditionally, which avoids an unpredictable branch.
         loop {
@@ -224,16 +242,16 @@ impl Block {
         context: &Context<S>,
         potts: &PottsTables,
         bead: usize,
-        choice: u32x16<S>,
-        draw: u32x16<S>,
+        proposal_bits: u32x16<S>,
+        acceptance_bits: u32x16<S>,
     ) -> mask32x16<S> {
         let (simd, states) = (context.simd, potts.states as i32);
         let word = i32x16::load_array_ref(simd, &self.beads[bead].0);
         let (old, partner) = halves(word);
         let new = match context.tables.dynamics {
-            Dynamics::Equilibrium => old + 1 + below(potts.states - 1, choice),
+            Dynamics::Equilibrium => old + 1 + below(potts.states - 1, proposal_bits),
             Dynamics::Extrusion => {
-                let drawn = below(potts.states, choice);
+                let drawn = below(potts.states, proposal_bits);
                 drawn - drawn.simd_eq(old).to_vector()
             }
         };
@@ -249,10 +267,10 @@ impl Block {
             lost += change & partner.simd_ne(bead as i32).to_vector();
         }
         let delta_e = lost * potts.bond + (new - old) * potts.field[bead];
-        let taken = accept(context, new.simd_ne(old), delta_e, draw);
-        (taken.select(word - old + new, word)).store_array(&mut self.beads[bead].0);
-        self.add_potts(taken, delta_e);
-        taken
+        let accepted = accept(context, new.simd_ne(old), delta_e, acceptance_bits);
+        (accepted.select(word - old + new, word)).store_array(&mut self.beads[bead].0);
+        self.add_potts(accepted, delta_e);
+        accepted
     }
 
     /// `bead` must be on the chain: a leg of a legal loop, or a bead's partner.
@@ -265,13 +283,13 @@ impl Block {
 
     /// −1 where the loop is a bond between equal states, and else 0.
     #[inline(always)]
-    fn matches<S: Simd>(&self, legs: i32x16<S>) -> i32x16<S> {
+    fn bond_sign<S: Simd>(&self, legs: i32x16<S>) -> i32x16<S> {
         let (left, right) = halves(legs);
         (self.state_of(left).simd_eq(self.state_of(right)) & (right - left).simd_gt(1)).to_vector()
     }
 
     #[inline(always)]
-    fn rebond<S: Simd>(&mut self, taken: mask32x16<S>, old_legs: i32x16<S>, legs: i32x16<S>) {
+    fn rebond<S: Simd>(&mut self, accepted: mask32x16<S>, old_legs: i32x16<S>, legs: i32x16<S>) {
         let ((old_left, old_right), (left, right)) = (halves(old_legs), halves(legs));
         let bonds = (right - left).simd_gt(1);
         let partners = [
@@ -280,7 +298,7 @@ impl Block {
             (left, bonds.select(right, left)),
             (right, bonds.select(left, right)),
         ];
-        let mut lanes = taken.to_bitmask();
+        let mut lanes = accepted.to_bitmask();
         while lanes != 0 {
             let lane = lanes.trailing_zeros() as usize % BLOCK;
             for (bead, partner) in &partners {
@@ -292,9 +310,9 @@ impl Block {
     }
 
     #[inline(always)]
-    fn add_potts<S: Simd>(&mut self, taken: mask32x16<S>, delta_e: i32x16<S>) {
+    fn add_potts<S: Simd>(&mut self, accepted: mask32x16<S>, delta_e: i32x16<S>) {
         for (total, delta_e) in
-            (self.potts.iter_mut()).zip((delta_e & taken.to_vector()).to_array())
+            (self.potts.iter_mut()).zip((delta_e & accepted.to_vector()).to_array())
         {
             *total = total.wrapping_add(delta_e.into());
         }
@@ -303,7 +321,7 @@ impl Block {
 
 /// `leg` moved by its share of [`Jump::offsets`], around the ring of beads.
 #[inline(always)]
-fn around<S: Simd>(beads: i32, leg: i32x16<S>, bits: u32x16<S>, reach: u32) -> i32x16<S> {
+fn offset_wrapping<S: Simd>(beads: i32, leg: i32x16<S>, bits: u32x16<S>, reach: u32) -> i32x16<S> {
     let size = (((((bits & 0x7fff) * (2 * reach + 1)) >> 15) + 1) >> 1).cast_signed();
     let forwards = (bits & 0x8000).simd_eq(0);
     let moved = leg + forwards.select(size, -size + beads);
@@ -312,7 +330,7 @@ fn around<S: Simd>(beads: i32, leg: i32x16<S>, bits: u32x16<S>, reach: u32) -> i
 
 /// [`Tables::energy`](crate::tables::Tables::energy) of legal loops.
 #[inline(always)]
-fn energy_of<S: Simd, const OPTIONS: bool>(
+fn energy_of<S: Simd, const HAS_OPTIONS: bool>(
     context: &Context<S>,
     nth: usize,
     legs: i32x16<S>,
@@ -324,7 +342,7 @@ fn energy_of<S: Simd, const OPTIONS: bool>(
         let energy = look_up(tables.folding_of(nth), right - left)
             + look_up(&tables.left, left)
             + look_up(&tables.right, right);
-        match tables.pairs.as_ref().filter(|_| OPTIONS) {
+        match tables.pairs.as_ref().filter(|_| HAS_OPTIONS) {
             Some(pairs) => {
                 let row = ((right * (right - 1)).cast_unsigned() >> 1).cast_signed();
                 energy + look_up(pairs, row + left)

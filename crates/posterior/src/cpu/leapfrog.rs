@@ -30,7 +30,8 @@ impl Block {
         self.kick(context, scratch, 0.5, None);
     }
 
-    /// p += share·ε·Aᵀ(β·g + w·∇log q), where g is the last output unless it is given.
+    /// p += share·ε·Aᵀ(β·g + w·∇log q), where g is the last output unless it is given. On a ladder it
+    /// also evaluates log q at the proposal, which the acceptance ratio needs.
     pub fn kick<T: Real>(
         &self,
         context: &CpuContext<T>,

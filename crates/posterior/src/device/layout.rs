@@ -89,7 +89,12 @@ impl Rows {
 
     /// The sampler's shader, without the model's functions.
     pub fn source(&self, own: &ShaderParts) -> String {
-        let mut source = manychain_shaders::POSTERIOR.to_owned() + &own.sources.concat();
+        let mut source = [
+            manychain_shaders::POSTERIOR,
+            manychain_shaders::LEAPFROG,
+            &own.sources.concat(),
+        ]
+        .concat();
         let rows = self.0.iter().map(|&(row, _)| (row.0, self.first(row)));
         let wholes = rows.chain(own.constants.iter().copied());
         let reals = [

@@ -13,7 +13,6 @@ use super::metric::{MAX_RANK, Metric};
 use super::reference::Reference;
 use crate::points::Points;
 use buffers::{Buffers, per_chain};
-use bytemuck::Zeroable;
 use layout::{BLOCK_RANK, Rows, metric_cost};
 use manychain_base::{Interrupt, Result};
 use manychain_density::wgsl::Function;
@@ -32,7 +31,8 @@ pub trait Step: Send + Sync {
     fn shader(&self, dimension: usize) -> ShaderParts;
 
     /// Bounds the loop iterations of its shader around one evaluation, given those of one product
-    /// with the metric.
+    /// with the metric. Work that is done once in a dispatch is covered already, up to 8 passes over
+    /// the axes and one such product.
     fn loop_cost(&self, dimension: u64, metric: u64) -> u64;
 
     /// Queues the dispatches of step `nth` of `steps`: with [`DeviceKernel::queue`] for an entry

@@ -284,7 +284,7 @@ impl Ensemble for PosteriorEnsemble {
             let position = points.of(&points.positions, chain);
             let log_q = reference.map_or(0.0, |(q, constant)| q.log_density(position) + constant);
             match log_density.is_finite() {
-                true => log_q / tuning.coldest() - log_density - constant,
+                true => log_q / tuning.coldest_beta() - log_density - constant,
                 false => f64::INFINITY,
             }
         };
@@ -319,7 +319,7 @@ impl Ensemble for PosteriorEnsemble {
     }
 
     fn tuning_left(&self) -> u64 {
-        self.saved.tuning.left()
+        self.saved.tuning.steps_left_in_round()
     }
 
     fn retune(&mut self, diverging: bool) -> bool {

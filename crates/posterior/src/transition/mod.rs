@@ -1,13 +1,17 @@
 //! The samplers, and what each must provide.
 //!
-//! To add a sampler, starting from `metropolis.rs`, which is the shortest:
+//! To add a sampler, start from `metropolis.rs`, or from `hmc` if it uses the gradient:
 //!
 //! 1. Add a module with a type that has `new(&Settings, dimension)`, and list it in `samplers!`.
 //! 2. Implement [`Transition`], which tells warm-up and the host what they need to know.
-//! 3. Implement [`cpu::Step`] from the parts of a proposal on [`cpu::Block`].
-//! 4. Implement [`device::Step`], with a shader that builds on `shaders/posterior.wgsl`.
+//! 3. Implement [`cpu::Step`] from the parts of a proposal on [`cpu::Block`]. Pass each of the
+//!    scratch's `failed_lanes` to the run's failures. With a gradient, copy that of accepted lanes
+//!    to the block.
+//! 4. Implement [`device::Step`], with a shader that builds on `shaders/posterior.wgsl`. A file
+//!    `shaders/name.wgsl` is `manychain_shaders::NAME` with no further step.
 //!
-//! Random numbers must follow from the seed, the chain and the step number alone.
+//! Random numbers must follow from the seed, the chain and the step number alone. The tests
+//! in `tests/suite/posterior/exact.rs` then hold the new sampler to exact answers on both back ends.
 
 mod hmc;
 mod metropolis;
@@ -34,6 +38,11 @@ macro_rules! samplers {
             pub enum Sampler {
                 $(#[doc = $help] $name,)+
             }
+        }
+
+        impl Sampler {
+            /// Every sampler.
+            pub const ALL: &[Sampler] = &[$(Sampler::$name),+];
         }
 
         impl Settings {

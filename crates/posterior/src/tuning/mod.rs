@@ -1,5 +1,6 @@
 //! Tunes the step size, the trajectory length and the metric from the pooled chains.
 //!
+//! Warm-up has three stages, which `schedule.rs` describes: approach, fitting and averaging.
 //! Every decision falls at a step number that follows from the draws alone.
 
 mod monitor;
@@ -25,10 +26,10 @@ pub const FIRST_STEP_SIZE: f64 = 0.1;
 const APPROACH_LENGTHS: (f64, f64) = (3.0, 12.0);
 /// Caps a ladder's trajectories. Chains in separate modes look wide when pooled, but swaps cross
 /// that distance.
-const LADDER_WIDEST: f64 = 2.0;
-const LADDER_LONGEST: f64 = 32.0;
+const LADDER_MAX_WIDTH: f64 = 2.0;
+const LADDER_MAX_LEAPFROG_STEPS: f64 = 32.0;
 /// The target acceptance rises through these while trajectories diverge.
-const TARGETS: [f64; 3] = [0.8, 0.95, 0.99];
+const ACCEPTANCE_TARGETS: [f64; 3] = [0.8, 0.95, 0.99];
 /// Below this many gradient operations for each quantity, storing and diagnosing a snapshot costs
 /// more than its trajectory.
 const CHEAP_GRADIENT: f64 = 100.0;
@@ -65,7 +66,7 @@ impl TuningConfig {
     /// cost little.
     fn first_target(&self) -> f64 {
         let is_cheap = self.costs.evaluation < CHEAP_GRADIENT * self.quantities as f64;
-        TARGETS[usize::from(is_cheap)]
+        ACCEPTANCE_TARGETS[usize::from(is_cheap)]
     }
 
     fn may_raise_target(&self) -> bool {
@@ -79,12 +80,14 @@ pub struct Tuning {
     /// One for each rung, coldest first.
     tuners: Vec<Tuner>,
     /// The new number of rungs, if they have moved and `tuners` is still for the old ones.
-    moved: Option<usize>,
+    #[serde(rename = "moved")]
+    pending_rungs: Option<usize>,
     /// The distribution of a ladder's hottest rung.
     pub reference: Option<Reference>,
     target_acceptance: f64,
     /// The factor on the length of fitting windows. It doubles at each retuning.
-    effort: u64,
+    #[serde(rename = "effort")]
+    window_scale: u64,
     /// How many chains were replaced after they had settled in a mode of their own.
     pub replaced: usize,
     #[serde(default, alias = "escort")]
@@ -121,10 +124,10 @@ impl Tuning {
         Tuning {
             schedule: WarmupSchedule::new(config.cooling, config.warmup),
             tuners: vec![Tuner::new(points, FIRST_STEP_SIZE)],
-            moved: None,
+            pending_rungs: None,
             reference: None,
             target_acceptance: config.goal.acceptance.unwrap_or(config.first_target()),
-            effort: 1,
+            window_scale: 1,
             replaced: 0,
             rescue: Rescue::default(),
             monitor: ChainMonitor::default(),
@@ -132,15 +135,15 @@ impl Tuning {
     }
 
     /// The steps that remain of this round. There are none once tuning is over.
-    pub fn left(&self) -> u64 {
+    pub fn steps_left_in_round(&self) -> u64 {
         self.schedule.left
     }
 
     pub fn rungs(&self) -> usize {
-        self.moved.unwrap_or(self.tuners.len())
+        self.pending_rungs.unwrap_or(self.tuners.len())
     }
 
-    pub fn coldest(&self) -> f64 {
+    pub fn coldest_beta(&self) -> f64 {
         self.tuners[0].beta
     }
 
@@ -149,20 +152,20 @@ impl Tuning {
     }
 
     pub fn temper(&mut self, rungs: usize) {
-        (self.moved, self.schedule) = (Some(rungs), WarmupSchedule::for_ladder());
+        (self.pending_rungs, self.schedule) = (Some(rungs), WarmupSchedule::for_ladder());
     }
 
     /// Takes each chain's β. If the rungs have moved, each inherits the tuning of the nearest old
     /// one, and this returns true.
     pub fn place_rungs(&mut self, betas: &[f64]) -> bool {
-        let Some(rungs) = self.moved.take() else {
+        let Some(rungs) = self.pending_rungs.take() else {
             self.tuners[0].beta = betas[0];
             return false;
         };
         let inherit = |&beta: &f64| {
             let remoteness = |tuner: &Tuner| (tuner.beta / beta).ln().abs();
             let nearest =
-                (self.moving().iter()).min_by(|a, b| remoteness(a).total_cmp(&remoteness(b)));
+                (self.tuned_rungs().iter()).min_by(|a, b| remoteness(a).total_cmp(&remoteness(b)));
             let mut tuner = nearest.unwrap_or(&self.tuners[0]).clone();
             tuner.beta = beta;
             tuner
@@ -172,7 +175,7 @@ impl Tuning {
     }
 
     /// The tuners of all rungs but a ladder's hottest, which is drawn afresh and needs none.
-    fn moving(&self) -> &[Tuner] {
+    fn tuned_rungs(&self) -> &[Tuner] {
         &self.tuners[..(self.tuners.len() - 1).max(1)]
     }
 
@@ -182,17 +185,17 @@ impl Tuning {
         if diverging {
             let higher =
                 |&target: &f64| target > self.target_acceptance && config.may_raise_target();
-            match TARGETS.into_iter().find(higher) {
+            match ACCEPTANCE_TARGETS.into_iter().find(higher) {
                 Some(target) => self.target_acceptance = target,
                 None => return false,
             }
         } else {
-            (self.effort, self.rescue) = (2 * self.effort, Rescue::default());
+            (self.window_scale, self.rescue) = (2 * self.window_scale, Rescue::default());
         }
         self.schedule = match self.reference {
             _ if diverging => WarmupSchedule::for_new_target(),
             Some(_) => WarmupSchedule::for_ladder(),
-            None => WarmupSchedule::again(self.effort),
+            None => WarmupSchedule::again(self.window_scale),
         };
         true
     }
@@ -207,8 +210,9 @@ impl Tuning {
         if self.reference.is_none() {
             return cold.leapfrog_steps(f64::INFINITY);
         }
-        let wanted = |tuner: &Tuner| tuner.leapfrog_steps(LADDER_WIDEST);
-        (median(self.moving().iter().map(wanted)).max(wanted(cold))).min(LADDER_LONGEST)
+        let wanted = |tuner: &Tuner| tuner.leapfrog_steps(LADDER_MAX_WIDTH);
+        (median(self.tuned_rungs().iter().map(wanted)).max(wanted(cold)))
+            .min(LADDER_MAX_LEAPFROG_STEPS)
     }
 
     /// The leapfrog steps that the coldest chains would need to cross their widest direction.
@@ -216,7 +220,7 @@ impl Tuning {
         let widest = self
             .reference
             .as_ref()
-            .map_or(f64::INFINITY, |_| LADDER_WIDEST);
+            .map_or(f64::INFINITY, |_| LADDER_MAX_WIDTH);
         self.tuners[0].leapfrog_steps(widest)
     }
 
@@ -225,20 +229,20 @@ impl Tuning {
         self.schedule.stage == Stage::Approach
     }
 
-    /// Each chain's step size. `own` holds those of the approach. If all trajectories are of one
+    /// Each chain's step size. `per_chain` holds those of the approach. If all trajectories are of one
     /// length, rungs that need fewer steps shorten them, and so keep their own durations.
-    pub fn step_sizes(&self, own: &[f64], are_in_lockstep: bool) -> Vec<f64> {
+    pub fn step_sizes(&self, per_chain: &[f64], are_in_lockstep: bool) -> Vec<f64> {
         if self.schedule.stage == Stage::Approach {
-            return own.to_vec();
+            return per_chain.to_vec();
         }
         let length = self.average_length();
         let of_rung = |tuner: &Tuner| match are_in_lockstep && self.reference.is_some() {
-            true => tuner.step_size * (tuner.leapfrog_steps(LADDER_WIDEST) / length).min(1.0),
+            true => tuner.step_size * (tuner.leapfrog_steps(LADDER_MAX_WIDTH) / length).min(1.0),
             false => tuner.step_size,
         };
-        let width = own.len() / self.tuners.len();
+        let chains_per_rung = per_chain.len() / self.tuners.len();
         let sizes = self.tuners.iter().map(of_rung);
-        Vec::from_iter(sizes.flat_map(|size| std::iter::repeat_n(size, width)))
+        Vec::from_iter(sizes.flat_map(|size| std::iter::repeat_n(size, chains_per_rung)))
     }
 
     /// Counts a step, and returns whether [`Tuning::adapt`] needs the points after it.
@@ -253,21 +257,21 @@ impl Tuning {
         &mut self,
         config: &TuningConfig,
         step: StepResult,
-        own_step_sizes: &mut [f64],
+        per_chain_step_sizes: &mut [f64],
         stream: &mut Stream<u32>,
         errors: impl FnOnce(&Points) -> Result<Vec<f64>>,
     ) -> Result<TuningUpdate> {
-        self.adapt_step_size(config, &step, own_step_sizes);
-        let width = own_step_sizes.len() / self.tuners.len();
+        self.adapt_step_size(config, &step, per_chain_step_sizes);
+        let chains_per_rung = per_chain_step_sizes.len() / self.tuners.len();
         let stage = self.schedule.stage;
         let (mut update, mut result) = (TuningUpdate::default(), RoundResult::default());
-        let (ends, coldest) = (self.left() == 0, self.tuners[0].beta);
+        let (ends, coldest) = (self.steps_left_in_round() == 0, self.tuners[0].beta);
         let one_step = Window {
             dimension: config.dimension,
             steps: 1,
             baseline: Baseline::Median,
         };
-        for rung in (0..self.moving().len()).rev() {
+        for rung in (0..self.tuned_rungs().len()).rev() {
             let (tuner, reference) = (&mut self.tuners[rung], self.reference.as_ref());
             if ends && stage == Stage::Averaging {
                 tuner.settle_step_size();
@@ -277,8 +281,9 @@ impl Tuning {
             let force = |axis, x, g| {
                 beta * g + reference.map_or(0.0, |q| (1.0 - beta / coldest) * q.gradient(axis, x))
             };
-            let seen = monitor::observe(points, rung_chains(rung, width), beta);
-            let classes = rung_chains(rung, width).zip(classify(&seen, one_step, &THRESHOLDS));
+            let seen = monitor::observe(points, rung_chains(rung, chains_per_rung), beta);
+            let classes =
+                rung_chains(rung, chains_per_rung).zip(classify(&seen, one_step, &THRESHOLDS));
             let pooled = classes
                 .filter(|(chain, class)| {
                     !class.is_expendable() && !self.rescue.chains.contains(chain)
@@ -289,14 +294,14 @@ impl Tuning {
                 self.monitor.add(points, &seen);
             }
             if ends {
-                (result, update.has_new_metrics) = (tuner.refit(config, width), true);
+                (result, update.has_new_metrics) = (tuner.refit(config, chains_per_rung), true);
             }
         }
         let ends_monitoring = ends && self.schedule.monitors_slow_chains();
         if let Some(points) = step.points.filter(|_| ends_monitoring) {
             update.replacements =
                 self.handle_slow_chains(config, points, &mut result, stream, errors)?;
-            self.rescue.update_length(own_step_sizes);
+            self.rescue.update_length(per_chain_step_sizes);
         }
         if ends {
             self.schedule.end_round(result);
@@ -323,12 +328,14 @@ impl Tuning {
             let chains = round.chains.iter_mut().zip(errors(points)?);
             chains.for_each(|(chain, error)| chain.error = error);
         }
-        let stand_out = self.schedule.knows_outliers(*result) || !self.rescue.chains.is_empty();
-        if stand_out && self.is_approaching() {
+        let can_detect_outliers =
+            self.schedule.knows_outliers(*result) || !self.rescue.chains.is_empty();
+        if can_detect_outliers && self.is_approaching() {
             monitor::measure_distances(points, &mut round);
         }
         let classes = round.classes();
-        self.rescue.pick(if stand_out { &classes } else { &[] });
+        self.rescue
+            .pick(if can_detect_outliers { &classes } else { &[] });
         let those = |is: fn(Class) -> bool| {
             Vec::from_iter((0..classes.len()).filter(|&chain| is(classes[chain])))
         };
@@ -351,47 +358,50 @@ impl Tuning {
         &mut self,
         config: &TuningConfig,
         step: &StepResult,
-        own_step_sizes: &mut [f64],
+        per_chain_step_sizes: &mut [f64],
     ) {
         let totals = step.totals;
         if self.schedule.stage == Stage::Approach {
             let target = config.goal.approach_acceptance;
-            for (size, &acceptance) in own_step_sizes.iter_mut().zip(&totals.acceptance) {
+            for (size, &acceptance) in per_chain_step_sizes.iter_mut().zip(&totals.acceptance) {
                 *size = adjusted(*size, acceptance, target);
             }
-            self.tuners[0].step_size = median(own_step_sizes.iter().copied()).min(1.0);
-            self.monitor.add_mobility(own_step_sizes);
-            self.rescue.update_length(own_step_sizes);
+            self.tuners[0].step_size = median(per_chain_step_sizes.iter().copied()).min(1.0);
+            self.monitor.add_mobility(per_chain_step_sizes);
+            self.rescue.update_length(per_chain_step_sizes);
             return;
         }
         if self.schedule.monitors_slow_chains() {
             self.monitor.add_mobility(&totals.acceptance);
         }
-        let width = own_step_sizes.len() / self.tuners.len();
+        let chains_per_rung = per_chain_step_sizes.len() / self.tuners.len();
         // Divergences mark a region that this step size cannot enter, so raise the target
-        // acceptance.
+        // acceptance, if at least one of them was not at a boundary of the support.
         let may_raise =
             self.schedule.is_settled() && self.reference.is_none() && config.may_raise_target();
         if may_raise
-            && self.target_acceptance < TARGETS[1]
+            && self.target_acceptance < ACCEPTANCE_TARGETS[1]
             && totals.divergences.iter().sum::<f64>() > step.boundaries + 0.5
         {
-            self.target_acceptance = TARGETS[1];
+            self.target_acceptance = ACCEPTANCE_TARGETS[1];
             self.schedule.prolong();
             self.tuners[0].forget_step_sizes();
         }
-        for rung in 0..self.moving().len() {
+        for rung in 0..self.tuned_rungs().len() {
             let boundaries = if rung == 0 { step.boundaries } else { 0.0 };
-            let counted = width as f64 - boundaries.min(MAX_BOUNDARY_SHARE * width as f64);
-            let accepted: f64 = totals.acceptance[rung_chains(rung, width)].iter().sum();
+            let counted = chains_per_rung as f64
+                - boundaries.min(MAX_BOUNDARY_SHARE * chains_per_rung as f64);
+            let accepted: f64 = totals.acceptance[rung_chains(rung, chains_per_rung)]
+                .iter()
+                .sum();
             let acceptance = (accepted / counted).min(1.0);
             let target = self.target_acceptance;
             self.tuners[rung].adapt_step_size(config, acceptance, target, self.schedule.averages());
         }
-        own_step_sizes.fill(self.tuners[0].step_size);
+        per_chain_step_sizes.fill(self.tuners[0].step_size);
     }
 }
 
-fn rung_chains(rung: usize, width: usize) -> Range<usize> {
-    rung * width..(rung + 1) * width
+fn rung_chains(rung: usize, chains_per_rung: usize) -> Range<usize> {
+    rung * chains_per_rung..(rung + 1) * chains_per_rung
 }
