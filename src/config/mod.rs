@@ -20,9 +20,11 @@ pub fn apply(
 ) -> Result<()> {
     let fault = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
     let text = Files::default().text(path)?.text;
+    // Python reads an INI file with any line ends.
+    let ini = text.replace("\r\n", "\n").replace('\r', "\n");
     // LoopSage's paths start from the working directory, and TOML's from the file.
-    let (settings, folder) = if command == "loops" && loopsage::recognises(&text) {
-        let (settings, remarks) = loopsage::settings(&text).map_err(fault)?;
+    let (settings, folder) = if command == "loops" && loopsage::recognises(&ini) {
+        let (settings, remarks) = loopsage::settings(&ini).map_err(fault)?;
         (remarks.iter()).for_each(|remark| observer.warn(&format!("{}: {remark}", path.display())));
         (
             settings

@@ -49,11 +49,13 @@ fn memory_on_a_gpu_does_not_follow_the_dispatches() {
 }
 
 fn memory_does_not_follow_the_draws() {
+    // With more threads, the peak varies by 5% with the arenas that the allocator gives them.
+    const PROCESS: &str = "--backend cpu --threads 1 --quiet";
     let folder = TempDir::new().unwrap();
-    let job = format!("{SCHOOLS} --seed 1 --backend cpu --quiet");
+    let job = format!("{SCHOOLS} --seed 1 {PROCESS}");
     let [short, long] = [1000, 10_000]
         .map(|draws| peak_memory(&folder, &format!("{job} --draws {draws} -o {draws}")));
-    let resumed = peak_memory(&folder, "resume 10000 --draws 10100 --backend cpu --quiet");
+    let resumed = peak_memory(&folder, &format!("resume 10000 --draws 10100 {PROCESS}"));
     assert!(
         long.max(resumed) < short + short / 10,
         "{short} kB, and then {long} and {resumed} kB"
