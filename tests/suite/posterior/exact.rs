@@ -20,7 +20,7 @@ crate::tests![
     undefined_proposals_are_rejected_and_counted_on_the_cpu,
     undefined_proposals_are_rejected_and_counted_on_the_gpu: Adapter,
     trajectories_agree_between_back_ends_for_every_metric: Adapter,
-    teams_give_the_reference_gradient: Adapter,
+    shared_loops_give_the_reference_gradient: Adapter,
     threads_and_segments_change_no_draw,
     a_non_finite_chain_harms_no_other,
     a_constant_gradient_leaves_the_metric_finite,
@@ -206,7 +206,7 @@ fn trajectories_agree_between_back_ends_for_every_metric() {
 
 /// Sixteen chains leave any device room for teams. The first loop adds to scalars and by a data
 /// index, and the second has a slice of the gradient for each trip.
-fn teams_give_the_reference_gradient() {
+fn shared_loops_give_the_reference_gradient() {
     let program = "
     transformed data {
       int N = 300000;

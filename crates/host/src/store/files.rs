@@ -87,7 +87,7 @@ pub fn digest(path: &Path) -> io::Result<String> {
 }
 
 pub fn digest_of(mut reader: impl Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
     loop {
         match reader.read(&mut buffer)? {
             0 => return Ok(hex(&hasher.finalize())),
