@@ -104,13 +104,14 @@ fn nested_rhat_works_from_one_draw() {
 
 fn false_alarms_are_rare() {
     for (quantities, phi, snapshots) in [(1, 0.0, 16), (100, 0.0, 64), (100, 0.5, 300)] {
-        let verdict = |seed| {
+        // The limits on the stored draws are ArviZ's fixed ones, which short runs do not meet.
+        let is_alarm = |&seed: &u64| {
             let run = Mock::ar1(quantities, phi).run(&fixed(32, snapshots), &options(seed));
-            run.unwrap().summary.verdict
+            kinds(&run.unwrap().summary)
+                .iter()
+                .any(|&kind| kind != ProblemKind::StoredDraws)
         };
-        let alarms = (0..1000)
-            .filter(|&seed| verdict(seed) != Verdict::Converged)
-            .count();
+        let alarms = (0..1000).filter(is_alarm).count();
         // Two tests at 0.001 each give a Poisson count of mean 2, which passes 9 once in 20,000.
         assert!(alarms <= 9, "{alarms} alarms with {quantities} quantities");
     }

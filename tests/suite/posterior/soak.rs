@@ -118,7 +118,11 @@ fn unconverged(cases: &[Case], backend: BackendChoice, seeds: Range<u64>) -> Vec
 }
 
 fn assert_edges(backend: BackendChoice, seeds: Range<u64>) {
-    let (cases, count) = (edges(), seeds.clone().count());
+    let (mut cases, count) = (edges(), seeds.clone().count());
+    // Shaders refuse a program whose constants are beyond f32.
+    let posterior =
+        |case: &Case| compile(&case.program, &case.data.to_string(), Settings::default());
+    cases.retain(|case| backend != Gpu || posterior(case).compiled().needs_double().is_none());
     assert!(20 * unconverged(&cases, backend, seeds).len() <= count * cases.len());
 }
 

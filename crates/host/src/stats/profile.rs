@@ -262,20 +262,20 @@ impl Profiler {
                 self.ess_of_mean(&trace, scratch)
             });
         }
-        let (strips, mut moments) = (
-            Strips::of(table, draws, chains),
+        let (mut moments, step) = (
             Moments::new(1, chains, groups),
+            (table.page() / chains).max(1),
         );
         for half in [0..draws / 2, draws / 2..draws] {
-            let own = |(strip, width): (std::borrow::Cow<[f64]>, usize)| {
-                (strip[half.start * width..half.end * width].to_vec(), width)
-            };
-            moments.add_draws(strips.iter().map(own));
+            for start in half.clone().step_by(step) {
+                let rows = table.read(start * chains..half.end.min(start + step) * chains);
+                moments.add_draws([(rows, chains)]);
+            }
+            moments.mark();
         }
         self.steady(moments.estimate(0), || {
-            strips
-                .without_middle()
-                .split_ess(|x| x, &mut scratch.planner)
+            let halves = Strips::of(table, draws, chains).without_middle();
+            halves.split_ess(|x| x, &mut scratch.planner)
         })
     }
 

@@ -18,6 +18,9 @@ use std::collections::binary_heap::PeekMut;
 /// The merge's buffers share half a page, and none is shorter than this.
 const MIN_MERGE_BUFFER: usize = 64;
 
+/// A trace with no more distinct values than this is ranked by counting them.
+const MAX_COUNTED_VALUES: usize = 256;
+
 pub struct Strips {
     /// One strip after another.
     values: Table,
@@ -172,9 +175,43 @@ impl Strips {
         (means, squares)
     }
 
-    /// Replaces the values through an external merge sort. `score` gets each distinct value, in
+    /// Replaces the values by their scores. `score` gets each distinct value, in
     /// rising order, with the ranks that share it.
     pub fn ranked(&self, mut score: impl FnMut(f64, std::ops::Range<usize>) -> f64) -> Strips {
+        let Some(counts) = self.histogram() else {
+            return self.ranked_by_sorting(score);
+        };
+        let mut rank = 0;
+        let scores = Vec::from_iter(counts.iter().map(|&(value, count)| {
+            rank += count;
+            score(value, rank - count..rank)
+        }));
+        self.map_values(|x| scores[counts.partition_point(|&(value, _)| value < x)])
+    }
+
+    /// The distinct values in rising order, each with its count, if they are few.
+    fn histogram(&self) -> Option<Vec<(f64, usize)>> {
+        let mut counts: Vec<(f64, usize)> = Vec::new();
+        for block in self.values.blocks(self.values.size(), 1) {
+            for &x in &*block {
+                let at = counts.partition_point(|&(value, _)| value < x);
+                if let Some((_, count)) = counts.get_mut(at).filter(|(value, _)| *value == x) {
+                    *count += 1;
+                } else if counts.len() < MAX_COUNTED_VALUES {
+                    counts.insert(at, (x, 1));
+                } else {
+                    return None;
+                }
+            }
+        }
+        Some(counts)
+    }
+
+    /// An external merge sort.
+    fn ranked_by_sorting(
+        &self,
+        mut score: impl FnMut(f64, std::ops::Range<usize>) -> f64,
+    ) -> Strips {
         let (size, length) = (
             self.values.size(),
             self.values.page().min(self.values.size()),
