@@ -31,7 +31,14 @@ pub fn with_arguments(command: Command, options: &mut dyn Options) -> Command {
     // A configuration file may give what is required, and then the job checks it.
     let has_config = options.entry("config").is_ok();
     let required = |entry: &Entry| argument(entry).required(entry.spec.is_required && !has_config);
-    command.args(options.entries().iter().map(required))
+    // Help starts with the group that names the input.
+    let mut entries = options.entries();
+    let first = entries
+        .iter()
+        .find(|entry| entry.spec.is_positional)
+        .map(|entry| entry.spec.heading);
+    entries.sort_by_key(|entry| Some(entry.spec.heading) != first);
+    command.args(entries.iter().map(required))
 }
 
 fn argument(

@@ -29,6 +29,6 @@ def test_faults_are_found(tmp_path: Path, changes: dict[str, str], fault: str) -
     for name, text in (FILES | changes | {"scripts/check.py": SCRIPT.read_text()}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    command = [sys.executable, tmp_path / "scripts/check.py"]
+    command = [sys.executable, str(tmp_path / "scripts/check.py")]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, fault in done.stderr) == (int(bool(fault)), True), done.stderr

@@ -204,7 +204,8 @@ def test_a_kept_run_resumes_and_is_not_replaced(tmp_path: Path) -> None:
 
 
 def test_loops_take_a_file_or_a_frame() -> None:
-    path, flags = EXAMPLES / "loops.bedpe", {"beads": 60, "steps": 200, "chains": 32, "seed": 1}
+    path = EXAMPLES / "loops.bedpe"
+    flags: dict[str, Any] = {"beads": 60, "steps": 200, "chains": 32, "seed": 1}
     bare = pd.read_csv(path, sep="\t", comment="#", header=None)
     named = bare.set_axis(["chrom1", "start1", "end1", "chrom2", "start2", "end2", "count"], axis=1)
     forms: list[Any] = [path, path.read_text(), bare, named]

@@ -1,6 +1,5 @@
 // Contact maps, tracks and structures. Positions come in base pairs, and are shown in Mb.
 
-const scaleOf = (colours) => colours.map((colour, nth) => [nth / (colours.length - 1), colour]);
 const CONTACT_COLOURS = scaleOf(["#ffffff", "#fff3c4", "#fdcb6e", "#f58a3c", "#d93a26", "#8f0f22", "#2b0410"]);
 const RATIO_COLOURS = scaleOf(["#1d4f91", "#7fb0d8", "#ffffff", "#ee9478", "#a3121f"]);
 const CHAIN_COLOURS = scaleOf(["#3b2a86", "#1f77b4", "#1fa38a", "#a5c93a", "#f2c12e"]);

@@ -137,19 +137,19 @@ fn assert_heard(backend: BackendChoice, samplers: &[Sampler], seeds: Range<u64>)
 }
 
 fn the_program_is_heard_on_the_cpu() {
-    assert_heard(Cpu, &SAMPLERS, 1..2);
+    assert_heard(Cpu, SAMPLERS, 1..2);
 }
 
 fn the_program_is_heard_on_twenty_seeds() {
-    assert_heard(Cpu, &SAMPLERS, 1..21);
+    assert_heard(Cpu, SAMPLERS, 1..21);
 }
 
 fn the_program_is_heard_in_shaders() {
-    assert_heard(Gpu, &SAMPLERS[..1], 1..2);
+    assert_heard(Gpu, SAMPLERS[..1], 1..2);
 }
 
 fn the_program_is_heard_in_shaders_on_three_seeds() {
-    assert_heard(Gpu, &SAMPLERS, 1..4);
+    assert_heard(Gpu, SAMPLERS, 1..4);
 }
 
 /// Half of the proposals are rejected, and one in 700 is fatal.

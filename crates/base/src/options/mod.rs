@@ -116,13 +116,12 @@ impl dyn Options + '_ {
             let Some(text) = text.to_str() else {
                 return serde_json::json!(text);
             };
-            let plain = text
-                .parse::<Value>()
-                .ok()
-                .filter(|value| value.is_number() || value.is_boolean());
-            plain
-                .filter(|value| text == serde_json::json!(value).to_string())
-                .unwrap_or(text.into())
+            // A text becomes a number only if that is written the same way, so `1.50` stays a name.
+            let is_plain = |value: &Value| {
+                let written = value.to_string();
+                (value.is_number() || value.is_boolean()) && written == text
+            };
+            text.parse().ok().filter(is_plain).unwrap_or(text.into())
         };
         let pair = |Entry { spec, field, .. }: Entry| {
             let values = Vec::from_iter(field.texts().iter().map(json));

@@ -41,7 +41,10 @@ pub fn write(
     }
     let store = draft.join(DRAWS_FILE);
     summary.stored.renamed = zarr::write(&store, &run.traces, &run.products.arrays, digest)?;
-    run.traces.check().map_err(io::Error::other)?;
+    run.traces.check().map_err(|error| match error {
+        manychain_base::Error::Output { source, .. } => source,
+        other => io::Error::other(other),
+    })?;
     manifest.stamp = read_links(&store)?.ok_or(io::ErrorKind::InvalidData)?.stamp;
     list(&store, Path::new(""), &mut manifest.draws)?;
     for (name, (_, contents)) in summary.files.iter().zip(&run.products.files) {

@@ -10,6 +10,7 @@ const FONT = '"Helvetica Neue", Helvetica, Arial, sans-serif';
 const target = {};
 
 const faded = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
+const scaleOf = (colours) => colours.map((colour, nth) => [nth / (colours.length - 1), colour]);
 const range = (count) => Array.from({ length: count }, (_, nth) => nth);
 const finite = (values) => values.filter(Number.isFinite);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
