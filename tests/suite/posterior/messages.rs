@@ -145,7 +145,7 @@ fn the_program_is_heard_on_twenty_seeds() {
 }
 
 fn the_program_is_heard_in_shaders() {
-    assert_heard(Gpu, SAMPLERS[..1], 1..2);
+    assert_heard(Gpu, &SAMPLERS[..1], 1..2);
 }
 
 fn the_program_is_heard_in_shaders_on_three_seeds() {
