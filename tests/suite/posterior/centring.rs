@@ -54,13 +54,13 @@ const PROGRAMS: &[(&str, &str, &[Group])] = &[
     ("vector[2] a; real b;", "a ~ multi_normal_cholesky(rep_vector(mean(a), 2), tau * [[1, 0], [1, 1]]); b ~ normal(0, tau);", &[(Centred, 4, 1)]),
     ("vector[3] a;", "a ~ normal(mu, 2);", &[]),
     ("vector<lower=0>[3] a;", "a ~ normal(mu, tau);", &[]),
-    ("vector[4] a;", "a[2:4] ~ normal(a[1:3], tau);", &[]),
+    ("vector[5] a;", "a[3:5] ~ normal(2 * a[2:4] - a[1:3], tau);", &[]),
     ("vector[3] a;", "a ~ normal(mean(a), tau);", &[]),
     ("real a;", "target += log_mix(0.5, normal_lpdf(a | mu, tau), normal_lpdf(a | 0, 2 * tau));", &[]),
     ("real a;", "if (mu > 0) a ~ normal(0, tau);", &[]),
 ];
 
-fn model(program: &str) -> Model {
+pub(super) fn model(program: &str) -> Model {
     let posterior = compile(program, "{}", Settings::default());
     posterior.compiled().model.clone()
 }
@@ -80,7 +80,6 @@ fn log_determinant(mut rows: Vec<Vec<f64>>) -> f64 {
     sum
 }
 
-/// The density of z must be the program's own, times a Jacobian that is taken by differences.
 fn hierarchies_are_found_and_mapped_exactly() {
     let mut random = StdRng::seed_from_u64(1);
     for &(parameters, statements, expected) in PROGRAMS {
@@ -104,38 +103,52 @@ fn hierarchies_are_found_and_mapped_exactly() {
             Some(Likelihood {
                 precisions: &q[own.clone()],
                 slopes: &r[own],
+                ends: &[],
             })
         }));
-        let map = hierarchy.coordinates(&likelihoods);
-        let mapped = |z: &[f64]| {
-            let mut x = vec![0.0; dimension + MAP_OUTPUTS];
-            Machine::new(&map, 0).run(z, &mut x).unwrap();
-            x
-        };
-        let slopes = |axis: usize| {
-            let [above, below] = [1e-5, -1e-5].map(|step| {
-                let mut moved = z.clone();
-                moved[axis] += step;
-                mapped(&moved)
-            });
-            Vec::from_iter((0..dimension).map(|i| (above[i] - below[i]) / 2e-5))
-        };
-        let (x, jacobian) = (
-            mapped(&z),
-            log_determinant((0..dimension).map(slopes).collect()),
-        );
-        let at = |program, point: &[f64]| Machine::new(program, 0).run(point, &mut []).unwrap();
-        let density = hierarchy.density(&likelihoods, &model.density);
-        for found in [
-            x[dimension],
-            at(&density, &z) - at(&model.density, &x[..dimension]),
-        ] {
-            assert!(
-                (found - jacobian).abs() < 1e-7,
-                "{statements}: {found} for {jacobian}"
-            );
-        }
+        assert_is_exact(&model, &hierarchy, &likelihoods, &z, statements);
     }
+}
+
+/// The density of z must be the program's own, times a Jacobian that is taken by differences. Gives the
+/// program's own coordinates.
+pub(super) fn assert_is_exact(
+    model: &Model,
+    hierarchy: &Hierarchy,
+    likelihoods: &[Option<Likelihood>],
+    z: &[f64],
+    name: &str,
+) -> Vec<f64> {
+    let (dimension, map) = (model.dimension, hierarchy.coordinates(likelihoods));
+    let mapped = |z: &[f64]| {
+        let mut x = vec![0.0; dimension + MAP_OUTPUTS];
+        Machine::new(&map, 0).run(z, &mut x).unwrap();
+        x
+    };
+    let slopes = |axis: usize| {
+        let [above, below] = [1e-5, -1e-5].map(|step| {
+            let mut moved = z.to_vec();
+            moved[axis] += step;
+            mapped(&moved)
+        });
+        Vec::from_iter((0..dimension).map(|i| (above[i] - below[i]) / 2e-5))
+    };
+    let (x, jacobian) = (
+        mapped(z),
+        log_determinant((0..dimension).map(slopes).collect()),
+    );
+    let at = |program, point: &[f64]| Machine::new(program, 0).run(point, &mut []).unwrap();
+    let density = hierarchy.density(likelihoods, &model.density);
+    for found in [
+        x[dimension],
+        at(&density, z) - at(&model.density, &x[..dimension]),
+    ] {
+        assert!(
+            (found - jacobian).abs() < 1e-7,
+            "{name}: {found} for {jacobian}"
+        );
+    }
+    x[..dimension].to_vec()
 }
 
 /// At τ = e⁻⁶⁰ every a rounds to its location.
@@ -150,6 +163,7 @@ fn the_prior_survives_deep_in_the_neck() {
         let likelihood = Likelihood {
             precisions: &[1.0; 2],
             slopes: &[2.0; 2],
+            ends: &[],
         };
         let density = Hierarchy::of(&model.density).density(&[Some(likelihood)], &model.density);
         let at = |z: f64| {
@@ -161,7 +175,7 @@ fn the_prior_survives_deep_in_the_neck() {
     }
 }
 
-fn assert_quantiles(summary: &Summary, name: &str, law: impl Fn(f64) -> f64) {
+pub(super) fn assert_quantiles(summary: &Summary, name: &str, law: impl Fn(f64) -> f64) {
     let q = summary.quantity(name).unwrap();
     for (share, quantile, ess) in [
         (0.05, q.q05, q.ess_tail),

@@ -118,6 +118,7 @@ fn a_reparameterised_model_fills_it_too() {
     let likelihood = Some(Likelihood {
         precisions: &numbers,
         slopes: &numbers,
+        ends: &[],
     });
     assert_eq!(hierarchy.groups.len(), 2);
     let density = hierarchy.density(&[likelihood; 2], &model.density);

@@ -6,6 +6,7 @@ mod command;
 mod exact;
 mod forms;
 mod hard;
+mod joint;
 mod large;
 mod matrices;
 mod messages;
@@ -33,6 +34,7 @@ pub fn tests() -> Vec<Test> {
         exact::tests(),
         forms::tests(),
         hard::tests(),
+        joint::tests(),
         large::tests(),
         matrices::tests(),
         messages::tests(),

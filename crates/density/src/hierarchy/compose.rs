@@ -1,7 +1,8 @@
 //! Puts the map from z to a program's own coordinates ahead of that program.
 
+use super::joint_map::{Filtered, JointMap};
 use super::sites::{NOTES, element};
-use super::{Form, Group, Hierarchy, Likelihood};
+use super::{Coupling, Form, Group, Hierarchy, Joint, Likelihood};
 use crate::Builder;
 use crate::passes::Rewriter;
 use crate::primitive::{Binary, Unary};
@@ -19,7 +20,7 @@ impl Hierarchy {
     /// The log density of z.
     pub fn density(&self, likelihoods: &[Option<Likelihood>], density: &Program) -> Program {
         let mut map = Map::new(self, likelihoods, None);
-        map.inline(density, None);
+        map.inline(Rewriter::new(density), None);
         map.finish(density)
     }
 
@@ -31,7 +32,7 @@ impl Hierarchy {
         outputs: usize,
     ) -> Program {
         let mut map = Map::new(self, likelihoods, Some(outputs));
-        map.inline(program, None);
+        map.inline(Rewriter::new(program), None);
         map.finish(program).output_only()
     }
 
@@ -50,8 +51,8 @@ impl Hierarchy {
             });
         };
         copy(input, 0, self.dimension);
-        for Group { coordinates, .. } in &self.groups {
-            if let Some(mapping) = map.mapped.get(&coordinates.start) {
+        for (Group { coordinates, .. }, likelihood) in self.groups.iter().zip(likelihoods) {
+            if let Some(mapping) = likelihood.and(map.mapped.get(&coordinates.start)) {
                 copy(mapping.local, coordinates.start, coordinates.len());
             }
         }
@@ -101,20 +102,61 @@ impl<'a> Map<'a> {
             self.out.store(local, &[element], x);
             self.out.close();
         }
-        let mapping = Mapping {
+        let mut mapping = Mapping {
             group,
             likelihood,
             input,
             local,
             deviations,
+            filtered: None,
         };
+        // Coefficients read only the elements that are not covered, and those from the input.
+        let joint = (group.joint.as_ref()).map(|joint| self.prepare(joint, mapping));
+        let is_recurrence = |map: &&JointMap| map.joint.coupling == Coupling::Recurrence;
+        mapping.filtered =
+            (joint.as_ref().filter(is_recurrence)).map(|map| map.filter(&mut self.out, size));
         self.mapped.insert(start, mapping);
-        self.inline(&group.slice, Some(mapping));
+        // A centred recurrence takes the program's own locations, so its deviations are exact.
+        let Some(map) = joint.filter(|_| group.form == Form::NonCentred) else {
+            return self.inline(Rewriter::new(&group.slice), Some(mapping));
+        };
+        let keep = |out: &mut Builder, [element, innovation, log_jacobian]: [Value; 3]| {
+            out.store(local, &[element], innovation);
+            match self.sums {
+                Some([jacobian, _]) => out.add_to(jacobian, &[], log_jacobian),
+                None => out.target(log_jacobian),
+            }
+        };
+        self.out
+            .each_index(&[map.joint.layout.runs], |out, at| match mapping.filtered {
+                Some(filtered) => map.recurrence(out, at[0], filtered, keep),
+                None => map.block(out, at[0], keep),
+            });
     }
 
-    fn inline(&mut self, program: &Program, mapping: Option<Mapping>) {
+    /// Writes the code of a joint group's coefficients.
+    fn prepare(&mut self, joint: &'a Joint, mapping: Mapping<'a>) -> JointMap<'a> {
+        let [lists, length] = joint.shape();
+        let coefficients = Vec::from_iter((0..lists).map(|_| self.out.declare_sized(0, &[length])));
+        let mut rewriter = Rewriter::new(&joint.coefficients);
+        for (id, view) in (0..).map(ArrayId).zip(&joint.coefficients.arrays) {
+            if let Role::Output(start) = view.role {
+                rewriter.arrays[id] = Some(coefficients[start / length]);
+            }
+        }
+        self.inline(rewriter, None);
+        JointMap {
+            joint,
+            likelihood: mapping.likelihood,
+            input: mapping.input,
+            coefficients,
+        }
+    }
+
+    fn inline(&mut self, rewriter: Rewriter, mapping: Option<Mapping>) {
+        let program = rewriter.source;
         let mut pass = Inliner {
-            rewriter: Rewriter::new(program),
+            rewriter,
             mapped: &self.mapped,
             sums: self.sums,
             mapping,
@@ -141,6 +183,7 @@ struct Mapping<'a> {
     input: ArrayId,
     local: ArrayId,
     deviations: ArrayId,
+    filtered: Option<Filtered>,
 }
 
 struct Inliner<'p> {
@@ -212,7 +255,9 @@ impl<'p> Inliner<'p> {
 
     fn map(&mut self, mapping: Mapping, element: Value, location: Value, scale: Value) {
         let out = &mut self.rewriter.out;
-        let Likelihood { precisions, slopes } = mapping.likelihood;
+        let Likelihood {
+            precisions, slopes, ..
+        } = mapping.likelihood;
         let z = out.load(mapping.input, &[element]);
         let is_centred = mapping.group.form == Form::Centred;
         let width = match is_centred {
@@ -222,8 +267,11 @@ impl<'p> Inliner<'p> {
         let (mut noise, mut log_jacobian) = (out.mul(width, z), out.unary(Unary::Log, width));
         // The mean, and that minus the location.
         let (mut mean, mut pull) = (location, out.constant(0.0));
-        if precisions.iter().any(|&q| q != 0.0) {
-            let [q, r] = [precisions, slopes].map(|table| out.look_up(table.to_vec(), element));
+        if mapping.filtered.is_some() || precisions.iter().any(|&q| q != 0.0) {
+            let [q, r] = match mapping.filtered {
+                Some(filtered) => filtered.at(out, element),
+                None => [precisions, slopes].map(|table| out.look_up(table.to_vec(), element)),
+            };
             let variance = out.mul(scale, scale);
             let ratio = out.mul(q, variance);
             let sum = out.shift(ratio, 1.0);

@@ -10,12 +10,20 @@
 //!
 //! is then about standard normal, whatever σ is. q = 0 gives the non-centred form, and a large q
 //! the centred one. μ and σ depend only on coordinates that are mapped earlier, so the map is
-//! triangular, and exact for any q and r.
+//! triangular, and exact for any q and r. Elements that are linear in each other are mapped together,
+//! as `joint.rs` describes.
 
+mod affine;
+mod band;
 mod compose;
+mod joint;
+mod joint_map;
+mod joint_sites;
 mod sites;
 
+pub use band::Band;
 pub use compose::MAP_OUTPUTS;
+pub use joint::{Conditional, Coupling, Joint, Prior};
 
 use crate::batch::MaskedBatch;
 use crate::passes::Variation;
@@ -41,22 +49,29 @@ pub struct Group {
     pub form: Form,
     /// Whether each coordinate has a location and a scale. The others are never mapped.
     pub is_covered: Vec<bool>,
+    pub joint: Option<Joint>,
     /// Takes all the coordinates. For each element in turn, it stores the location in the first third
-    /// of its output, the scale in the second, and u − μ in the last if later elements read that.
+    /// of its output, the scale in the second, and u − μ in the last if later elements read that. A joint
+    /// group that is not centred has its coefficients here instead.
     slice: Program,
     /// The density's values of u − μ, with their coordinates. Where σ is tiny, u has lost them to
     /// rounding, and the density would be flat in z.
     deviations: HashMap<Value, Place>,
 }
 
-/// q and r, for each coordinate of a group.
-#[derive(Clone, Copy)]
+/// q and r, for each coordinate of a group. A joint group has them in the order of its layout, with a row
+/// of Q's block in place of q.
+#[derive(Clone, Copy, Default)]
 pub struct Likelihood<'a> {
     pub precisions: &'a [f64],
     pub slopes: &'a [f64],
+    /// Empty, unless each run of a recurrence has one q and its filter is in the steady state, which costs
+    /// far less. Then it has a typical last u of each run.
+    pub ends: &'a [f64],
 }
 
-/// The groups of a density. Each depends only on earlier ones.
+/// The groups of a density. Each depends only on earlier ones. A parameter may have both a joint group and
+/// a plain one, of which at most one is mapped.
 #[derive(Default)]
 pub struct Hierarchy {
     pub groups: Vec<Group>,
@@ -91,6 +106,11 @@ impl Hierarchy {
     }
 }
 
+/// A point with no special values.
+fn trial_point(dimension: usize) -> Vec<f64> {
+    Vec::from_iter((0..dimension).map(|axis| 0.2 + 0.1 * (axis as f64).sin()))
+}
+
 /// Whether a run has met a NaN, as it does in an element that is not yet written.
 struct MeetsNan(bool);
 
@@ -101,27 +121,44 @@ impl Observer for MeetsNan {
 }
 
 impl Group {
+    /// How many precisions and slopes its [`Likelihood`] has.
+    pub fn likelihood_sizes(&self) -> [usize; 2] {
+        match &self.joint {
+            Some(joint) => [joint.block(), 1].map(|each| each * joint.layout.size()),
+            None => [self.coordinates.len(); 2],
+        }
+    }
+
+    pub fn takes(&self, likelihood: Likelihood) -> bool {
+        let recurrence =
+            (self.joint.as_ref()).filter(|joint| joint.coupling == Coupling::Recurrence);
+        [likelihood.precisions.len(), likelihood.slopes.len()] == self.likelihood_sizes()
+            && [0, recurrence.map_or(0, |joint| joint.layout.runs)].contains(&likelihood.ends.len())
+    }
+
     /// All chains must map it alike, and no element may read a later one.
     fn if_usable(self, dimension: usize) -> Option<Group> {
         Variation::of(&self.slice)
             .require_lockstep(&self.slice)
             .ok()?;
-        if !self.inputs().contains(&self.coordinates.start) {
+        let maps_innovations = self.joint.is_some() && self.form == Form::NonCentred;
+        if maps_innovations || !self.inputs().contains(&self.coordinates.start) {
             return Some(self);
         }
+        let [precisions, slopes] = self.likelihood_sizes().map(|size| vec![0.0; size]);
         let mut alone = Hierarchy {
             groups: vec![self],
             dimension,
         };
         let flat = Likelihood {
-            precisions: &[],
-            slopes: &[],
+            precisions: &precisions,
+            slopes: &slopes,
+            ends: &[],
         };
         let map = alone.coordinates(&[Some(flat)]).output_only();
-        let point = Vec::from_iter((0..dimension).map(|axis| 0.2 + 0.1 * (axis as f64).sin()));
         let (mut output, mut meets) = (vec![0.0; dimension + MAP_OUTPUTS], MeetsNan(false));
         Machine::new(&map, 0)
-            .run_observed(&point, &mut output, &mut meets)
+            .run_observed(&trial_point(dimension), &mut output, &mut meets)
             .ok()?;
         alone.groups.pop().filter(|_| !meets.0)
     }

@@ -1,6 +1,6 @@
 //! Finds where a program gives a coordinate a scale, and slices out the code for that scale.
 
-use super::{Form, Group};
+use super::{Form, Group, joint_sites};
 use crate::Builder;
 use crate::passes::{Rewriter, Variation};
 use crate::primitive::{Binary, Unary};
@@ -231,7 +231,7 @@ impl<'p> Sites<'p> {
         }
     }
 
-    /// A group for each parameter whose elements get one scale each.
+    /// A group for each parameter whose elements get one scale each, and one for each that is joint.
     pub fn groups(&self) -> Vec<Group> {
         let mut by_parameter: BTreeMap<ArrayId, Vec<&Scaling>> = BTreeMap::new();
         for site in &self.found {
@@ -240,24 +240,51 @@ impl<'p> Sites<'p> {
                 .or_default()
                 .push(site);
         }
-        let groups = by_parameter.into_iter();
-        Vec::from_iter(groups.filter_map(|(id, sites)| self.group(id, sites)))
+        let mut groups = Vec::new();
+        for (id, view) in (0..).map(ArrayId).zip(&self.program.arrays) {
+            let own = range(view);
+            let overlaps =
+                |other: &&Array| range(other).start.max(own.start) < range(other).end.min(own.end);
+            if own.is_empty() || self.program.arrays.iter().filter(overlaps).count() > 1 {
+                continue;
+            }
+            let sites = by_parameter.remove(&id).unwrap_or_default();
+            if sites.iter().all(|site| site.form() == Form::NonCentred) {
+                groups.extend(joint_sites::non_centred(
+                    self.program,
+                    &self.variation,
+                    view,
+                ));
+            }
+            groups.extend(self.group(view, sites));
+        }
+        groups
     }
 
-    fn group(&self, id: ArrayId, mut sites: Vec<&Scaling>) -> Option<Group> {
-        let range = |view: &Array| match view.role {
-            Role::Input(start) => start..start + view.span(),
-            _ => 0..0,
-        };
-        let coordinates = range(self.program.array(id));
-        let overlaps = |view: &&Array| {
-            range(view).start.max(coordinates.start) < range(view).end.min(coordinates.end)
-        };
+    fn group(&self, view: &Array, mut sites: Vec<&Scaling>) -> Option<Group> {
         let form = match sites.iter().any(|site| site.form() == Form::Centred) {
             true => Form::Centred,
             false => Form::NonCentred,
         };
         sites.retain(|site| site.form() == form);
+        let group = self.group_of(view, form, sites.clone())?;
+        // In a recurrence the later elements depend on σ too, so no fixed q describes them.
+        let is_recurrence = group.inputs().contains(&group.coordinates.start)
+            && !sites.iter().all(|site| site.is_conditional);
+        if !is_recurrence {
+            return Some(group);
+        }
+        (form == Form::Centred && sites.iter().all(|site| !site.is_conditional)).then_some(())?;
+        // The map runs in the program's order, so a first element whose prior comes last is left out.
+        let steps =
+            (0..sites.len()).max_by_key(|&nth| sites[nth].visits.iter().sum::<f64>() as usize)?;
+        let group = self.group_of(view, form, sites[..=steps].to_vec())?;
+        let joint = joint_sites::centred(&group, view, self.program.vector_lengths().0);
+        joint.is_some().then_some(Group { joint, ..group })
+    }
+
+    fn group_of(&self, view: &Array, form: Form, mut sites: Vec<&Scaling>) -> Option<Group> {
+        let coordinates = range(view);
         let mut is_covered = vec![false; coordinates.len()];
         let mut is_ambiguous = false;
         sites.retain(|site| {
@@ -272,13 +299,10 @@ impl<'p> Sites<'p> {
             is_ambiguous |= !is_usable && form == Form::Centred;
             is_usable
         });
-        if is_ambiguous
-            || !is_covered.contains(&true)
-            || self.program.arrays.iter().filter(overlaps).count() > 1
-        {
+        if is_ambiguous || !is_covered.contains(&true) {
             return None;
         }
-        let group = Group {
+        Some(Group {
             slice: self.scales(&sites, coordinates.len()),
             deviations: (sites.iter())
                 .filter_map(|site| Some((site.location?[1], site.coordinate.clone())))
@@ -286,11 +310,8 @@ impl<'p> Sites<'p> {
             coordinates,
             form,
             is_covered,
-        };
-        // In a recurrence the rest of the density depends on σ too, so no fixed q describes it.
-        let is_recurrence = group.inputs().contains(&group.coordinates.start)
-            && !sites.iter().all(|site| site.is_conditional);
-        (!is_recurrence).then_some(group)
+            joint: None,
+        })
     }
 
     /// See [`Group::slice`].
@@ -357,6 +378,14 @@ impl Builder {
     }
 }
 
+/// The coordinates of a view of the input.
+fn range(view: &Array) -> std::ops::Range<usize> {
+    match view.role {
+        Role::Input(start) => start..start + view.span(),
+        _ => 0..0,
+    }
+}
+
 /// How far an element of a view of the input lies from the view's start.
 pub(super) fn element(rewriter: &mut Rewriter, place: &Place) -> Value {
     let mut offset = rewriter.out.constant(0.0);
@@ -389,7 +418,7 @@ fn invariants(program: &Program, statement: &Statement) -> Per<Value, bool> {
 
 /// What a program needs for the outputs that `add` writes. That is called before each statement,
 /// and after it with `true`.
-fn slice<'p>(
+pub(super) fn slice<'p>(
     program: &'p Program,
     add: impl Fn(&mut Rewriter<'p>, &'p Statement, bool),
 ) -> Program {

@@ -100,24 +100,39 @@ pub fn degree(sites: &[Site], q: f64) -> f64 {
         / sites.len() as f64
 }
 
-/// 1/ρ² − 1, where ρ is the correlation between the coordinates that two centrings give. If the
-/// second is independent of the other parameters, then its sum over a group is about the factor by
-/// which the first slows the parameters of the scale.
-pub fn distance(seen: &[Observation], [first, second]: [Centring; 2]) -> f64 {
-    let pair = |one: &Observation| [first, second].map(|own| one.site.standardised(own, one.x));
-    let mut pairs = seen
-        .iter()
-        .map(pair)
-        .filter(|[a, b]| (a + b).is_finite())
-        .peekable();
-    let (origin, mut sums) = (pairs.peek().copied().unwrap_or_default(), [0.0; 6]);
-    for [a, b] in pairs {
-        let (a, b) = (a - origin[0], b - origin[1]);
-        (sums.iter_mut().zip([1.0, a, b, a * a, b * b, a * b]))
-            .for_each(|(sum, term)| *sum += term);
+/// The correlation ρ between the coordinates that two centrings give.
+#[derive(Clone, Copy, Default)]
+pub struct Correlation {
+    origin: Option<(f64, f64)>,
+    sums: [f64; 6],
+}
+
+impl Correlation {
+    pub fn add(&mut self, a: f64, b: f64) {
+        if (a + b).is_finite() {
+            let origin = self.origin.get_or_insert((a, b));
+            let (a, b) = (a - origin.0, b - origin.1);
+            (self.sums.iter_mut().zip([1.0, a, b, a * a, b * b, a * b]))
+                .for_each(|(sum, term)| *sum += term);
+        }
     }
-    let [_, a, b, aa, bb, ab] = sums.map(|sum| sum / sums[0]);
-    ((aa - a * a) * (bb - b * b) / (ab - a * b).powi(2) - 1.0).max(0.0)
+
+    /// 1/ρ² − 1. If the second is independent of the other parameters, then its sum over a group is
+    /// about the factor by which the first slows the parameters of the scale.
+    pub fn distance(&self) -> f64 {
+        let [_, a, b, aa, bb, ab] = self.sums.map(|sum| sum / self.sums[0]);
+        ((aa - a * a) * (bb - b * b) / (ab - a * b).powi(2) - 1.0).max(0.0)
+    }
+}
+
+/// See [`Correlation::distance`].
+pub fn distance(seen: &[Observation], centrings: [Centring; 2]) -> f64 {
+    let mut correlation = Correlation::default();
+    for one in seen {
+        let [a, b] = centrings.map(|own| one.site.standardised(own, one.x));
+        correlation.add(a, b);
+    }
+    correlation.distance()
 }
 
 #[cfg(test)]

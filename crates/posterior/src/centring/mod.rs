@@ -5,6 +5,7 @@
 
 mod describe;
 mod fit;
+mod joint;
 
 pub use describe::describe;
 
@@ -13,9 +14,11 @@ use crate::points::Points;
 use fit::{Observation, Site};
 use manychain_base::Result;
 use manychain_base::variable::{Kind, Variable};
-use manychain_density::hierarchy::{Form, Group, Hierarchy, Likelihood, MAP_OUTPUTS, at_points};
+use manychain_density::hierarchy::{
+    Coupling, Form, Group, Hierarchy, Likelihood, MAP_OUTPUTS, at_points,
+};
 use manychain_density::{Model, Program};
-use manychain_host::stats::mean_and_deviation;
+use manychain_host::stats::{mean_and_deviation, median};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -28,10 +31,36 @@ const MAX_CHANGES: u32 = 4;
 const FROM_CENTRED: f64 = 0.5;
 const FROM_NON_CENTRED: f64 = 1.0;
 const FROM_FITTED: f64 = 0.5;
+/// A provisional fit is replaced at this distance, or if the log odds of its degree are off by this.
+const FROM_PROVISIONAL: f64 = 0.1;
+const ODDS_OF_DEGREE: f64 = 0.2;
+/// The map of a joint group makes a gradient 2 to 6 times as dear, so it must gain more. A centred
+/// recurrence slows the chains by about the inverse of its degree.
+const FROM_BLOCKS: f64 = 3.0;
+const FROM_RECURRENCE: f64 = 10.0;
+const MAX_RECURRENCE_DEGREE: f64 = 0.25;
 /// A small group shows little of its neck, and costs little to map.
 const FOR_EACH_CENTRED: f64 = 0.01;
 /// Once some group changes, every centred one is mapped, and any other that is this far off.
 const ALONG_WITH_OTHERS: f64 = 0.2;
+/// A chain whose log density is below the median by this times √dimension has not arrived.
+const STRAY: f64 = 5.0;
+
+/// How far warm-up has brought the chains.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Arrival {
+    Far,
+    /// They are spread about as the posterior is, though some may lag.
+    Near,
+    Complete,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    /// A provisional fit is replaced. It needs no proof that it helps, and no new approach.
+    Refinement,
+    Large,
+}
 
 /// The part of a checkpoint that says which coordinates the chains move in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,13 +76,49 @@ pub struct Centring {
 pub struct Fit {
     /// The group's first coordinate.
     pub start: usize,
+    #[serde(default)]
+    is_joint: bool,
     precisions: Vec<f64>,
     slopes: Vec<f64>,
+    #[serde(default)]
+    ends: Vec<f64>,
+    /// Whether the elements of a joint group have one Q.
+    #[serde(default)]
+    is_shared: bool,
+    /// Whether it is yet to be checked against chains that have arrived.
+    #[serde(default)]
+    is_provisional: bool,
     /// The mean of 1 − κ at the last points seen: 0 is non-centred, and 1 is centred.
     pub degree: f64,
 }
 
 impl Fit {
+    fn flat(group: &Group) -> Fit {
+        let [precisions, slopes] = group.likelihood_sizes().map(|size| vec![0.0; size]);
+        Fit {
+            start: group.coordinates.start,
+            is_joint: group.joint.is_some(),
+            precisions,
+            slopes,
+            ends: Vec::new(),
+            is_shared: false,
+            is_provisional: false,
+            degree: 0.0,
+        }
+    }
+
+    fn is_of(&self, group: &Group) -> bool {
+        self.start == group.coordinates.start && self.is_joint == group.joint.is_some()
+    }
+
+    fn likelihood(&self) -> Likelihood<'_> {
+        Likelihood {
+            precisions: &self.precisions,
+            slopes: &self.slopes,
+            ends: &self.ends,
+        }
+    }
+
     fn of(fit: Option<&Fit>, element: usize) -> fit::Centring {
         fit.map(|fit| (fit.precisions[element], fit.slopes[element]))
     }
@@ -71,17 +136,14 @@ impl Centring {
     }
 
     fn of(&self, group: &Group) -> Option<&Fit> {
-        self.fits
-            .iter()
-            .find(|fit| fit.start == group.coordinates.start)
+        self.fits.iter().find(|fit| fit.is_of(group))
     }
 
     pub fn suits(&self, hierarchy: &Hierarchy) -> bool {
-        let suited = hierarchy.groups.iter().filter(|group| {
-            let size = group.coordinates.len();
-            (self.of(group))
-                .is_some_and(|fit| fit.precisions.len() == size && fit.slopes.len() == size)
-        });
+        let suited = hierarchy
+            .groups
+            .iter()
+            .filter(|group| (self.of(group)).is_some_and(|fit| group.takes(fit.likelihood())));
         suited.count() == self.fits.len()
     }
 }
@@ -117,12 +179,8 @@ impl Coordinates {
         let (written, hierarchy) = (&self.written, &self.hierarchy);
         let mut coordinates = Coordinates::as_written(written, hierarchy);
         if !centring.fits.is_empty() {
-            let likelihoods = Vec::from_iter(hierarchy.groups.iter().map(|group| {
-                let Fit {
-                    precisions, slopes, ..
-                } = centring.of(group)?;
-                Some(Likelihood { precisions, slopes })
-            }));
+            let likelihood = |group| centring.of(group).map(Fit::likelihood);
+            let likelihoods = Vec::from_iter(hierarchy.groups.iter().map(likelihood));
             let of_map = Variable {
                 shape: vec![MAP_OUTPUTS],
                 ..Variable::scalar("map", Kind::Real)
@@ -163,6 +221,10 @@ impl Coordinates {
             let Some(fit) = self.centring.of(group) else {
                 continue;
             };
+            if let Some(joint) = &group.joint {
+                joint::standardise(group, joint, fit, written, count, &mut positions);
+                continue;
+            }
             for_each_element(group, written, count, |element, sites| {
                 let row = &mut positions[(group.coordinates.start + element) * count..];
                 for (x, site) in row.iter_mut().zip(sites) {
@@ -184,6 +246,17 @@ impl Coordinates {
                 .iter()
                 .filter(|group| self.centring.of(group).is_some())
         };
+        // A chain on a wall would outweigh all the others.
+        let heights = &before.log_densities;
+        let floor =
+            median(heights.iter().copied()) - STRAY * (self.written.dimension() as f64).sqrt();
+        let deviation = |axis: &[f64]| {
+            let kept = axis
+                .iter()
+                .zip(heights)
+                .filter(|(_, height)| **height > floor);
+            mean_and_deviation(&Vec::from_iter(kept.map(|(x, _)| *x))).1
+        };
         let coupling = |points: &Points| -> f64 {
             let count = points.log_densities.len();
             let axes = points
@@ -194,50 +267,61 @@ impl Coordinates {
                 .enumerate()
                 .filter(|(axis, _)| !groups().any(|group| group.coordinates.contains(axis)));
             others
-                .map(|(_, (x, g))| (mean_and_deviation(x).1 * mean_and_deviation(g).1).powi(2))
+                .map(|(_, (x, g))| (deviation(x) * deviation(g)).powi(2))
                 .sum()
         };
         groups().any(|group| group.form == Form::Centred) || coupling(after) < coupling(before)
     }
 
     /// A centring that suits these points much better, if there is one. It also brings the present
-    /// degrees up to date. Until the chains `have_arrived`, the only cause for a change is a centred
-    /// form, whose neck may trap them.
-    pub fn improve(&mut self, points: &Points, have_arrived: bool) -> Option<Centring> {
-        let written = self.to_written(&points.positions);
-        let (mut fits, mut is_better) = (Vec::new(), false);
+    /// degrees up to date.
+    pub fn improve(&mut self, points: &Points, arrival: Arrival) -> Option<(Centring, Change)> {
+        let (written, groups) = (self.to_written(&points.positions), &self.hierarchy.groups);
+        let (mut fits, mut change) = (Vec::new(), None);
+        let allowed = FROM_FITTED * f64::from(1 << self.centring.changes);
         self.centring.is_chosen = true;
-        for group in &self.hierarchy.groups {
-            let start = group.coordinates.start;
-            let present = self.centring.fits.iter_mut().find(|fit| fit.start == start);
-            if group.form == Form::NonCentred && !have_arrived {
+        let is_replaced = |group: &Group| {
+            let is_joint =
+                |other: &Group| other.coordinates == group.coordinates && other.joint.is_some();
+            group.joint.is_none() && groups.iter().any(is_joint)
+        };
+        for group in groups.iter().filter(|group| !is_replaced(group)) {
+            let present = self.centring.fits.iter_mut().find(|fit| fit.is_of(group));
+            // Only a centred form, whose neck may trap the chains, is changed while they are far away.
+            if group.form == Form::NonCentred && arrival == Arrival::Far {
                 fits.extend(present.cloned());
                 continue;
             }
-            let trial = Trial::of(group, present.as_deref(), &written, points);
-            let elements = group.coordinates.len() as f64;
-            let threshold = match group.form {
-                Form::Centred => FROM_CENTRED.min(FOR_EACH_CENTRED * elements),
-                Form::NonCentred => FROM_NON_CENTRED,
+            let mut trial = Trial::of(group, present.as_deref(), &written, points);
+            let is_plain_and_centred = group.joint.is_none() && group.form == Form::Centred;
+            let is_worth_mapping = match group.joint {
+                Some(_) => trial.beats_written(group),
+                None => is_plain_and_centred || trial.from_written > ALONG_WITH_OTHERS,
             };
-            let is_worth_mapping =
-                group.form == Form::Centred || trial.from_written > ALONG_WITH_OTHERS;
-            is_better |= match present {
-                None => trial.from_written > threshold,
+            let wanted = match present {
+                None => trial.beats_written(group).then_some(Change::Large),
                 Some(present) => {
                     present.degree = trial.present_degree;
-                    have_arrived
-                        && trial.from_present > FROM_FITTED * f64::from(1 << self.centring.changes)
+                    if arrival < Arrival::Complete {
+                        None
+                    } else if std::mem::take(&mut present.is_provisional) {
+                        (!is_worth_mapping || trial.differs_from(present))
+                            .then_some(Change::Refinement)
+                    } else {
+                        (trial.from_present > allowed).then_some(Change::Large)
+                    }
                 }
             };
+            change = change.max(wanted);
+            trial.fit.is_provisional = arrival < Arrival::Complete && !is_plain_and_centred;
             fits.extend(is_worth_mapping.then_some(trial.fit));
         }
-        let changes = self.centring.changes + 1;
-        is_better.then_some(Centring {
+        let centring = Centring {
             fits,
-            changes,
+            changes: self.centring.changes + 1,
             is_chosen: true,
-        })
+        };
+        Some((centring, change?))
     }
 }
 
@@ -250,17 +334,35 @@ struct Trial {
 }
 
 impl Trial {
+    /// Whether a provisional fit was so far off that it is worth another compilation.
+    fn differs_from(&self, present: &Fit) -> bool {
+        let log_odds = |degree: f64| ((degree + 0.01) / (1.01 - degree)).ln();
+        self.from_present > FROM_PROVISIONAL
+            || (log_odds(self.fit.degree) - log_odds(self.present_degree)).abs() > ODDS_OF_DEGREE
+            || (self.fit.is_shared && !present.is_shared)
+    }
+
+    fn beats_written(&self, group: &Group) -> bool {
+        let threshold = match (group.form, group.joint.as_ref().map(|joint| joint.coupling)) {
+            (Form::Centred, Some(_)) => return self.fit.degree < MAX_RECURRENCE_DEGREE,
+            (Form::Centred, None) => {
+                FROM_CENTRED.min(FOR_EACH_CENTRED * group.coordinates.len() as f64)
+            }
+            (Form::NonCentred, None) => FROM_NON_CENTRED,
+            (Form::NonCentred, Some(Coupling::Block)) => FROM_BLOCKS,
+            (Form::NonCentred, Some(Coupling::Recurrence)) => FROM_RECURRENCE,
+        };
+        self.from_written > threshold
+    }
+
     /// `written` has the points in the program's own coordinates.
     fn of(group: &Group, present: Option<&Fit>, written: &[f64], points: &Points) -> Trial {
         let (start, count) = (group.coordinates.start, points.log_densities.len());
-        let zeros = vec![0.0; group.coordinates.len()];
+        if let Some(joint) = &group.joint {
+            return joint::trial(group, joint, present, written, points);
+        }
         let mut trial = Trial {
-            fit: Fit {
-                start,
-                precisions: zeros.clone(),
-                slopes: zeros,
-                degree: 0.0,
-            },
+            fit: Fit::flat(group),
             from_written: 0.0,
             from_present: 0.0,
             present_degree: 0.0,

@@ -2,7 +2,7 @@
 
 use super::PosteriorEnsemble;
 use crate::audit::Auditor;
-use crate::centring::{Centring, Coordinates};
+use crate::centring::{Arrival, Centring, Change, Coordinates};
 use crate::compiled::Routine;
 use crate::kernel::Kernel;
 use crate::points::Points;
@@ -13,12 +13,19 @@ use manychain_base::{Error, Result};
 impl PosteriorEnsemble {
     /// Changes the centring, and starts tuning afresh, if the points of a round call for that.
     pub(super) fn recentre(&mut self, pooled: &Points) -> Result<()> {
-        let have_arrived = !self.saved.tuning.is_approaching();
-        if let Some(centring) = self.coordinates.improve(pooled, have_arrived)
-            && self.try_centring(centring, have_arrived)?
+        let arrival = match &self.saved.tuning {
+            tuning if !tuning.is_approaching() => Arrival::Complete,
+            tuning if tuning.is_near() => Arrival::Near,
+            _ => Arrival::Far,
+        };
+        if let Some((centring, change)) = self.coordinates.improve(pooled, arrival)
+            && self.try_centring(centring, change == Change::Large)?
         {
-            let points = self.points()?;
-            let step_size = self.saved.tuning.start_afresh(&self.config, &points);
+            let (points, tuning) = (self.points()?, &mut self.saved.tuning);
+            if change == Change::Large {
+                tuning.approach_again();
+            }
+            let step_size = tuning.start_afresh(&self.config, &points);
             self.step_sizes.fill(step_size);
             self.send_metrics()?;
         }

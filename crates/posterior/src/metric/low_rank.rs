@@ -4,7 +4,7 @@
 //! that are too wide or too stiff. The even chains find the directions and the odd chains estimate
 //! their stretches. This cross-validation leaves a direction that is only noise unstretched.
 
-use super::{Fit, MAX_RANK, Metric, Sample, Shape, fisher_root, largest_deviation, unseen_width};
+use super::{Fit, MAX_RANK, Metric, Sample, Shape, extremes, fisher_root};
 use nalgebra::{DMatrix, DVector};
 
 const MIN_STRETCH: f64 = 1.4;
@@ -42,7 +42,7 @@ pub fn fit(mut sample: Sample, diagonal: Shape, max_rank: usize) -> Option<Fit> 
     };
     stretch(&mut sample.x, stretches.map(f64::recip));
     stretch(&mut sample.g, stretches.clone());
-    let Sample { x, g, .. } = &sample;
+    let (widest, stiffest) = extremes(&sample);
     let pair = |(u, stretch): (nalgebra::DVectorView<f64>, &f64)| {
         let moved = u.component_mul(&sample.scales) * (stretch - 1.0);
         (u.as_slice().to_vec(), moved.as_slice().to_vec())
@@ -53,8 +53,8 @@ pub fn fit(mut sample: Sample, diagonal: Shape, max_rank: usize) -> Option<Fit> 
             pairs: directions.column_iter().zip(&stretches).map(pair).collect(),
         },
         shape: Shape {
-            widest: largest_deviation(x.as_view(), even).max(unseen_width(x, g)),
-            stiffest: largest_deviation(g.as_view(), even),
+            widest,
+            stiffest,
             ..diagonal
         },
     })

@@ -10,7 +10,7 @@ mod pool;
 
 pub use pool::Pool;
 
-use nalgebra::{DMatrix, DMatrixView, DVector};
+use nalgebra::{DMatrix, DVector};
 use pool::Sample;
 use serde::{Deserialize, Serialize};
 
@@ -117,12 +117,12 @@ pub fn fit(pool: Pool, previous: &Metric, costs: Costs) -> Option<Fit> {
             .find(|scale| (1e-30..1e30).contains(scale))
             .unwrap_or(1.0)
     }));
-    let Sample { x, g, even, .. } = &sample;
+    let (Sample { x, g, .. }, (widest, stiffest)) = (&sample, extremes(&sample));
     let mut best = Fit {
         metric: Metric::diagonal(sample.scales.as_slice().to_vec()),
         shape: Shape {
-            widest: largest_deviation(x.as_view(), *even).max(unseen_width(x, g)),
-            stiffest: largest_deviation(g.as_view(), *even),
+            widest,
+            stiffest,
             excess_spread: Some((-x.dot(g) / x.len() as f64).sqrt())
                 .filter(|spread| spread.is_finite())
                 .unwrap_or(1.0),
@@ -148,11 +148,17 @@ pub fn fit(pool: Pool, previous: &Metric, costs: Costs) -> Option<Fit> {
     Some(best)
 }
 
+/// [`Shape::widest`] and [`Shape::stiffest`].
+fn extremes(Sample { x, g, even, .. }: &Sample) -> (f64, f64) {
+    let variances = [x, g].map(|points| points.column_variance());
+    let widest = largest_deviation(x, &variances[0], *even).max(unseen_width(x, g, &variances));
+    (widest, largest_deviation(g, &variances[1], *even))
+}
+
 /// The standard deviation of centred points along their principal direction. The first `finding`
 /// points find the direction by power iteration, and the others measure it. One set for both would
 /// overestimate it in many dimensions.
-fn largest_deviation(points: DMatrixView<f64>, finding: usize) -> f64 {
-    let variances = points.column_variance();
+fn largest_deviation(points: &DMatrix<f64>, variances: &DVector<f64>, finding: usize) -> f64 {
     let (finding, measuring) = points.columns_range_pair(..finding, finding..);
     let mut direction = DVector::from_fn(points.nrows(), |axis, _| {
         variances[axis] * ((axis + 1) as f64).sin()
@@ -168,11 +174,11 @@ fn largest_deviation(points: DMatrixView<f64>, finding: usize) -> f64 {
 /// With fewer points than dimensions the widest direction cannot be found, but an axis that takes part
 /// in it shows it. If two axes make directions of variance λ and 1/λ, then the correlation r of each with
 /// its gradient has 1/|r| = (λ + 1/λ)/2. This is the largest such √λ, or 1 with enough points.
-fn unseen_width(x: &DMatrix<f64>, g: &DMatrix<f64>) -> f64 {
+fn unseen_width(x: &DMatrix<f64>, g: &DMatrix<f64>, variances: &[DVector<f64>; 2]) -> f64 {
     if x.ncols() >= x.nrows() {
         return 1.0;
     }
-    let variances = x.column_variance().component_mul(&g.column_variance());
+    let variances = variances[0].component_mul(&variances[1]);
     let covariances = x.component_mul(g).column_mean();
     // A covariance is −1 at equilibrium. One nearer to zero is noise, or a chain yet to arrive.
     let ratios = variances.zip_map(&covariances, |both, cross| {
@@ -218,7 +224,8 @@ mod tests {
                     pair[axis % 2][nth / 2] * [1.0, -1.0][nth % 2]
                 })
             };
-            let width = unseen_width(&points(deviation), &-points(1.0 / deviation));
+            let (x, g) = (points(deviation), -points(1.0 / deviation));
+            let width = unseen_width(&x, &g, &[x.column_variance(), g.column_variance()]);
             assert!((width / deviation - 1.0).abs() < 1e-6, "{width}");
         }
     }

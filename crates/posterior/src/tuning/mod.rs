@@ -183,9 +183,13 @@ impl Tuning {
         Some(self.tuners[0].step_size)
     }
 
+    /// Goes back to the first stage, unless the user has fixed the warm-up.
+    pub fn approach_again(&mut self) {
+        self.schedule.start_afresh(self.window_scale);
+    }
+
     /// Forgets all that it has learnt, because the chains have new coordinates. Returns their step size.
     pub fn start_afresh(&mut self, config: &TuningConfig, points: &Points) -> f64 {
-        self.schedule.start_afresh(self.window_scale);
         *self = Tuning {
             schedule: self.schedule.clone(),
             tuners: vec![Tuner::fitted(config, points, FITTED_STEP_SIZE)],
@@ -311,6 +315,11 @@ impl Tuning {
     /// Whether warm-up is in the approach stage, where each chain has its own step size.
     pub fn is_approaching(&self) -> bool {
         self.schedule.stage == Stage::Approach
+    }
+
+    /// Whether the last round's points were spread about as the posterior is.
+    pub fn is_near(&self) -> bool {
+        self.schedule.has_had_rounds() && self.tuners[0].is_near()
     }
 
     /// Each chain's step size. `per_chain` holds those of the approach. If all trajectories are of one

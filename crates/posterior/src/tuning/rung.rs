@@ -10,6 +10,8 @@ use std::f64::consts::{E, FRAC_PI_2, SQRT_2};
 
 /// A posterior whose widest direction is narrower than this, in the metric, is nearly normal.
 const SIMPLE_WIDTH: f64 = 1.4;
+/// Chains are near the posterior once their [excess spread](Shape::excess_spread) is below this.
+const NEAR_SPREAD: f64 = 1.25;
 
 /// While most trajectories are accepted, the step size stays above this. A jump in the density
 /// rejects some at any step size, so shorter steps would only raise the acceptance by not moving.
@@ -82,6 +84,10 @@ impl Tuner {
     /// As [`Tuner::leapfrog_steps`], for chains that are still spread too widely.
     pub fn approach_steps(&self) -> f64 {
         self.leapfrog_steps(f64::INFINITY) / self.shape.excess_spread.max(1.0)
+    }
+
+    pub fn is_near(&self) -> bool {
+        self.shape.excess_spread < NEAR_SPREAD
     }
 
     /// Moves the shared step size towards the target acceptance, and records it if `is_averaging`.
@@ -165,4 +171,19 @@ fn adjusted(step_size: f64, acceptance: f64, target: f64) -> f64 {
     // Near a target of 0 or 1 the acceptance barely responds, so the gain rises to match.
     let gain = (0.2 / (target * (1.0 - target))).min(12.0);
     (step_size * (gain * (acceptance - target)).clamp(-1.0, 1.0).exp()).clamp(1e-20, 1e3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_chain_on_a_wall_changes_its_step_size_quickly() {
+        let factor = |size: f64, acceptance| adjusted_alone(size, 0.5, acceptance, 0.7) / size;
+        for acceptance in [0.0, 1.0] {
+            let (on_wall, typical) = (factor(1e-6, acceptance).ln(), factor(0.4, acceptance).ln());
+            assert!(on_wall / typical > 3.0, "{on_wall} and {typical}");
+        }
+        assert_eq!(factor(1e-6, 0.7), 1.0);
+    }
 }

@@ -98,10 +98,17 @@ impl WarmupSchedule {
     pub fn may_start_afresh(&self) -> bool {
         let has_time = match self.pace {
             Pace::Automatic(_) => true,
-            Pace::Fixed(..) => self.stage == Stage::Approach,
+            Pace::Fixed(..) => {
+                self.stage == Stage::Approach || (self.stage, self.rounds) == (Stage::Fitting, 0)
+            }
             Pace::Cooling(..) | Pace::Ladder => false,
         };
         has_time && (self.rounds == 0 || self.rounds.is_power_of_two())
+    }
+
+    /// Whether this stage has had the fewest rounds that an approach can take.
+    pub fn has_had_rounds(&self) -> bool {
+        self.rounds >= MIN_ROUNDS
     }
 
     pub fn start_afresh(&mut self, effort: u64) {
