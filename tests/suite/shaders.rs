@@ -26,6 +26,8 @@ crate::tests![
 const ONE_NORMAL: &str = "parameters { real x; } model { x ~ std_normal(); }";
 const ROWS: &str = "transformed data { vector[40000] y; for (n in 1 : 40000) y[n] = sin(n); }
     parameters { real x; } model { y ~ cauchy(x, 1); }";
+const DECAY: &str = "functions { vector f(real t, vector y, real k) { return -k * y; } }
+    parameters { real x; } model { x ~ normal(ode_rk45(f, [1]', 0, {1}, x)[1, 1], 1); }";
 /// Large enough for a workgroup.
 const NORMALS: &str = "parameters { vector[600] x; } model { x ~ std_normal(); }";
 
@@ -79,8 +81,8 @@ fn every_kernel_translates_to_msl_and_hlsl() {
             };
             start(&compile(NORMALS, "{}", settings), backend);
         }
-        // A chain in variables, and a wide loop.
-        for program in [ONE_NORMAL, ROWS] {
+        // A chain in variables, a wide loop and a solver.
+        for program in [ONE_NORMAL, ROWS, DECAY] {
             start(&compile(program, "{}", Settings::default()), backend);
         }
         if let Backend::Gpu(gpu) = backend {

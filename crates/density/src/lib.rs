@@ -5,6 +5,7 @@
 //!                    -> masked batch, with a tape         a few chains, f64, any program
 //!                    -> passes -> Lockstep -> lanes       blocks of chains, f32 or f64
 //!                                          -> wgsl        threads for each chain, f32 or f64
+//!                    -> bounded ODEs, passes -> wgsl      the same, for a program with ODEs
 //! ```
 
 mod algebra;
@@ -34,7 +35,7 @@ pub mod wgsl;
 pub use builder::Builder;
 pub use matrix::Matrix;
 pub use model::{Consequence, Model};
-pub use passes::{Lockstep, Passes};
+pub use passes::{Lockstep, Obstacle, Passes};
 pub use primitive::{Binary, Procedure, Random, Unary};
-pub use program::ode::{Ode, OdeArgument};
+pub use program::ode::{MAX_BOUNDED_STEPS, Ode, OdeArgument};
 pub use program::{Array, ArrayId, Program, Role, Site, Value};

@@ -14,7 +14,7 @@ pub(crate) mod ode;
 use super::matrix::Matrix;
 use super::primitive::{Binary, Procedure, Random, Unary};
 use manychain_base::Interrupt;
-use ode::Ode;
+use ode::{BoundedOde, Ode};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,6 +95,8 @@ pub(super) enum Callee {
     Matrix(Matrix),
     /// No lockstep executor runs it.
     Ode(Arc<Ode>),
+    /// Only shaders run it. Its arrays are declared in the block of the call.
+    Bounded(Arc<BoundedOde>),
 }
 
 #[derive(Clone, Copy, Debug)]

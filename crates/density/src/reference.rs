@@ -11,6 +11,7 @@ use super::program::*;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use std::cell::Cell;
+use std::sync::Arc;
 
 pub use super::failure::{Cause, Failure};
 pub use super::meter::MAX_TRIPS;
@@ -46,10 +47,23 @@ pub(super) trait Observer {
     }
     /// A call did the work of about so many values.
     fn call(&mut self, _operations: usize) {}
-    /// Whether the numbers in the result of a matrix operation matter.
+    /// Whether the numbers in the result of a matrix operation or an ODE matter.
     fn needs(&self, _result: ArrayId) -> bool {
         true
     }
+    /// An ODE was not solved, since they do not.
+    fn skips_solve(&mut self, _ode: &Arc<Ode>, _operands: &[Operand]) {}
+    /// As [`Problem::bound`], for the ODE with this result.
+    fn step_bound(&self, _result: ArrayId) -> Option<u32> {
+        None
+    }
+}
+
+/// An array as a call finds it.
+pub(super) struct Operand<'a> {
+    pub array: ArrayId,
+    pub extents: &'a [usize],
+    pub numbers: &'a [f64],
 }
 
 impl Observer for () {}
@@ -289,12 +303,22 @@ impl<'p> Machine<'p> {
                 (run.observer).call(op.multiplications(&self.program.shapes(inputs)) as usize);
                 op.apply(Scalars, &operands, result, &self.program.interrupt);
             }
-            Callee::Matrix(_) => {}
-            Callee::Ode(ode) => {
+            Callee::Ode(ode) if run.observer.needs(output) => {
+                let bound = run.observer.step_bound(output);
                 let mut ends = |failure| run.observer.enforces_within(failure);
-                let operations = self.solve(ode, inputs, &mut results, &mut ends)?;
+                let operations = self.solve(ode, inputs, bound, &mut results, &mut ends)?;
                 run.observer.call(operations);
             }
+            Callee::Ode(ode) => {
+                let operand = |&array: &ArrayId| Operand {
+                    array,
+                    extents: &self.arrays[usize::from(array)].extents,
+                    numbers: &self.locals[usize::from(array)],
+                };
+                (run.observer).skips_solve(ode, &Vec::from_iter(inputs.iter().map(operand)));
+            }
+            // A program with a bounded ODE runs here only for the passes, which need none of its numbers.
+            Callee::Matrix(_) | Callee::Bounded(_) => {}
         }
         self.locals[usize::from(output)] = results;
         Ok(())
@@ -306,6 +330,7 @@ impl<'p> Machine<'p> {
         &self,
         ode: &Ode,
         operands: &[ArrayId],
+        bound: Option<u32>,
         results: &mut [f64],
         ends: &mut dyn FnMut(Failure) -> bool,
     ) -> Result<usize, Failure> {
@@ -337,6 +362,7 @@ impl<'p> Machine<'p> {
             first: cells(STATE).as_chunks().0.to_vec(),
             size,
             varies_start: false,
+            bound,
             interrupt,
         };
         let solution = ode::solve(problem, &mut |&[time], state, slope| {

@@ -52,7 +52,7 @@ impl Compiled {
         let inputs = 1 + width + real_sizes.sum::<usize>();
         let seed = |argument: &Option<usize>| argument.map(|at| 1 + width + at);
         let seeds = Vec::from_iter(variant.directions.iter().map(seed));
-        let both = tangents(&function.simplified().simplified(), 1..1 + size, &seeds);
+        let both = tangents(&function, 1..1 + size, &seeds);
         let code = |lockstep| Code::new(inputs, &[(&lockstep, width)]);
         let with_shortcut = |code| {
             let straight = Straight::new(&code);

@@ -150,12 +150,24 @@ impl Program {
         visit(&self.body, &mut |statement| {
             let operands = self.operands(statement).into_iter();
             found = found.or(operands.filter_map(|x| self.constant(x)).find(is_beyond));
-            if let Some(place) = self.place_of(statement)
+            if let Statement::Call(Callee::Bounded(ode), ..) = statement {
+                found = found.or(ode.function.beyond_single());
+            } else if let Some(place) = self.place_of(statement)
                 && let Role::Data(numbers) = &self.array(place.array).role
                 && seen.insert(place.array)
             {
                 found = found.or(numbers.iter().copied().find(is_beyond));
             }
+        });
+        found
+    }
+
+    /// Whether it has a bounded ODE whose tolerances f32 cannot meet.
+    pub fn has_tight_tolerance(&self) -> bool {
+        let mut found = false;
+        visit(&self.body, &mut |statement| {
+            found |=
+                matches!(statement, Statement::Call(Callee::Bounded(ode), ..) if ode.needs_double);
         });
         found
     }

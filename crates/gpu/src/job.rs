@@ -123,6 +123,12 @@ impl Kernel {
 }
 
 impl Job {
+    /// Keeps submissions to so many loop iterations, for work that can suddenly become slower.
+    pub fn with_ceiling(mut self, iterations: u32) -> Job {
+        self.pace.ceiling = iterations.clamp(self.pace.allowance, self.pace.ceiling);
+        self
+    }
+
     /// The most loop iterations that one dispatch should hold now: about 50 ms of work, and
     /// safely under the driver's loop cap. It is never below [`MIN_BUDGET`](super::MIN_BUDGET).
     ///

@@ -15,16 +15,18 @@ const MAX_GROWTH: f64 = 8.0;
 #[derive(Clone, Copy, Debug)]
 pub struct Pacer {
     pub allowance: u32,
+    pub ceiling: u32,
 }
 
 impl Pacer {
     pub const INITIAL: Pacer = Pacer {
         allowance: 4 * MIN_BUDGET,
+        ceiling: 1 << 30,
     };
 
     pub fn observe(&mut self, cost: u64, took: Duration) {
         let fitting = cost as f64 * TARGET_TIME.div_duration_f64(took).min(MAX_GROWTH);
-        let fitting = (fitting as u32).clamp(MIN_BUDGET, 1 << 30);
+        let fitting = (fitting as u32).clamp(MIN_BUDGET, self.ceiling);
         // A short submission is mostly latency, so it never lowers the allowance.
         if took > TARGET_TIME || fitting > self.allowance {
             self.allowance = fitting;

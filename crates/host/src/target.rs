@@ -32,6 +32,11 @@ pub trait Target: Sync {
         None
     }
 
+    /// The same, for a user who asks for a GPU.
+    fn needs_double_on_gpu(&self) -> Option<String> {
+        self.needs_double()
+    }
+
     /// Whether its shaders can compute in f64.
     fn has_double_shaders(&self) -> bool {
         false

@@ -4,8 +4,8 @@ use manychain_base::simd::Real;
 use manychain_base::variable::scalar_count;
 use manychain_base::{Error, Result};
 use manychain_density::reference::{Cause, Failure};
-use manychain_density::{Consequence, Lockstep, Model, Passes, lanes};
-use std::sync::Arc;
+use manychain_density::{Consequence, Lockstep, Model, Obstacle, Passes, Program, lanes};
+use std::sync::{Arc, OnceLock};
 
 /// The programs that kernels run, in the order that the executors hold them.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +46,29 @@ impl Programs {
         &self.all[routine as usize]
     }
 
+    /// The same model, with its ODEs in the form that shaders solve.
+    fn for_shaders(&self, model: &Model) -> std::result::Result<Programs, Obstacle> {
+        let both = Lockstep::for_shaders(&model.density, true)?;
+        let density = Lockstep::for_shaders(&model.density, false)?;
+        let observe = Lockstep::for_shaders(&model.observe, false)?.output_only();
+        Ok(Programs {
+            all: [density, both.output_only(), both, observe],
+            ..*self
+        })
+    }
+
+    /// Why they need f64, if they do.
+    fn need_double(&self) -> Option<String> {
+        let mut programs = self.all.iter().map(Lockstep::program);
+        if let Some(beyond) = programs.clone().find_map(Program::beyond_single) {
+            return Some(format!(
+                "the model computes with {beyond:e}, which is beyond the range of f32"
+            ));
+        }
+        (programs.any(Program::has_tight_tolerance))
+            .then(|| "the tolerances of an ODE are too tight for f32".to_owned())
+    }
+
     /// The length of a routine's output.
     pub fn outputs(&self, routine: Routine) -> usize {
         [0, self.dimension, self.dimension, self.observed][routine as usize]
@@ -54,7 +77,9 @@ impl Programs {
 
 pub struct Compiled {
     pub model: Model,
-    pub(super) programs: Arc<Programs>,
+    programs: Arc<Programs>,
+    /// Those for a GPU, which are made on first use, or why there are none.
+    for_shaders: OnceLock<std::result::Result<Arc<Programs>, Obstacle>>,
     can_abort: bool,
 }
 
@@ -98,6 +123,7 @@ impl Compiled {
                 quantities,
                 observed,
             }),
+            for_shaders: OnceLock::new(),
         })
     }
 
@@ -106,27 +132,40 @@ impl Compiled {
         self.can_abort
     }
 
-    /// Why the model runs on the CPU only, and in f64, if it does.
-    pub fn needs_cpu(&self) -> Option<String> {
-        self.programs
-            .all
-            .iter()
-            .find_map(Lockstep::obstacle)
-            .map(&*self.model.explain)
+    /// Why the CPU runs the model in masked batches, and so in f64, if it does.
+    pub fn needs_batches(&self) -> Option<String> {
+        let obstacle = self.programs.all.iter().find_map(Lockstep::obstacle);
+        obstacle.map(&*self.model.explain)
     }
 
-    /// Why the model runs in f64 only, if it does.
-    pub fn needs_double(&self) -> Option<String> {
-        self.needs_cpu().or_else(|| {
-            let beyond = self
-                .programs
-                .all
-                .iter()
-                .find_map(|one| one.program().beyond_single())?;
-            Some(format!(
-                "the model computes with {beyond:e}, which is beyond the range of f32"
-            ))
+    /// What a GPU runs, or why none can.
+    pub(super) fn shader_programs(&self) -> std::result::Result<&Arc<Programs>, String> {
+        let made = self.for_shaders.get_or_init(|| match self.needs_batches() {
+            Some(_) => self.programs.for_shaders(&self.model).map(Arc::new),
+            None => Ok(self.programs.clone()),
+        });
+        made.as_ref().map_err(|Obstacle { failure, cause }| {
+            let place = (self.model.explain)(failure);
+            match cause {
+                Some(cause) => format!("{place}, and {cause}"),
+                None => place,
+            }
         })
+    }
+
+    /// Why the model runs on the CPU only, and in f64, if it does.
+    pub fn needs_cpu(&self) -> Option<String> {
+        self.shader_programs().err()
+    }
+
+    /// Why the CPU runs the model in f64 only, if it does.
+    pub fn needs_double(&self) -> Option<String> {
+        self.needs_batches().or_else(|| self.programs.need_double())
+    }
+
+    /// Why no GPU runs the model in f32, if none does.
+    pub fn needs_double_on_gpu(&self) -> Option<String> {
+        (self.shader_programs()).map_or_else(Some, |programs| programs.need_double())
     }
 
     pub fn dimension(&self) -> usize {

@@ -24,10 +24,12 @@ impl Compiled {
     }
 
     pub(super) fn check_backend(&self, backend: &Backend) -> Result<()> {
-        let obstacle = match (backend, backend.precision(), self.needs_cpu()) {
-            (Backend::Cpu(_), Precision::F64, _) => None,
-            (.., Some(reason)) => Some(("on the CPU in f64", reason)),
-            (_, Precision::F32, _) => self.needs_double().map(|reason| ("in f64", reason)),
+        let in_double = |reason| ("in f64", reason);
+        let obstacle = match (backend, backend.precision()) {
+            (Backend::Cpu(_), Precision::F64) => None,
+            _ if let Some(reason) = self.needs_cpu() => Some(("on the CPU in f64", reason)),
+            (Backend::Cpu(_), Precision::F32) => self.needs_double().map(in_double),
+            (_, Precision::F32) => self.needs_double_on_gpu().map(in_double),
             _ => None,
         };
         obstacle.map_or(Ok(()), |(only, reason)| {
@@ -37,12 +39,17 @@ impl Compiled {
         })
     }
 
+    /// Whether this back end solves an ODE of the model with a bound of its own on the steps.
+    pub(super) fn is_bounded_on(&self, backend: &Backend) -> bool {
+        matches!(backend, Backend::Gpu(_)) && self.needs_batches().is_some()
+    }
+
     /// HMC's whole shader for so many chains on a device of this capacity, and its generated part.
     pub fn shader_for(&self, chains: usize, capacity: Capacity) -> (String, Shader) {
         let hmc =
             (Settings::default().transition(self.dimension())).expect("the defaults are valid");
         device::shader(
-            &self.programs,
+            self.shader_programs().expect("it has shaders"),
             hmc.info().spec(Streams::new(0)),
             &*hmc,
             chains,
@@ -59,7 +66,7 @@ impl Compiled {
     /// What a leapfrog step of so many chains would take on a device of this capacity.
     pub fn gpu_counts(&self, chains: usize, capacity: Capacity) -> GpuCounts {
         GpuPlan::new(
-            &self.programs,
+            self.shader_programs().expect("it has shaders"),
             chains,
             capacity,
             MAX_SERIAL_ITERATIONS.into(),

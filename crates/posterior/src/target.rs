@@ -146,7 +146,7 @@ impl Posterior {
     /// Whether a few blocks of chains can keep the cores busy, by sharing the rows of the data.
     fn is_costly(&self) -> bool {
         let least = COSTLY[0].max(COSTLY[1] * self.config.dimension as f64);
-        self.config.costs.evaluation >= least && self.compiled.needs_cpu().is_none()
+        self.config.costs.evaluation >= least && self.compiled.needs_batches().is_none()
     }
 
     pub fn compiled(&self) -> &Compiled {
@@ -181,6 +181,11 @@ impl Target for Posterior {
     }
 
     fn gpu_step_seconds(&self, chains: usize, capacity: Capacity) -> Option<f64> {
+        // The steps of an ODE, and whether they fit a shader's bound, show only in a run. So it
+        // never wins a race, and runs on a GPU only if the user asks for one.
+        if self.compiled.needs_batches().is_some() {
+            return Some(f64::INFINITY);
+        }
         Some(
             self.transition.info().evaluations * self.compiled.gpu_counts(chains, capacity).seconds,
         )
@@ -192,6 +197,10 @@ impl Target for Posterior {
 
     fn needs_double(&self) -> Option<String> {
         self.compiled.needs_double()
+    }
+
+    fn needs_double_on_gpu(&self) -> Option<String> {
+        self.compiled.needs_double_on_gpu()
     }
 
     fn start(

@@ -10,6 +10,7 @@ mod large;
 mod matrices;
 mod messages;
 mod modes;
+mod ode;
 mod programs;
 mod reference;
 mod soak;
@@ -37,6 +38,7 @@ pub fn tests() -> Vec<Test> {
         matrices::tests(),
         messages::tests(),
         modes::tests(),
+        ode::tests(),
         programs::tests(),
         reference::tests(),
         soak::tests(),

@@ -7,6 +7,9 @@ crate::tests![
     each_lane_has_its_own_steps_and_method,
     failures_are_explained,
     a_solver_inside_a_solver_is_refused,
+    shaders_match_closed_forms: Adapter,
+    a_shader_that_fails_has_no_gradient: Adapter,
+    what_no_shader_solves_is_explained,
 ];
 
 const FUNCTIONS: &str = "functions {
@@ -27,6 +30,11 @@ const FUNCTIONS: &str = "functions {
   vector follow(real t, vector y, real fast, real slow) { return [fast * (y[2] - y[1]), -slow * y[2]]'; }
   vector guarded(real t, vector y, real k) { if (k > 1) reject(\"k is \", k); return -k * y; }
   vector explode(real t, vector y, real k) { return k * square(y); }
+  vector blend(real t, vector y, vector k, vector w) {
+    real rate = 0;
+    for (n in 1 : rows(w)) rate += w[n] * k[1 + n % 4];
+    return -rate * y;
+  }
   vector short_of(real t, vector y) { return y[2 : ]; }
 }";
 
@@ -82,8 +90,35 @@ const CASES: [(&str, &str); 9] = [
     ),
 ];
 
+/// Forms that only shaders treat apart.
+const SHADER_CASES: [(&str, &str); 3] = [
+    // Threads share the calls, whose times and data differ.
+    (
+        "array[5] real times = {0.2, 0.4, 0.6, 0.8, 1};
+         for (j in 1 : 20)
+           target += sum(ode_rk45_tol(decay, [j / 200.0]', 0, times[ : 1 + j % 5], TOL, x[1 + j % 4])[ : , 1]);",
+        "for (j in 1 : 20) for (n in 1 : 1 + j % 5) target += j / 200.0 * exp(-0.2 * n * x[1 + j % 4]);",
+    ),
+    // Each call starts where the last one ended.
+    (
+        "vector[1] y = x[1 : 1];
+         for (dose in 1 : 3) y = ode_rk45_tol(decay, y + x[2], 0, {0.3}, TOL, x[3])[1];
+         target += y[1];",
+        "real y = x[1]; for (dose in 1 : 3) y = (y + x[2]) * exp(-0.3 * x[3]); target += y;",
+    ),
+    // The function has a loop over data.
+    (
+        "target += ode_rk45_tol(blend, x[1 : 1], 0, {1}, TOL, x, linspaced_vector(30, 0, 0.1))[1, 1];",
+        "real k = 0; for (n in 1 : 30) k += 0.1 * (n - 1) / 29 * x[1 + n % 4]; target += x[1] * exp(-k);",
+    ),
+];
+
 fn model(statements: &str) -> Compiled {
-    let statements = statements.replace("TOL", "1e-10, 1e-10, 100000");
+    with_tolerance(statements, 1e-10)
+}
+
+fn with_tolerance(statements: &str, tolerance: f64) -> Compiled {
+    let statements = statements.replace("TOL", &format!("{tolerance:e}, {tolerance:e}, 100000"));
     let program = format!("{FUNCTIONS} parameters {{ vector[4] x; }} model {{ {statements} }}");
     compile(&program, "")
 }
@@ -149,4 +184,67 @@ fn a_solver_inside_a_solver_is_refused() {
         }
         parameters { vector[1] x; } model { target += ode_rk45(outer, x, 0, {1})[1]; }";
     assert!(refusal(program, "").contains("inside the function of another"));
+}
+
+fn shaders_match_closed_forms() {
+    let double = gpu().in_double().map(|gpu| (gpu.into(), 1e-10));
+    // A shader takes longer to compile than to run, so each has several cases.
+    let groups = [[0, 4, 6].map(|nth| CASES[nth]), SHADER_CASES];
+    for (gpu, tolerance) in [(gpu(), 1e-6)].into_iter().chain(double) {
+        let backend = Backend::Gpu(gpu);
+        for group in groups {
+            let [solved, closed] = [group.map(|case| case.0), group.map(|case| case.1)]
+                .map(|all| format!("{{ {} }}", all.join(" } { ")));
+            let (compiled, exact) = (with_tolerance(&solved, tolerance), model(&closed));
+            let found = compiled.evaluate(&backend, &points()).unwrap();
+            for (point, found) in points().iter().zip(found) {
+                let exact = exact.reference(point);
+                // As on the CPU, a hundred steps of the tolerance, and more for the sensitivities.
+                let allowed = 100.0 * tolerance * (1.0 + exact.log_density.abs());
+                assert!(
+                    (found.log_density - exact.log_density).abs() < allowed
+                        && distance(&found.gradient, &exact.gradient)
+                            < 1e3 * tolerance * (1.0 + norm(&exact.gradient)),
+                    "{solved} at {point:?}: {found:?} for {exact:?}"
+                );
+            }
+        }
+    }
+}
+
+/// A gradient from what an earlier solve left in memory would make a trajectory irreversible.
+fn a_shader_that_fails_has_no_gradient() {
+    let compiled = model(
+        "target += ode_rk45(guarded, [1]', 0, {1}, x[1])[1, 1] + ode_rk45(explode, [1]', 0, {1}, x[2])[1, 1];
+         target += ode_rk45_tol(follow, [0, 1]', 0, {1}, 1e-6, 1e-6, 100000, exp(x[3]), 1)[1, 1];
+         target += ode_rk45_tol(decay, [1]', 0, {1}, 1e-6, 1e-6, 20, x[4])[1, 1];",
+    );
+    // The first point is sound. The others meet a rejection, a pole, the shader's bound, and the program's.
+    let mut points = vec![vec![0.5; 4]; 5];
+    for (axis, x) in [2.0, 2.0, 12.0, -20.0].into_iter().enumerate() {
+        points[1 + axis][axis] = x;
+    }
+    let found = compiled.evaluate(&Backend::Gpu(gpu()), &points).unwrap();
+    assert!(found[0].log_density.is_finite() && norm(&found[0].gradient).is_finite());
+    for (axis, found) in found[1..].iter().enumerate() {
+        assert_eq!(found.log_density, f64::NEG_INFINITY, "{axis}");
+        assert!(found.gradient[axis].is_nan(), "{axis}: {found:?}");
+    }
+    let is_ours = |point: &Vec<f64>| compiled.model.density.beyond_bound(point).is_some();
+    let blamed = Vec::from_iter(points.iter().map(is_ours));
+    assert_eq!(blamed, [false, false, false, true, false]);
+}
+
+fn what_no_shader_solves_is_explained() {
+    for (statements, cause) in [
+        (CASES[1].0, "differ from call to call"),
+        (CASES[2].0, "state and sensitivities are 1800 numbers"),
+        (CASES[5].0, "loops of its function"),
+    ] {
+        let said = model(statements).needs_cpu().unwrap();
+        assert!(said.contains(cause), "{said}");
+    }
+    let needs_double = |tolerance| with_tolerance(CASES[0].0, tolerance).needs_double_on_gpu();
+    assert_eq!(needs_double(1e-6), None);
+    assert!(needs_double(1e-8).unwrap().contains("too tight for f32"));
 }

@@ -162,6 +162,7 @@ impl<'p, const N: usize> MaskedBatch<'p, N> {
             Statement::Call(Callee::Ode(ode), operands, result) => {
                 self.ode(ode, operands, *result, active)?
             }
+            Statement::Call(Callee::Bounded(_), ..) => unreachable!("only shaders run this"),
             Statement::Loop(counter, trips, body) => {
                 self.repeat(simd, *counter, *trips, body, active)?
             }

@@ -62,6 +62,7 @@ impl<const N: usize> MaskedBatch<'_, N> {
             first,
             size,
             varies_start: cells(CONTROLS)[0].node != CONSTANT,
+            bound: None,
             interrupt: &self.program.interrupt,
         };
         let Some(solution) = ode.on_lanes.solve(ode, &variant, problem, &reals) else {

@@ -33,6 +33,8 @@ pub(crate) struct Problem<'a, const N: usize> {
     pub size: usize,
     /// Whether the last sensitivity is to the first time, and so starts at minus the slope.
     pub varies_start: bool,
+    /// To solve as a shader does: by explicit steps alone, at most so many besides one for each time.
+    pub bound: Option<u32>,
     pub interrupt: &'a Interrupt,
 }
 
@@ -81,6 +83,7 @@ pub(crate) fn solve<const N: usize>(
 ) -> Solution<N> {
     let (times, size, width) = (problem.times, problem.size, problem.first.len());
     let [start, relative, absolute, allowed] = problem.controls;
+    let max_steps = (problem.bound).map_or(MAX_STEPS, |bound| bound + times.len() as u32);
     let room = |rows: usize| vec![[0.0; N]; rows];
     let mut trial = Trial {
         function,
@@ -169,10 +172,11 @@ pub(crate) fn solve<const N: usize>(
                     let steps_left = (times[times.len() - 1][lane] - before) / course.proposed;
                     steps_left > LONG_WAY * (times.len() - course.reached + 10) as f64
                 });
+            course.is_stiff &= problem.bound.is_none();
             let has_slope = passed || trial.slope[..size].iter().all(|row| row[lane].is_finite());
             let goes_on = has_slope
                 && f64::from(course.steps) <= allowed[lane]
-                && course.all_steps <= MAX_STEPS
+                && course.all_steps <= max_steps
                 && before + course.proposed > before;
             let is_rejected = trial.rejected >> lane & 1 == 1;
             if is_rejected || !goes_on {

@@ -198,6 +198,8 @@ impl<'p> Differentiator<'p> {
                 self.contribute(*term, one);
             }
             Statement::Declare(..) | Statement::Require(..) => {}
+            // Its operands and its result are detached.
+            Statement::Call(Callee::Bounded(_), ..) => {}
             Statement::Call(Callee::Matrix(op), operands, result) => {
                 self.backward_matrix(*op, operands, *result)
             }

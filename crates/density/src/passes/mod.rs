@@ -4,6 +4,7 @@
 //! fixed values is a constant, a loop counter, an element of data, or an index that is affine in
 //! those. So the lockstep executors do no other arithmetic on data.
 
+mod bound;
 mod compress;
 mod fuse;
 mod gradient;
@@ -12,11 +13,13 @@ mod mask;
 mod profile;
 mod prune;
 mod rewrite;
+mod shaders;
 mod simplify;
 mod tabulate;
 mod tangent;
 mod variation;
 
+pub use bound::Obstacle;
 pub(super) use rewrite::Rewriter;
 pub(super) use tangent::tangents;
 pub(super) use variation::Variation;
@@ -49,10 +52,19 @@ impl Passes {
             Passes::Required => prune(program.clone(), Keep::Everything),
         }
     }
+
+    /// With masks in place of the branches that vary.
+    fn masked(self, program: &Program) -> Program {
+        let mut masked = program.clone();
+        while let Some(next) = mask::mask(&masked) {
+            masked = self.tidy(&next);
+        }
+        masked
+    }
 }
 
 /// A program that the lockstep executors can run. One that has an [obstacle](Lockstep::obstacle)
-/// runs on the CPU only, in masked batches.
+/// runs on the CPU in masked batches, though [shaders](Lockstep::for_shaders) may have a form of it.
 #[derive(Clone, Debug)]
 pub struct Lockstep {
     pub(super) program: Program,
@@ -96,10 +108,7 @@ impl Lockstep {
     pub fn with_passes(source: &Program, passes: Passes) -> Result<Lockstep, Failure> {
         let tidy = |program: &Program| passes.tidy(program);
         let plain = tidy(source);
-        let mut masked = plain.clone();
-        while let Some(next) = mask::mask(&masked) {
-            masked = tidy(&next);
-        }
+        let mut masked = passes.masked(&plain);
         if passes == Passes::All
             && let Some(decided) = markers::decide(&masked)
         {

@@ -2,9 +2,11 @@
 //! data alone, so one run on the reference executor shows it exactly, with no analysis.
 
 use super::Variation;
+use crate::program::ode::Ode;
 use crate::program::*;
-use crate::reference::{Cause, Failure, Machine, Observer};
+use crate::reference::{Cause, Failure, Machine, Observer, Operand};
 use crate::walk::visit;
+use std::sync::Arc;
 
 pub(super) struct Profile {
     pub max_trips: Per<Value, usize>,
@@ -118,5 +120,9 @@ impl<Other: Observer> Observer for Observers<'_, Other> {
 
     fn needs(&self, result: ArrayId) -> bool {
         !self.0.variation.arrays[result]
+    }
+
+    fn skips_solve(&mut self, ode: &Arc<Ode>, operands: &[Operand]) {
+        self.1.skips_solve(ode, operands);
     }
 }

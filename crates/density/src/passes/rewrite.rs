@@ -11,6 +11,12 @@ pub(crate) struct Rewriter<'p> {
     pub arrays: Per<ArrayId, Option<ArrayId>>,
 }
 
+impl<'p> AsMut<Rewriter<'p>> for Rewriter<'p> {
+    fn as_mut(&mut self) -> &mut Rewriter<'p> {
+        self
+    }
+}
+
 impl<'p> Rewriter<'p> {
     pub fn new(source: &'p Program) -> Rewriter<'p> {
         let mut out = Builder::default();
@@ -67,6 +73,11 @@ impl<'p> Rewriter<'p> {
             Op::Select(..) => self.out.select(operands[0], operands[1], operands[2]),
             Op::Random(kind, _) => self.out.random(*kind, &operands),
         });
+    }
+
+    /// Copies a block unchanged.
+    pub fn block(&mut self, block: &'p Block) {
+        (block.iter()).for_each(|statement| Rewriter::copy(self, statement, Self::block));
     }
 
     /// Copies a statement, and hands each block inside it to `copy_block`.

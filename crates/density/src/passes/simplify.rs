@@ -22,6 +22,7 @@ struct Simplifier<'p> {
     written: Vec<BTreeSet<ArrayId>>,
     /// Conditions that are checked wherever they are visible.
     required: HashSet<Value>,
+    unrolls_all: bool,
 }
 
 impl<'p> AsMut<Rewriter<'p>> for Simplifier<'p> {
@@ -32,6 +33,15 @@ impl<'p> AsMut<Rewriter<'p>> for Simplifier<'p> {
 
 /// If `faithful`, divisions stay exact and every requirement keeps its evidence.
 pub(super) fn simplify(program: &Program, faithful: bool) -> Program {
+    run(program, faithful, false)
+}
+
+/// A lockstep program as straight-line code, however long that is.
+pub(super) fn unrolled(program: &Program) -> Program {
+    run(program, false, true)
+}
+
+fn run(program: &Program, faithful: bool, unrolls_all: bool) -> Program {
     let mut pass = Simplifier {
         rewriter: Rewriter::new(program),
         varies: match faithful {
@@ -41,6 +51,7 @@ pub(super) fn simplify(program: &Program, faithful: bool) -> Program {
         known: HashMap::new(),
         written: Vec::new(),
         required: HashSet::new(),
+        unrolls_all,
     };
     pass.block(&program.body);
     pass.rewriter.out.finish()
@@ -67,8 +78,9 @@ impl<'p> Simplifier<'p> {
             Statement::Loop(counter, Trips::Count(count), body) => {
                 match self.as_constant(*count).map(|count| count as usize) {
                     Some(count)
-                        if is_short(count, self.size(body))
-                            && (count < LONG_LOOP || self.rewriter.out.depth() > 0) =>
+                        if self.unrolls_all
+                            || (is_short(count, self.size(body))
+                                && (count < LONG_LOOP || self.rewriter.out.depth() > 0)) =>
                     {
                         for trip in 0..count {
                             let trip = self.rewriter.out.constant(trip as f64);
@@ -245,6 +257,8 @@ impl<'p> Simplifier<'p> {
                         _ => inner + UNROLLED_SIZE / 8,
                     }
                 }
+                // Each copy would be a whole solver in the shader, and threads could not share them.
+                Statement::Call(Callee::Ode(_) | Callee::Bounded(_), ..) => UNROLLED_SIZE,
                 _ => inner + 1,
             }
         });

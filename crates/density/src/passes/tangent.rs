@@ -27,6 +27,7 @@ impl<'p> AsMut<Rewriter<'p>> for Differentiator<'p> {
 ///
 /// The program may call procedures, which have no derivative, and nothing else.
 pub(crate) fn tangents(program: &Program, state: Range<usize>, seeds: &[Option<usize>]) -> Program {
+    let program = &program.simplified().simplified();
     let mut pass = Differentiator {
         rewriter: Rewriter::new(program),
         variation: Variation::of(program),

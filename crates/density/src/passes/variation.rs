@@ -33,6 +33,10 @@ impl Variation {
                     arrays[place.array] = true;
                     spreading = true;
                 }
+                Statement::Call(Callee::Ode(_), inputs, output) => {
+                    let varies = inputs.iter().any(|&array| arrays[array]);
+                    spreading |= varies && !std::mem::replace(&mut arrays[*output], true);
+                }
                 // A lockstep executor reads every operand of a call from the chains' own memory.
                 Statement::Call(_, inputs, output) => {
                     let all = || inputs.iter().chain([output]);
@@ -49,15 +53,24 @@ impl Variation {
 
     /// Checks that all chains take the same path through the program.
     pub fn require_lockstep(&self, program: &Program) -> Result<(), Failure> {
-        let (mut culprit, mut stored) = (None, program.per_array(None));
         let mut solver = None;
+        visit(&program.body, &mut |statement| {
+            if let Statement::Call(Callee::Ode(ode), _, result) = statement {
+                solver = solver.or(self.arrays[*result].then_some(ode.site));
+            }
+        });
+        let cause = Cause::NotLockstep;
+        solver.map_or(Ok(()), |site| Err(Failure { site, cause }))?;
+        self.require_one_path(program)
+    }
+
+    /// The same, but for the steps of ODEs.
+    pub fn require_one_path(&self, program: &Program) -> Result<(), Failure> {
+        let (mut culprit, mut stored) = (None, program.per_array(None));
         visit(&program.body, &mut |statement| {
             let mut controls = program.controls(statement).iter().copied();
             if let Statement::Store(place, value) = statement {
                 stored[place.array] = Some(*value);
-            }
-            if let Statement::Call(Callee::Ode(ode), _, result) = statement {
-                solver = solver.or(self.arrays[*result].then_some(ode.site));
             }
             culprit = culprit.or(match statement {
                 Statement::Call(Callee::Procedure(_), inputs, _) if self.arrays[inputs[0]] => {
@@ -72,9 +85,7 @@ impl Variation {
                 _ => controls.find(|&value| self.values[value]),
             });
         });
-        let site = solver.or(culprit.map(|at| program.values[usize::from(at)].site));
-        let cause = Cause::NotLockstep;
-        site.map_or(Ok(()), |site| Err(Failure { site, cause }))
+        culprit.map_or(Ok(()), |at| Err(program.failure(at, Cause::NotLockstep)))
     }
 
     /// Whether a statement, or any inside it, does something that differs between chains.

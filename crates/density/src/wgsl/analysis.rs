@@ -4,6 +4,7 @@ use super::Cost;
 use super::inspector::{TripCount, trip_counts};
 use crate::passes::Lockstep;
 use crate::primitive::{Binary, Unary};
+use crate::program::ode::{BoundedOde, MAX_BOUNDED_STEPS};
 use crate::program::*;
 use crate::walk::{declared_in, visit};
 use std::collections::{BTreeSet, HashMap};
@@ -33,6 +34,14 @@ impl Arranged {
         Arranged {
             in_variables: self.in_variables,
             ..Arranged::of(self.program.output_only())
+        }
+    }
+
+    /// The function of an ODE, whose input and output are a thread's own.
+    pub(super) fn of_function(ode: &BoundedOde) -> Arranged {
+        Arranged {
+            in_variables: true,
+            ..Arranged::of(ode.function.clone())
         }
     }
 
@@ -127,6 +136,11 @@ impl Arranged {
                     iterations: body.repeated(max).iterations,
                     ..body.repeated(mean.ceil() as u64)
                 }
+            }
+            Statement::Call(Callee::Bounded(ode), _, rows) => {
+                let function = Arranged::of_function(ode).cost(&ode.function.body);
+                let times = self.program.array(*rows).extents[0] as u64;
+                Cost::solve(function, ode.width, times, MAX_BOUNDED_STEPS.into())
             }
             _ => statement.blocks().map(|arm| self.cost(arm)).sum(),
         });

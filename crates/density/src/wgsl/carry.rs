@@ -59,10 +59,10 @@ fn recurrences<'p>(
         entangled,
         scattered,
         carried,
-        has_call,
+        has_matrix,
         ..
     } = Dependence::of(program, counter, body, Some(trips));
-    if has_call || (entangled.is_empty() && carried.is_empty()) {
+    if has_matrix || (entangled.is_empty() && carried.is_empty()) {
         return Vec::new();
     }
     let uses = outer_uses(program, body);

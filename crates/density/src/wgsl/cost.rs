@@ -7,6 +7,10 @@ use std::ops::{Add, Mul};
 const OPERATION: f64 = 6.0;
 const ACCESS: f64 = 40.0;
 const BARRIER: f64 = 150.0;
+/// The longest that a loop iteration is taken to last: a microsecond.
+const LONGEST_ITERATION: f64 = 1500.0;
+/// The steps that a solve is taken to need, besides one for each time.
+const USUAL_STEPS: u64 = 64;
 
 /// The work of one thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,6 +58,18 @@ impl Cost {
     pub fn shared(items: usize, threads: usize, accesses: f64) -> Cost {
         (Cost::accesses(accesses) + Cost::operations(accesses))
             .repeated(items.div_ceil(threads) as u64)
+    }
+
+    /// A solve for so many times, with a state and sensitivities of this width. Its iterations are
+    /// those at the bound on its steps, and a long step counts as several.
+    pub fn solve(function: Cost, width: usize, times: u64, bound: u64) -> Cost {
+        let mut step = function * 6 + Cost::operations(30.0 * width as f64 + 60.0);
+        step.iterations = (step.cycles / LONGEST_ITERATION) as u64;
+        let rest = function * 2 + Cost::accesses(width as f64).repeated(times + 1);
+        Cost {
+            iterations: (step.repeated(bound + times) + rest).iterations,
+            ..step.repeated(USUAL_STEPS + times) + rest
+        }
     }
 
     /// One `workgroup_sum`, or half a `workgroup_scan`: see `shaders/workgroup.wgsl`.

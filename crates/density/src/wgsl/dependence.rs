@@ -22,7 +22,9 @@ pub(super) struct Dependence<'p> {
     pub partitioned: Vec<ArrayId>,
     /// Any other array.
     pub entangled: Vec<ArrayId>,
-    pub has_call: bool,
+    /// A matrix operation takes all the threads of a chain. A solve takes one, but is too costly to repeat.
+    pub has_matrix: bool,
+    pub has_solve: bool,
     pub has_target: bool,
 }
 
@@ -82,7 +84,8 @@ impl<'p> Dependence<'p> {
     ) -> Dependence<'p> {
         let (mut found, inside) = (Dependence::default(), defined_in(body));
         visit(body, &mut |statement| {
-            found.has_call |= matches!(statement, Statement::Call(..));
+            found.has_matrix |= matches!(statement, Statement::Call(Callee::Matrix(_), ..));
+            found.has_solve |= matches!(statement, Statement::Call(Callee::Bounded(_), ..));
             found.has_target |= matches!(statement, Statement::Target(_) | Statement::Require(..));
         });
         let is_outer = |sum: &Affine| {
@@ -164,7 +167,7 @@ impl<'p> Dependence<'p> {
 
     /// Whether the trips could run in any order, but for the `carried` elements.
     pub fn is_orderly(&self) -> bool {
-        self.entangled.is_empty() && !self.has_call
+        self.entangled.is_empty() && !self.has_matrix
     }
 }
 

@@ -16,6 +16,7 @@ mod dependence;
 mod function;
 mod inspector;
 mod linear;
+mod ode;
 mod records;
 mod schedule;
 mod shared;
@@ -25,6 +26,7 @@ mod text;
 
 pub use analysis::Arranged;
 pub use cost::Cost;
+pub use ode::Solver;
 pub use stages::{Function, WideLoop};
 
 use manychain_base::simd::special::{MEAN_EXCESS_F32, MEAN_EXCESS_F64};
@@ -56,6 +58,8 @@ pub struct Layout {
 pub struct Shader {
     pub source: String,
     pub functions: Vec<Function>,
+    /// Each needs a copy of `shaders/ode.wgsl`.
+    pub solvers: Vec<Solver>,
     pub reals: Vec<f64>,
     pub wholes: Vec<i32>,
     /// The numbers that each chain needs in the buffer `work`, and the further ones for wide loops.
@@ -96,6 +100,12 @@ impl Shader {
             functions.push(written.function);
             rows = rows.max(written.rows);
         }
+        let mut solvers = Vec::new();
+        for (nth, ode) in std::mem::take(&mut data.solvers).iter().enumerate() {
+            source += &ode::function(nth, ode, layout, &mut data);
+            let (size, width) = (ode.size, ode.width);
+            solvers.push(Solver { size, width });
+        }
         source += &format!("\nconst MAX_ORDER = {}u;\n", data.max_order.max(1));
         let wide_loops = functions.iter().flat_map(Function::wide_loops);
         let wide_rows = wide_loops
@@ -106,6 +116,7 @@ impl Shader {
             source,
             wide_rows: wide_rows.unwrap_or(0) as usize,
             functions,
+            solvers,
             reals,
             wholes,
             rows,

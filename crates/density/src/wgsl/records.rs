@@ -1,6 +1,7 @@
 //! Packs the data that a loop reads at each trip into one record, for loads of four numbers at once.
 
 use crate::memory::{Affine, Tables};
+use crate::program::ode::BoundedOde;
 use crate::program::*;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub(super) struct Data {
     pub tables: Tables,
     /// The most scalars in the state of a scan.
     pub max_order: usize,
+    /// In the order of their numbers.
+    pub solvers: Vec<Arc<BoundedOde>>,
     /// The first vector of each table of records, and its columns.
     packed: Vec<(usize, Vec<Column>)>,
 }

@@ -92,13 +92,15 @@ impl<'p> Scheduler<'p> {
         if let Statement::Call(Callee::Matrix(op), operands, result) = statement {
             let shapes = [operands[0], *result].map(|array| arranged.program.array(array).shape());
             return step(Mode::Matrix, matrix_units(*op, shapes, threads));
+        } else if let Statement::Call(..) = statement {
+            return step(Mode::Alone(0), vec![(1, alone)]);
         } else if !statement.is_compound() {
             return step(Mode::Plain, vec![(1, alone)]);
         }
-        let (mut has_call, mut loops) = (false, 0);
+        let (mut has_matrix, mut loops) = (false, 0);
         statement.blocks().for_each(|block| {
             visit(block, &mut |inner| {
-                has_call |= matches!(inner, Statement::Call(..));
+                has_matrix |= matches!(inner, Statement::Call(Callee::Matrix(_), ..));
                 loops += usize::from(matches!(inner, Statement::Loop(..)));
             })
         });
@@ -125,7 +127,7 @@ impl<'p> Scheduler<'p> {
                     .map(|(mode, units)| step(mode, units)),
             );
         }
-        if !has_call {
+        if !has_matrix {
             let effects = arranged.program.effects(statement);
             let changed = effects
                 .writes
@@ -137,7 +139,7 @@ impl<'p> Scheduler<'p> {
                 vec![(trips, trip + Cost::ITERATION)],
             ));
         }
-        if has_call || (threads > 1 && loops > 0) {
+        if has_matrix || (threads > 1 && loops > 0) {
             let blocks = Vec::from_iter(statement.blocks().map(|block| self.block(block, false)));
             let each = |step: &Step| match step.mode {
                 Mode::Plain => step.cost(),
@@ -165,6 +167,7 @@ impl<'p> Scheduler<'p> {
         dependence.is_orderly().then_some(())?;
         let recurrence = match &dependence.carried[..] {
             [] => None,
+            _ if dependence.has_solve => return None,
             state if all > 1 && state.iter().all(|cell| !arranged.is_in_memory(cell.array)) => {
                 Some(Recurrence::of(arranged, body, state)?)
             }
@@ -415,8 +418,12 @@ impl Step<'_> {
     /// A bound on the loops in its text.
     fn loops(&self) -> u64 {
         let mut loops = 0;
-        self.statement
-            .visit(&mut |inner| loops += u64::from(inner.is_compound()));
+        self.statement.visit(&mut |inner| {
+            loops += match inner {
+                Statement::Call(Callee::Bounded(_), ..) => 2,
+                _ => u64::from(inner.is_compound()),
+            }
+        });
         match &self.mode {
             Mode::Plain => 0,
             Mode::Alone(_) => loops,

@@ -97,7 +97,7 @@ impl<'p> Loop<'p> {
     /// The first is that of the largest array.
     fn orders(&self, program: &'p Program) -> Vec<Order<'p>> {
         let mut dependence = Dependence::of(program, self.counter, self.body, Some(self.trips));
-        if !dependence.is_orderly() || !dependence.carried.is_empty() {
+        if !dependence.is_orderly() || dependence.has_solve || !dependence.carried.is_empty() {
             return Vec::new();
         }
         let (uses, inside) = (outer_uses(program, self.body), defined_in(self.body));

@@ -104,7 +104,10 @@ impl<'a> Writer<'a> {
     pub fn statement_with(&mut self, statement: &Statement, block: &dyn Fn(&mut Self, &Block)) {
         match statement {
             Statement::Let(value) => self.define(*value),
-            Statement::Call(..) => unreachable!("a call is a step of its own"),
+            Statement::Call(Callee::Bounded(ode), operands, rows) => {
+                self.solve(ode, operands, *rows)
+            }
+            Statement::Call(..) => unreachable!("a matrix operation is a step of its own"),
             Statement::Declare(array, _) => {
                 for name in self.declare(*array) {
                     self.line(format!("var {name} = real();"));
@@ -251,6 +254,14 @@ impl<'a> Writer<'a> {
                 format!("vectors[{row}]")
             }
             _ => format!("work[slot({row})]"),
+        }
+    }
+
+    /// The element of a local array in memory, at an offset that is worked out in the shader.
+    pub fn stored(&self, array: ArrayId, offset: &str) -> String {
+        match self.private.arrays.get(&array) {
+            Some([before, after]) => format!("{before}{offset}{after}"),
+            None => format!("work[slot({}u + {offset})]", self.start(array)),
         }
     }
 

@@ -134,7 +134,11 @@ pub fn for_target(
     options: &Options,
     race: &Race,
 ) -> Result<(Vec<Backend>, Option<String>)> {
-    let Some(cause) = target.needs_double() else {
+    let cause = match insists_on_gpu(options) {
+        true => target.needs_double_on_gpu(),
+        false => target.needs_double(),
+    };
+    let Some(cause) = cause else {
         return choose(options, race, options.precision.unwrap_or(Precision::F32));
     };
     let (needs_cpu, is_single) = (

@@ -4,17 +4,21 @@
 //! The density is still high just inside a boundary, which bisection tests.
 
 use super::Auditor;
+use super::steps::beyond_bound;
 use crate::compiled::{Compiled, Evaluation, Routine};
 use crate::kernel::FailedProposals;
 use crate::points::Points;
-use manychain_base::Result;
 use manychain_base::ensemble::{BLOCK, Rejection, RejectionKind, add_rejections};
+use manychain_base::{Error, Result};
 use manychain_density::Consequence;
 use manychain_density::reference::{Cause, Failure, Machine};
 use manychain_host::stats::{THRESHOLDS, mean_and_deviation};
+use manychain_host::target::Backend;
 
 /// The reference executor is slow on large data, so it replays only so many points of a segment.
 const REPLAYED: usize = 4;
+/// A shader's bound on steps must not hide behind other failures, so more chains are examined for it.
+const EXAMINED_FOR_BOUND: usize = 256;
 const BISECTIONS: u32 = 14;
 /// A failure further than this many ensemble standard deviations away is an unstable trajectory.
 const MAX_REACH: f64 = 30.0;
@@ -69,15 +73,21 @@ pub struct Boundaries {
     brackets: Vec<Bracket>,
     /// The proposals that f64 does not reject.
     pub in_single_precision: f64,
+    /// Those that met a shader's bound on the steps of an ODE, and the error that this is after warm-up.
+    pub at_bound: Option<(f64, Error)>,
 }
 
 impl Boundaries {
     pub fn count(&self) -> f64 {
-        self.in_single_precision + total(&self.brackets)
+        let at_bound = self.at_bound.as_ref().map_or(0.0, |&(count, _)| count);
+        self.in_single_precision + at_bound + total(&self.brackets)
     }
 
-    /// Finds the causes by replaying a few of the points.
-    pub fn explain(&self, compiled: &Compiled) -> Result<Vec<Rejection>> {
+    /// After warm-up: finds the causes by replaying a few of the points.
+    pub fn explain(self, compiled: &Compiled) -> Result<Vec<Rejection>> {
+        if let Some((_, error)) = self.at_bound {
+            return Err(error);
+        }
         let replayed = &self.brackets[..self.brackets.len().min(REPLAYED)];
         let mut rejections = Vec::new();
         for bracket in replayed {
@@ -126,13 +136,20 @@ fn is_finite(evaluation: &Evaluation) -> bool {
 }
 
 impl Auditor {
-    /// Examines the failures of up to a block of chains, which now stand at `points`.
+    /// Examines the failures of some of the chains, which now stand at `points`.
     pub fn boundaries(
         &mut self,
         failed: &[FailedProposals],
         points: &Points,
+        backend: &Backend,
     ) -> Result<Boundaries> {
-        let examined = &failed[..failed.len().min(BLOCK)];
+        let is_bounded = self.compiled.is_bounded_on(backend);
+        let most = if is_bounded {
+            EXAMINED_FOR_BOUND
+        } else {
+            BLOCK
+        };
+        let examined = &failed[..failed.len().min(most)];
         let total = |all: &[FailedProposals]| all.iter().map(|one| one.count).sum::<f64>();
         let [margin, _] = THRESHOLDS.margins(self.compiled.dimension(), u32::MAX);
         let is_usable = |one: &&FailedProposals| one.point.iter().all(|x| x.is_finite());
@@ -145,12 +162,19 @@ impl Auditor {
         let all = Vec::from_iter(examined.iter().filter(is_usable).map(bracket));
         let ends = self.evaluate(&Vec::from_iter(all.iter().map(|one| one.outside.clone())))?;
         let (mut boundaries, mut brackets) = (Boundaries::default(), Vec::new());
+        let mut accepted = Vec::new();
         for (bracket, end) in all.into_iter().zip(ends) {
             if !is_finite(&end) {
                 brackets.push(bracket);
             } else if end.log_density >= bracket.floor {
-                boundaries.in_single_precision += bracket.count;
+                accepted.push(bracket);
             }
+        }
+        let count = self::total(&accepted);
+        let replay = |one: &Bracket| beyond_bound(&self.compiled, &one.outside);
+        match accepted.iter().filter(|_| is_bounded).find_map(replay) {
+            Some(error) => boundaries.at_bound = Some((count, error)),
+            None => boundaries.in_single_precision = count,
         }
         let axes = points.positions.chunks_exact(points.log_densities.len());
         let reaches = Vec::from_iter(axes.map(|axis| MAX_REACH * mean_and_deviation(axis).1));

@@ -3,8 +3,10 @@
 mod failures;
 mod modes;
 mod precision;
+mod steps;
 
 pub use failures::{Boundaries, diagnose, stop_if_fatal};
+pub use steps::beyond_bound;
 
 use super::compiled::{Compiled, Evaluation, Routine};
 use super::kernel::Kernel;

@@ -17,7 +17,7 @@ use super::metric::{MAX_RANK, Metric};
 use super::reference::Reference;
 use crate::points::{Measurement, Points};
 use layout::{BLOCK_RANK, Rows};
-use manychain_base::{Interrupt, Result};
+use manychain_base::{Error, Interrupt, Result};
 use manychain_gpu::{self as gpu, Buffer, Capacity, Gpu, Job};
 use memory::Reals;
 use source::Functions;
@@ -120,6 +120,8 @@ struct Buffers {
     state: Reals,
     metrics: Reals,
     draws: Reals,
+    /// The most loop iterations in a submission, however fast the earlier ones were.
+    ceiling: u32,
 }
 
 impl Buffers {
@@ -140,6 +142,11 @@ impl Buffers {
             state: state?,
             metrics: Reals::zeroed(gpu, "the metric", 3 * functions.layout.inputs + 1)?,
             draws: Reals::zeroed(gpu, "the draws", 0)?,
+            // A solve usually takes a small part of the iterations that it may take.
+            ceiling: match shader.solvers.is_empty() {
+                true => u32::MAX,
+                false => MAX_SERIAL_ITERATIONS,
+            },
         })
     }
 
@@ -151,6 +158,7 @@ impl Buffers {
             metrics,
             draws,
             wholes,
+            ceiling,
         } = self;
         let named = [
             ("work", work),
@@ -163,10 +171,8 @@ impl Buffers {
         let named = named
             .into_iter()
             .map(|(name, reals)| (name, reals.words.raw()));
-        kernel.bind(
-            chains,
-            &Vec::from_iter(named.chain([("wholes", wholes.raw())])),
-        )
+        let named = Vec::from_iter(named.chain([("wholes", wholes.raw())]));
+        Ok(kernel.bind(chains, &named)?.with_ceiling(*ceiling))
     }
 }
 
@@ -218,7 +224,7 @@ impl DeviceKernel {
         step: Arc<dyn Step>,
         chains: usize,
     ) -> Result<DeviceKernel> {
-        let programs = compiled.programs.clone();
+        let programs = compiled.shader_programs().map_err(Error::Input)?.clone();
         let sampler = Sampler::new(&programs, spec, &*step);
         let functions = functions_for(gpu, &programs, &sampler, chains);
         let buffers = Buffers::new(gpu, &sampler, &functions, chains)?;

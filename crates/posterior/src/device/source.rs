@@ -122,6 +122,12 @@ impl Functions {
             &self.shader.source,
         ]
         .concat();
+        for (nth, solver) in self.shader.solvers.iter().enumerate() {
+            let bounds = HashMap::from([("ODE_SIZE", solver.size), ("ODE_WIDTH", solver.width)]);
+            source += &unrolled(shaders::ODE, &bounds)
+                .replace("ode_", &format!("ode{nth}_"))
+                .replace("ODE_", &format!("ODE{nth}_"));
+        }
         for name in self.routines.iter().map(|routine| routine.name()) {
             let units = format!("{}_UNITS", name.to_uppercase());
             source += &format!(

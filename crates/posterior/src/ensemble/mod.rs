@@ -4,7 +4,7 @@ mod coordinates;
 mod modes;
 mod problems;
 
-use crate::audit::{Auditor, Boundaries, stop_if_fatal};
+use crate::audit::{Auditor, Boundaries, beyond_bound, stop_if_fatal};
 use crate::centring::{self, Centring, Coordinates};
 use crate::compiled::{Compiled, Routine};
 use crate::kernel::{Kernel, MAX_LENGTH, StepTotals, Steps};
@@ -93,6 +93,9 @@ impl PosteriorEnsemble {
             transition::kernel(transition.clone(), compiled, backend, streams, chains)?;
         config.costs.max_rank = kernel.max_rank();
         let points = start::place(compiled, start, kernel.as_mut(), chains, streams)?;
+        if compiled.is_bounded_on(backend) && !points.is_finite(0) {
+            beyond_bound(compiled, &points.position(0)).map_or(Ok(()), Err)?;
+        }
         let mut ensemble = PosteriorEnsemble {
             compiled: compiled.clone(),
             coordinates,
@@ -220,7 +223,7 @@ impl PosteriorEnsemble {
             return Ok(Boundaries::default());
         }
         let points = self.points()?;
-        let boundaries = self.auditor.boundaries(failed, &points)?;
+        let boundaries = self.auditor.boundaries(failed, &points, &self.backend)?;
         self.saved.single_failures += boundaries.in_single_precision;
         Ok(boundaries)
     }

@@ -100,16 +100,16 @@ pub fn explain(options: &ExplainOptions) -> Result<Explanation> {
         ..run::Options::new(0)
     };
     let race = Race::new(&posterior, &planner, &run_options)?;
-    let precision = if posterior.needs_double().is_some() {
-        Precision::F64
-    } else {
-        Precision::F32
+    let needs_double = match options.backend {
+        BackendChoice::Gpu => posterior.needs_double_on_gpu(),
+        _ => posterior.needs_double(),
     };
+    let precision = needs_double.map_or(Precision::F32, |_| Precision::F64);
     let [cpu_chains, gpu_chains] = [
         race.plan(Hardware::Cpu)?.chains,
         race.plan(Hardware::Gpu)?.chains,
     ];
-    let (prefers_gpu, reason) = match compiled.needs_cpu() {
+    let (prefers_gpu, reason) = match compiled.needs_cpu().or(compiled.needs_batches()) {
         Some(cause) => (false, cause),
         None => race.prefers_gpu(Capacity::CARD, precision)?,
     };

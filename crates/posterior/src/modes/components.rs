@@ -33,7 +33,7 @@ pub fn at_components(model: &Model, components: Vec<Program>) -> Result<Option<S
         };
         // The whole model reports any fault of the program.
         let compiled = match Compiled::new(component) {
-            Ok(compiled) if compiled.needs_cpu().is_none() => compiled,
+            Ok(compiled) if compiled.needs_batches().is_none() => compiled,
             Ok(_) | Err(Error::Input(_)) => return Ok(None),
             Err(error) => return Err(error),
         };

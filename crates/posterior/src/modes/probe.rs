@@ -30,7 +30,7 @@ impl<'a> Probe<'a> {
 
     /// Whether the model has a solver, which can take very long far from the posterior.
     pub fn has_solver(&self) -> bool {
-        self.compiled.needs_cpu().is_some()
+        self.compiled.needs_batches().is_some()
     }
 
     /// A point gives `None` if its density or gradient is not finite.
