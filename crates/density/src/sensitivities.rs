@@ -3,7 +3,7 @@
 //! sensitivities* along with the state.
 
 use crate::lanes::{Code, Straight, Workspace};
-use crate::ode::{Problem, Solution, solve};
+use crate::ode::{Problem, Solution, each_row, solve};
 use crate::passes::{Lockstep, tangents};
 use crate::program::ode::{BlockSolver, Ode, OdeArgument, STATE, Variant};
 use crate::program::{ArrayId, Program, Site};
@@ -93,21 +93,8 @@ impl BlockSolver for Cache {
         let input = lanes_mut::<f64>(workspace.input_and_output(0).0);
         input[(1 + width) * BLOCK..].copy_from_slice(reals.as_flattened());
         let mut function = |time: &Row, state: &[Row], slope: &mut [Row]| {
-            let input = lanes_mut::<f64>(workspace.input_and_output(0).0);
-            input[..BLOCK].copy_from_slice(time);
-            input[BLOCK..][..width * BLOCK].copy_from_slice(state.as_flattened());
-            match straight {
-                Some(straight) => run_straight(level, straight, code, &mut workspace),
-                None => code.run(level, 0, &mut workspace),
-            }
-            let output = lanes::<f64>(workspace.input_and_output(width).1);
-            slope.as_flattened_mut().copy_from_slice(output);
-            // The function has no target, so only a rejection changes these.
-            let mut failed = 0;
-            for (lane, target) in workspace.targets.iter_mut().enumerate() {
-                failed |= u32::from(std::mem::take(target) != 0.0) << lane;
-            }
-            failed
+            let (straight, workspace) = (straight.as_ref(), &mut workspace);
+            dispatch!(level, simd => evaluate(simd, code, straight, workspace, time, state, slope))
         };
         Some(dispatch!(level, simd => simd.vectorize(
             #[inline(always)]
@@ -116,6 +103,38 @@ impl BlockSolver for Cache {
     }
 }
 
-fn run_straight(level: Level, straight: &Straight, code: &Code<f64>, workspace: &mut Workspace) {
-    dispatch!(level, simd => straight.run(simd, code, workspace));
+/// One call of the function, as the solver wants it.
+#[inline(always)]
+fn evaluate<S: Simd>(
+    simd: S,
+    code: &Code<f64>,
+    straight: Option<&Straight>,
+    workspace: &mut Workspace,
+    time: &Row,
+    state: &[Row],
+    slope: &mut [Row],
+) -> u32 {
+    let (input, _) = lanes_mut::<f64>(workspace.input_and_output(0).0).as_chunks_mut();
+    input[0] = *time;
+    each_row(
+        state.len(),
+        #[inline(always)]
+        |row| input[1 + row] = state[row],
+    );
+    match straight {
+        Some(straight) => straight.run(simd, code, workspace),
+        None => code.run(simd.level(), 0, workspace),
+    }
+    let (output, _) = lanes::<f64>(workspace.input_and_output(slope.len()).1).as_chunks();
+    each_row(
+        slope.len(),
+        #[inline(always)]
+        |row| slope[row] = output[row],
+    );
+    // The function has no target, so only a rejection changes these.
+    let mut failed = 0;
+    for (lane, target) in workspace.targets[..BLOCK].iter_mut().enumerate() {
+        failed |= u32::from(std::mem::take(target) != 0.0) << lane;
+    }
+    failed
 }

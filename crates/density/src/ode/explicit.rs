@@ -1,6 +1,6 @@
 //! One step of the explicit 5(4) pair of Dormand and Prince (1980).
 
-use super::trial::{Trial, each};
+use super::trial::{Trial, each, each_row};
 
 /// The rows that a step needs for each row of the state: five slopes and one point.
 pub(super) const STAGES: usize = 6;
@@ -25,12 +25,17 @@ fn weighted<const N: usize, const K: usize>(
     slopes: &[&[[f64; N]]; K],
     row: usize,
 ) -> [f64; N] {
-    let mut sum = [0.0; N];
-    for term in 0..K {
-        let (weight, slope) = (weights[term], &slopes[term][row]);
-        sum = each(|lane| sum[lane] + weight * slope[lane]);
+    let mut terms = [&slopes[0][row]; K];
+    for (term, slope) in terms.iter_mut().zip(slopes) {
+        *term = &slope[row];
     }
-    sum
+    each(|lane| {
+        let mut sum = weights[0] * terms[0][lane];
+        for term in 1..K {
+            sum += weights[term] * terms[term][lane];
+        }
+        sum
+    })
 }
 
 /// to = state + step · Σ weight · slope
@@ -42,10 +47,14 @@ fn advance<const N: usize, const K: usize>(
     slopes: [&[[f64; N]]; K],
 ) {
     let (states, step) = (&trial.state[..to.len()], trial.step);
-    for row in 0..to.len() {
-        let (state, sum) = (&states[row], weighted(&weights, &slopes, row));
-        to[row] = each(|lane| state[lane] + step[lane] * sum[lane]);
-    }
+    each_row(
+        to.len(),
+        #[inline(always)]
+        |row| {
+            let (state, sum) = (&states[row], weighted(&weights, &slopes, row));
+            to[row] = each(|lane| state[lane] + step[lane] * sum[lane]);
+        },
+    );
 }
 
 /// Returns 1 in the lanes whose step is limited by stability, and 0 in the others. That test
@@ -55,12 +64,12 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>, stages: &mut [[f64; 
     let (width, mut rest) = (trial.state.len(), stages);
     let [k2, k3, k4, k5, k6, point] =
         [(); STAGES].map(|()| rest.split_off_mut(..width).unwrap_or_default());
-    advance(point, trial, [1.0 / 5.0], [&trial.slope]);
+    advance(point, trial, [1.0 / 5.0], [trial.slope]);
     trial.evaluate(0.2, point, k2);
-    advance(point, trial, [3.0 / 40.0, 9.0 / 40.0], [&trial.slope, k2]);
+    advance(point, trial, [3.0 / 40.0, 9.0 / 40.0], [trial.slope, k2]);
     trial.evaluate(0.3, point, k3);
     let weights = [44.0 / 45.0, -56.0 / 15.0, 32.0 / 9.0];
-    advance(point, trial, weights, [&trial.slope, k2, k3]);
+    advance(point, trial, weights, [trial.slope, k2, k3]);
     trial.evaluate(0.8, point, k4);
     let weights = [
         19372.0 / 6561.0,
@@ -68,7 +77,7 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>, stages: &mut [[f64; 
         64448.0 / 6561.0,
         -212.0 / 729.0,
     ];
-    advance(point, trial, weights, [&trial.slope, k2, k3, k4]);
+    advance(point, trial, weights, [trial.slope, k2, k3, k4]);
     trial.evaluate(8.0 / 9.0, point, k5);
     let weights = [
         9017.0 / 3168.0,
@@ -77,7 +86,7 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>, stages: &mut [[f64; 
         49.0 / 176.0,
         -5103.0 / 18656.0,
     ];
-    advance(point, trial, weights, [&trial.slope, k2, k3, k4, k5]);
+    advance(point, trial, weights, [trial.slope, k2, k3, k4, k5]);
     trial.evaluate(1.0, point, k6);
     let weights = [
         35.0 / 384.0,
@@ -86,18 +95,22 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>, stages: &mut [[f64; 
         -2187.0 / 6784.0,
         11.0 / 84.0,
     ];
-    let mut end = std::mem::take(&mut trial.next_state);
-    let mut k7 = std::mem::take(&mut trial.next_slope);
-    advance(&mut end, trial, weights, [&trial.slope, k3, k4, k5, k6]);
-    trial.evaluate(1.0, &end, &mut k7);
+    let end = std::mem::take(&mut trial.next_state);
+    let k7 = std::mem::take(&mut trial.next_slope);
+    advance(end, trial, weights, [trial.slope, k3, k4, k5, k6]);
+    trial.evaluate(1.0, end, k7);
 
     let (mut slope_gap, mut state_gap) = ([0.0; N], [0.0; N]);
-    for row in 0..trial.size {
-        let sum = weighted(&ERROR, &[&trial.slope, k3, k4, k5, k6, &k7], row);
-        trial.error[row] = each(|lane| trial.step[lane] * sum[lane]);
-        slope_gap = each(|lane| slope_gap[lane] + (k7[row][lane] - k6[row][lane]).abs());
-        state_gap = each(|lane| state_gap[lane] + (end[row][lane] - point[row][lane]).abs());
-    }
+    each_row(
+        trial.size,
+        #[inline(always)]
+        |row| {
+            let sum = weighted(&ERROR, &[trial.slope, k3, k4, k5, k6, k7], row);
+            trial.error[row] = each(|lane| trial.step[lane] * sum[lane]);
+            slope_gap = each(|lane| slope_gap[lane] + (k7[row][lane] - k6[row][lane]).abs());
+            state_gap = each(|lane| state_gap[lane] + (end[row][lane] - point[row][lane]).abs());
+        },
+    );
     (trial.next_state, trial.next_slope) = (end, k7);
     each(|lane| f64::from(trial.step[lane] * slope_gap[lane] > EDGE_OF_STABILITY * state_gap[lane]))
 }

@@ -1,7 +1,7 @@
 //! One step of the linearly implicit Euler method, extrapolated to order 6. It stays stable on
 //! stiff problems, and its order does not rest on the Jacobian being exact (Deuflhard 1985).
 
-use super::trial::{Trial, each};
+use super::trial::{Trial, each, each_row};
 
 const ORDER: u32 = 6;
 
@@ -16,9 +16,9 @@ fn weight(substeps: u32, min: u32) -> f64 {
 
 #[inline(always)]
 pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>) {
-    let (size, room) = (trial.size, || trial.slope.clone());
+    let (size, room) = (trial.size, || trial.slope.to_vec());
     let (mut point, mut slope, mut change) = (room(), room(), room());
-    let (jacobian, mut end) = (jacobian(trial), trial.state.clone());
+    let (jacobian, mut end) = (jacobian(trial), trial.state.to_vec());
     trial.error.fill([0.0; N]);
     for substeps in 1..=ORDER {
         let share = f64::from(substeps).recip();
@@ -26,7 +26,7 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>) {
         let damping = damping(&jacobian, size, &small);
         change.fill([0.0; N]);
         for substep in 1..=substeps {
-            for ((to, state), change) in point.iter_mut().zip(&trial.state).zip(&change) {
+            for ((to, state), change) in point.iter_mut().zip(&*trial.state).zip(&change) {
                 *to = each(|lane| state[lane] + change[lane]);
             }
             trial.evaluate(f64::from(substep) * share, &point, &mut slope);
@@ -40,22 +40,28 @@ pub(super) fn attempt<const N: usize>(trial: &mut Trial<N>) {
         }
         let best = weight(substeps, 1);
         for (sums, weight) in [
-            (&mut end, best),
-            (&mut trial.error, best - weight(substeps, 2)),
+            (&mut end[..], best),
+            (&mut *trial.error, best - weight(substeps, 2)),
         ] {
-            for (sum, change) in sums.iter_mut().zip(&change) {
-                *sum = each(|lane| sum[lane] + weight * change[lane]);
-            }
+            each_row(
+                sums.len(),
+                #[inline(always)]
+                |row| {
+                    let (sum, change) = (&sums[row], &change[row]);
+                    sums[row] = each(|lane| sum[lane] + weight * change[lane]);
+                },
+            );
         }
     }
     trial.evaluate(1.0, &end, &mut slope);
-    (trial.next_state, trial.next_slope) = (end, slope);
+    trial.next_state.copy_from_slice(&end);
+    trial.next_slope.copy_from_slice(&slope);
 }
 
 /// By central differences, row after row.
 #[inline(always)]
 fn jacobian<const N: usize>(trial: &mut Trial<N>) -> Vec<[f64; N]> {
-    let (size, mut point) = (trial.size, trial.state.clone());
+    let (size, mut point) = (trial.size, trial.state.to_vec());
     let (mut low, mut high) = (point.clone(), point.clone());
     let mut jacobian = vec![[0.0; N]; size * size];
     for j in 0..size {

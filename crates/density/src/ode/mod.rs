@@ -8,9 +8,12 @@ mod explicit;
 mod implicit;
 mod trial;
 
+pub(crate) use trial::each_row;
+
 use explicit::STAGES;
 use manychain_base::Interrupt;
-use trial::{Function, Trial, each};
+use std::mem::take;
+use trial::{Function, Trial, aligned_rows, each};
 
 /// The most steps in all, whatever the program allows. A whole block waits for its slowest chain.
 const MAX_STEPS: u32 = 50_000;
@@ -84,19 +87,22 @@ pub(crate) fn solve<const N: usize>(
     let (times, size, width) = (problem.times, problem.size, problem.first.len());
     let [start, relative, absolute, allowed] = problem.controls;
     let max_steps = (problem.bound).map_or(MAX_STEPS, |bound| bound + times.len() as u32);
-    let room = |rows: usize| vec![[0.0; N]; rows];
+    let mut numbers = Vec::new();
+    let mut free = aligned_rows(&mut numbers, (4 + STAGES) * width + size);
+    let mut room = |rows: usize| free.split_off_mut(..rows).unwrap_or_default();
     let mut trial = Trial {
         function,
         rejected: 0,
         size,
         now: start,
         step: [0.0; N],
-        state: problem.first,
-        slope: Vec::new(),
+        state: room(width),
+        slope: room(width),
         next_state: room(width),
         next_slope: room(width),
         error: room(size),
     };
+    trial.state.copy_from_slice(&problem.first);
     let mut courses = [Course::default(); N];
     for (lane, course) in courses.iter_mut().enumerate() {
         course.proposed = f64::INFINITY;
@@ -105,17 +111,20 @@ pub(crate) fn solve<const N: usize>(
             trial.abandon(lane);
         }
     }
-    let (mut state, mut slope) = (trial.state.clone(), room(width));
-    trial.evaluate(0.0, &state, &mut slope);
+    let (state, slope) = (take(&mut trial.state), take(&mut trial.slope));
+    trial.evaluate(0.0, state, slope);
     if problem.varies_start {
-        for (row, slope) in state[width - size..].iter_mut().zip(&slope) {
+        for (row, slope) in state[width - size..].iter_mut().zip(&*slope) {
             *row = each(|lane| -slope[lane]);
         }
-        trial.evaluate(0.0, &state, &mut slope);
+        trial.evaluate(0.0, state, slope);
     }
     (trial.state, trial.slope) = (state, slope);
 
-    let (mut rows, mut stages) = (room(times.len() * (width + size)), room(STAGES * width));
+    let (mut rows, stages) = (
+        vec![[0.0; N]; times.len() * (width + size)],
+        room(STAGES * width),
+    );
     for round in 1.. {
         let open = || courses.iter().filter(|course| course.ending.is_none());
         if open().next().is_none() || (round % POLL_INTERVAL == 0 && problem.interrupt.is_due()) {
@@ -141,7 +150,7 @@ pub(crate) fn solve<const N: usize>(
             implicit::attempt(&mut trial);
             [0.0; N]
         } else {
-            explicit::attempt(&mut trial, &mut stages)
+            explicit::attempt(&mut trial, stages)
         };
         let errors = trial.relative_error(&relative, &absolute);
         let passes: [f64; N] = each(|lane| f64::from(moving[lane] & (errors[lane] <= 1.0)));

@@ -12,12 +12,30 @@ pub(super) struct Trial<'a, 'f, const N: usize> {
     pub size: usize,
     pub now: [f64; N],
     pub step: [f64; N],
-    pub state: Vec<[f64; N]>,
-    pub slope: Vec<[f64; N]>,
-    pub next_state: Vec<[f64; N]>,
-    pub next_slope: Vec<[f64; N]>,
+    pub state: &'a mut [[f64; N]],
+    pub slope: &'a mut [[f64; N]],
+    pub next_state: &'a mut [[f64; N]],
+    pub next_slope: &'a mut [[f64; N]],
     /// Of the state alone.
-    pub error: Vec<[f64; N]>,
+    pub error: &'a mut [[f64; N]],
+}
+
+/// Sizes `numbers` for so many rows that start at a cache line. A vector that spans two lines takes
+/// twice as long to load.
+pub(super) fn aligned_rows<const N: usize>(numbers: &mut Vec<f64>, rows: usize) -> &mut [[f64; N]] {
+    numbers.resize(rows * N + 7, 0.0);
+    let first = numbers.as_ptr().align_offset(64).min(7);
+    numbers[first..][..rows * N].as_chunks_mut().0
+}
+
+/// Calls `work` for so many rows. The barrier keeps the compiler's vectors along the lanes. It would
+/// otherwise lay them across the rows, and gather every operand.
+#[inline(always)]
+pub(crate) fn each_row(rows: usize, mut work: impl FnMut(usize)) {
+    for row in 0..rows {
+        work(row);
+        std::hint::black_box(());
+    }
 }
 
 #[inline(always)]
@@ -48,28 +66,41 @@ impl<const N: usize> Trial<'_, '_, N> {
     #[inline(always)]
     pub fn relative_error(&self, relative: &[f64; N], absolute: &[f64; N]) -> [f64; N] {
         let mut sum = [0.0; N];
-        for ((error, old), new) in self.error.iter().zip(&self.state).zip(&self.next_state) {
-            sum = each(|lane| {
-                let scale = old[lane].abs().max(new[lane].abs());
-                sum[lane] + error[lane].abs() / (absolute[lane] + relative[lane] * scale)
-            });
-        }
+        each_row(
+            self.size,
+            #[inline(always)]
+            |row| {
+                let (error, old, new) = (&self.error[row], &self.state[row], &self.next_state[row]);
+                sum = each(|lane| {
+                    let scale = old[lane].abs().max(new[lane].abs());
+                    sum[lane] + error[lane].abs() / (absolute[lane] + relative[lane] * scale)
+                });
+            },
+        );
         sum
     }
 
-    /// Moves the lanes that are not zero in `passes` to the end of the step.
+    /// Moves the lanes that are not zero in `passes` to the end of the step. It selects by bits,
+    /// since the compiler turns a choice between two loads into a gather.
     #[inline(always)]
     pub fn accept(&mut self, passes: &[f64; N]) {
+        let masks: [f64; N] =
+            each(|lane| f64::from_bits(u64::MAX * u64::from(passes[lane] != 0.0)));
         for (rows, next) in [
-            (&mut self.state, &self.next_state),
-            (&mut self.slope, &self.next_slope),
+            (&mut *self.state, &*self.next_state),
+            (&mut *self.slope, &*self.next_slope),
         ] {
-            for (row, next) in rows.iter_mut().zip(next) {
-                *row = each(|lane| match passes[lane] != 0.0 {
-                    true => next[lane],
-                    false => row[lane],
-                });
-            }
+            each_row(
+                rows.len(),
+                #[inline(always)]
+                |row| {
+                    let (old, new) = (&rows[row], &next[row]);
+                    rows[row] = each(|lane| {
+                        let mask = masks[lane].to_bits();
+                        f64::from_bits(new[lane].to_bits() & mask | old[lane].to_bits() & !mask)
+                    });
+                },
+            );
         }
     }
 
