@@ -43,6 +43,9 @@ struct Arguments {
     thread_rows: u32,
     first_row: u32,
     table: u32,
+    // In a batch: where the generated code's own numbers start in `reals` and in `wholes`.
+    first_real: u32,
+    first_whole: u32,
 }
 
 struct Cursor {

@@ -192,5 +192,7 @@ pub mod run {
 
 /// Devices, and the checked dispatch of an [`ensemble::Ensemble`]'s own shader.
 pub mod gpu {
-    pub use manychain_gpu::{Adapter, Buffer, Finding, Gpu, Job, Kernel, Withheld, open, uniform};
+    pub use manychain_gpu::{
+        Adapter, Buffer, Finding, Gpu, Job, Kernel, Region, Withheld, open, uniform,
+    };
 }

@@ -178,6 +178,7 @@ impl Runner {
                 texts: Some(&job.texts),
                 inputs: Vec::new(),
             },
+            resources: Arc::default(),
         }
     }
 

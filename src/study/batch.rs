@@ -1,17 +1,21 @@
-//! Fits one program to many data sets, each on a thread of its own while there are enough.
+//! Fits one program to many data sets.
 //!
-//! Each fit is an ordinary job, so it equals that of `sample` with the same options and seed.
+//! Each fit is an ordinary job on a worker's thread, with its data folded into its own programs. A
+//! worker keeps the checked Stan program. On a GPU the workers are many, and share the device, its
+//! compiled shaders and their dispatches.
 
 use crate::job::Job;
 use crate::runner::Runner;
 use crate::targets::Command;
 use manychain_base::{Error, Result};
+use manychain_gpu::Capacity;
 use manychain_host::job::{Execution, Files, ProcessOptions, thread_pool};
 use manychain_host::progress::{Observer, Phase, Progress, TimeLeft};
-use manychain_host::run::{BackendChoice, Run};
+use manychain_host::run::{BackendChoice, Resources, Run};
 use manychain_posterior::{Data, Model, SampleOptions};
-use manychain_stan::Context;
-use std::path::PathBuf;
+use manychain_stan::{Context, spawn_compiler};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -20,13 +24,21 @@ use std::time::Instant;
 const DEFAULT_CHAINS: usize = 32;
 const DEFAULT_TARGET_ESS: f64 = 1000.0;
 
+/// The most fits in flight on a GPU, and the most text that their data may have together.
+const MAX_IN_FLIGHT: usize = 256;
+const MAX_DATA_BYTES: usize = 64 << 20;
+
 pub struct Batch<'a> {
     runner: &'a Runner,
     job: Job,
     pub options: SampleOptions,
     /// Fit `n`, from 0, has the seed `seed + n`.
     pub seed: u64,
+    /// Where relative paths start.
+    pub directory: PathBuf,
     started: Instant,
+    resources: Arc<Resources>,
+    workers: usize,
 }
 
 /// Passes on only the request to stop. A fit's notes are in its summary.
@@ -80,7 +92,10 @@ impl<'a> Batch<'a> {
             job,
             options,
             seed,
+            directory: Path::new(".").canonicalize().unwrap_or_default(),
             started,
+            resources: Arc::default(),
+            workers: 1,
         };
         // A fault in the path is told once.
         files(&batch.job).text(&batch.options.program.model)?;
@@ -90,6 +105,20 @@ impl<'a> Batch<'a> {
     /// For a study that reads no generated quantities of its fits.
     pub fn parameters_only(mut self) -> Batch<'a> {
         self.options.parameters_only = true;
+        self
+    }
+
+    /// Sets how many fits run at once, for so many data sets whose texts have up to so many bytes.
+    pub fn sized_for(mut self, count: usize, data_bytes: usize) -> Batch<'a> {
+        let chains = self.job.run.chains.unwrap_or(DEFAULT_CHAINS);
+        let most = match self.is_on_gpu() {
+            true => (Capacity::CARD.invocations / chains)
+                .min(MAX_DATA_BYTES / data_bytes.max(1))
+                .min(MAX_IN_FLIGHT),
+            false => self.threads(),
+        };
+        self.workers = most.min(count).max(1);
+        self.resources = Arc::new(Resources::shared_by(self.workers));
         self
     }
 
@@ -108,9 +137,7 @@ impl<'a> Batch<'a> {
         options.program.data = Some(data);
         job.command = options.into();
         job.run.seed = Some(self.seed.wrapping_add(nth as u64));
-        if !self.is_on_gpu() {
-            job.run.chains.get_or_insert(DEFAULT_CHAINS);
-        }
+        job.run.chains.get_or_insert(DEFAULT_CHAINS);
         job
     }
 
@@ -126,6 +153,7 @@ impl<'a> Batch<'a> {
             process: &process,
             observer: Arc::new(Quiet(self.runner.observer.clone())),
             files: files(job),
+            resources: self.resources.clone(),
         };
         execution.run_on_this_pool()
     }
@@ -133,6 +161,24 @@ impl<'a> Batch<'a> {
     fn is_on_gpu(&self) -> bool {
         let process = &self.runner.process;
         process.backend == BackendChoice::Gpu || process.device.is_some()
+    }
+
+    fn threads(&self) -> usize {
+        (self.runner.process.threads).unwrap_or_else(rayon::current_num_threads)
+    }
+
+    /// Each worker has a pool, so that none takes up another fit while it waits within one.
+    fn pool(&self) -> Result<ThreadPool> {
+        let threads = (self.threads() / self.workers).max(1);
+        // A compiler's stack is too large to give to each of hundreds.
+        if threads > 1 || self.is_on_gpu() {
+            return thread_pool(Some(threads));
+        }
+        let builder = ThreadPoolBuilder::new().num_threads(1);
+        (builder
+            .spawn_handler(|thread| spawn_compiler(|| thread.run()))
+            .build())
+        .map_err(|error| Error::Device(format!("the threads could not start: {error}")))
     }
 
     fn seconds_left(&self) -> Option<f64> {
@@ -147,14 +193,7 @@ impl<'a> Batch<'a> {
     ) -> Result<Vec<Result<T>>> {
         let observer = &self.runner.observer;
         observer.starting()?;
-        let threads = (self.runner.process.threads).unwrap_or_else(rayon::current_num_threads);
-        let workers = if self.is_on_gpu() {
-            1
-        } else {
-            threads.min(count).max(1)
-        };
-        // Each worker has a pool, so that none takes up another fit while it waits within one.
-        let pools = (0..workers).map(|_| thread_pool(Some(threads / workers)));
+        let pools = (0..self.workers).map(|_| self.pool());
         let pools = pools.collect::<Result<Vec<_>>>()?;
         let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let clock = Instant::now();
@@ -184,15 +223,27 @@ impl<'a> Batch<'a> {
                 });
             }
         };
-        std::thread::scope(|scope| {
-            for pool in &pools {
-                scope.spawn(|| pool.install(work));
-            }
-        });
+        on_each(&pools, &work);
+        for (name, counts) in self.resources.gpu_counts() {
+            observer.info(&format!(
+                "{name}: shaders compiled {}, dispatches queued {}, after merging {}, submissions {}, readbacks {}",
+                counts.shaders, counts.queued, counts.dispatches, counts.submissions, counts.readbacks
+            ));
+        }
         let mut results = results
             .into_inner()
             .expect("the scope has passed on any panic");
         results.sort_unstable_by_key(|(nth, _)| *nth);
         Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+}
+
+/// Does the work on all the pools at once.
+fn on_each(pools: &[ThreadPool], work: &(impl Fn() + Sync)) {
+    if let [first, others @ ..] = pools {
+        first.in_place_scope(|scope| {
+            scope.spawn(|_| work());
+            on_each(others, work);
+        });
     }
 }

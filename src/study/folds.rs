@@ -240,6 +240,7 @@ impl Runner {
             .for_each(|last| fold_of.swap(last, stream.below(last as u32 + 1) as usize));
         let split = |fold| (0..rows).partition::<Vec<_>, _>(|&row| fold_of[units[row]] == fold);
 
+        let batch = batch.sized_for(options.folds, data.to_json().len());
         let folds = batch.each(options.folds, |fold| {
             let (held, kept) = split(fold);
             let part = data

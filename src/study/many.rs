@@ -81,12 +81,25 @@ pub(super) fn new_folder(model: &Path, ending: &str) -> PathBuf {
         .expect("the names never end")
 }
 
-impl Batch<'_> {
+impl DataSet {
+    /// Zero for a file that cannot be read, which its own fit reports.
+    fn bytes(&self) -> usize {
+        let stored = || self.path.metadata().map_or(0, |file| file.len() as usize);
+        self.text.as_ref().map_or_else(stored, String::len)
+    }
+}
+
+impl<'a> Batch<'a> {
+    fn of_data_sets(runner: &'a Runner, job: &Job, data_sets: &[DataSet]) -> Result<Batch<'a>> {
+        let largest = data_sets.iter().map(DataSet::bytes).max();
+        Ok(Batch::new(runner, job)?.sized_for(data_sets.len(), largest.unwrap_or(0)))
+    }
+
     fn fit_data_set(&self, nth: usize, data: &DataSet) -> Result<Run> {
         let job = self.job(nth, data.path.clone(), data.text.clone());
         let mut run = self.fit(&job)?;
         run.summary.invocation = Some(Invocation {
-            directory: Path::new(".").canonicalize().unwrap_or_default(),
+            directory: self.directory.clone(),
             ..job.invocation()
         });
         Ok(run)
@@ -97,7 +110,7 @@ impl Runner {
     /// Fits the job's Stan program to each data set, in memory. Each fit has its own tuning and
     /// verdict, and its own error if it fails. Fit `n`, from 0, has the job's seed plus `n`.
     pub fn sample_many(&self, job: &Job, data_sets: &[DataSet]) -> Result<Vec<Result<Run>>> {
-        let batch = Batch::new(self, job)?;
+        let batch = Batch::of_data_sets(self, job, data_sets)?;
         batch.each(data_sets.len(), |nth| {
             batch.fit_data_set(nth, &data_sets[nth])
         })
@@ -105,7 +118,10 @@ impl Runner {
 
     /// As [`Runner::sample_many`], into a run folder for each within the job's output folder.
     pub fn run_many(&self, job: &Job, data_sets: &[DataSet]) -> Result<Vec<Result<Outcome>>> {
-        let (batch, names) = (Batch::new(self, job)?, folder_names(data_sets)?);
+        let (batch, names) = (
+            Batch::of_data_sets(self, job, data_sets)?,
+            folder_names(data_sets)?,
+        );
         let default = || new_folder(&batch.options.program.model, "runs");
         let parent = job.run.output.clone().unwrap_or_else(default);
         let destination =

@@ -14,6 +14,8 @@ crate::tests![
     a_bad_shader_is_an_error_that_spares_the_device: Adapter,
     too_many_chains_are_refused_with_the_number_that_fits: Adapter,
     a_device_is_found_by_index_or_name: Adapter,
+    the_members_of_a_batch_keep_to_their_own_buffers: Adapter,
+    a_batch_notices_lost_work_and_a_lost_device: Adapter,
 ];
 
 const CHAINS: usize = 80;
@@ -149,4 +151,37 @@ fn a_device_is_found_by_index_or_name() {
         panic!("an unknown name was not refused");
     };
     assert!(message.contains(&first.name), "{message}");
+}
+
+fn the_members_of_a_batch_keep_to_their_own_buffers() {
+    const MEMBERS: u32 = 8;
+    let batch = gpu().batched(MEMBERS as usize).unwrap();
+    // This keeps its page, so that later buffers are where earlier ones were.
+    let _kept = mixer(&batch);
+    let member = |nth: u32| {
+        for _ in 0..3 {
+            let (mut job, words) = mixer(&batch.member());
+            job.queue("stir", &(nth + 1), nth + 1).unwrap();
+            assert_eq!(job.read(&words).unwrap(), [stirred(0, nth + 1); CHAINS]);
+            let start = Vec::from_iter((0..CHAINS as u32).map(|chain| 1000 * nth + chain));
+            job.write(&words, &start).unwrap();
+            (0..=nth).for_each(|_| job.queue("stir", &50u32, 50).unwrap());
+            let end = Vec::from_iter(start.iter().map(|&word| stirred(word, 50 * (nth + 1))));
+            assert_eq!(job.read(&words).unwrap(), end);
+        }
+    };
+    std::thread::scope(|scope| (0..MEMBERS).for_each(|nth| drop(scope.spawn(move || member(nth)))));
+    assert_eq!(batch.batch_counts().unwrap().shaders, 1);
+}
+
+fn a_batch_notices_lost_work_and_a_lost_device() {
+    let batch = gpu::open(None).unwrap().batched(2).unwrap();
+    let [(mut lost, its_words), (mut sound, words)] = [(); 2].map(|()| mixer(&batch.member()));
+    lost.queue("killed", &0u32, 1).unwrap();
+    assert!(device_error(lost.read(&its_words)).contains("finished 0 of 1"));
+    sound.queue("stir", &3u32, 3).unwrap();
+    assert_eq!(sound.read(&words).unwrap(), [stirred(0, 3); CHAINS]);
+    sound.queue("stir", &3u32, 3).unwrap();
+    batch.close();
+    device_error(sound.read(&words));
 }

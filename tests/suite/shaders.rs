@@ -83,6 +83,9 @@ fn every_kernel_translates_to_msl_and_hlsl() {
         for program in [ONE_NORMAL, ROWS] {
             start(&compile(program, "{}", Settings::default()), backend);
         }
+        // A shader that serves many data sets.
+        let batch = Backend::Gpu(gpu.batched(1).unwrap().into());
+        start(&compile(ROWS, "{}", Settings::default()), &batch);
         if let Backend::Gpu(gpu) = backend {
             spins::compare_with_cpu(gpu).unwrap();
             loops::compare_kinetic_with_cpu(gpu).unwrap();

@@ -59,6 +59,16 @@ impl Builder {
         self.site = site;
     }
 
+    /// Makes room for about so many values.
+    pub(super) fn reserve(&mut self, values: usize) {
+        self.program.values.reserve(values);
+        self.depths.reserve(values);
+        self.whole.reserve(values);
+        self.infinite.reserve(values);
+        self.scopes[0].statements.reserve(values);
+        self.scopes[0].pure.reserve(values);
+    }
+
     /// How many values exist so far, for a front end's limit on program size.
     pub fn size(&self) -> usize {
         self.program.values.len()

@@ -15,6 +15,7 @@ use super::matrix::Matrix;
 use super::primitive::{Binary, Procedure, Random, Unary};
 use manychain_base::Interrupt;
 use ode::Ode;
+use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,6 +65,9 @@ pub(super) struct Place {
     pub array: ArrayId,
     pub index: Vec<Value>,
 }
+
+/// A short list, of which the passes make very many.
+pub(super) type Values = SmallVec<[Value; 4]>;
 
 pub(super) type Block = Vec<Statement>;
 
@@ -201,14 +205,14 @@ impl Program {
 }
 
 impl Op {
-    pub(super) fn operands(&self) -> Vec<Value> {
+    pub(super) fn operands(&self) -> Values {
         match self {
-            Op::Constant(_) | Op::Counter => Vec::new(),
-            Op::Load(place) => place.index.clone(),
-            Op::Unary(_, x) => vec![*x],
-            Op::Binary(_, x, y) => vec![*x, *y],
-            Op::Select(condition, x, y) => vec![*condition, *x, *y],
-            Op::Random(_, arguments) => arguments.clone(),
+            Op::Constant(_) | Op::Counter => Values::new(),
+            Op::Load(place) => Values::from_slice(&place.index),
+            Op::Unary(_, x) => smallvec![*x],
+            Op::Binary(_, x, y) => smallvec![*x, *y],
+            Op::Select(condition, x, y) => smallvec![*condition, *x, *y],
+            Op::Random(_, arguments) => Values::from_slice(arguments),
         }
     }
 }

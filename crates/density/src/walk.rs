@@ -96,17 +96,17 @@ impl Program {
     }
 
     /// The values that a statement computes with, once for each use.
-    pub(super) fn operands(&self, statement: &Statement) -> Vec<Value> {
+    pub(super) fn operands(&self, statement: &Statement) -> Values {
         match statement {
             Statement::Let(value) => match self.op(*value) {
-                Op::Load(_) => Vec::new(),
+                Op::Load(_) => Values::new(),
                 op => op.operands(),
             },
             Statement::Store(_, value)
             | Statement::Add(_, value)
             | Statement::Target(value)
-            | Statement::Require(value, ..) => vec![*value],
-            _ => Vec::new(),
+            | Statement::Require(value, ..) => Values::from_slice(&[*value]),
+            _ => Values::new(),
         }
     }
 

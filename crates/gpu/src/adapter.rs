@@ -47,6 +47,31 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// As [`find`].
+    pub fn find(&self, choice: Option<&str>) -> Result<Adapter> {
+        let adapters = &self.adapters;
+        if adapters.is_empty() {
+            let cause = self.lack_of("GPU with a Vulkan, Metal or DX12 driver");
+            return Err(Error::Device(cause));
+        }
+        let choice = choice.unwrap_or("0").trim();
+        let is_chosen = |adapter: &&Adapter| match choice.parse::<usize>() {
+            // A number past the last index is part of a name, as in "4090".
+            Ok(index) if index < adapters.len() || choice.len() < 3 => adapter.index == index,
+            _ => (adapter.name.to_lowercase()).contains(&choice.to_lowercase()),
+        };
+        adapters.iter().find(is_chosen).cloned().ok_or_else(|| {
+            let known: Vec<String> = (adapters.iter())
+                .map(|adapter| format!("{} = {}", adapter.index, adapter.name))
+                .chain((!self.withheld.is_empty()).then(|| self.lack_of("GPU")))
+                .collect();
+            Error::Input(format!(
+                "no device matches `{choice}`; this machine has {}",
+                known.join("; ")
+            ))
+        })
+    }
+
     /// A message that says why no `what` is available.
     pub fn lack_of(&self, what: &str) -> String {
         match (self.withheld.first(), std::env::var("WGPU_BACKEND")) {
@@ -151,28 +176,7 @@ fn describe(handle: wgpu::Adapter) -> Adapter {
 /// The adapter with this index, or the first with this in its name (in any case), or with no
 /// choice the first of all.
 pub fn find(choice: Option<&str>) -> Result<Adapter> {
-    let survey = survey();
-    let adapters = &survey.adapters;
-    if adapters.is_empty() {
-        let cause = survey.lack_of("GPU with a Vulkan, Metal or DX12 driver");
-        return Err(Error::Device(cause));
-    }
-    let choice = choice.unwrap_or("0").trim();
-    let is_chosen = |adapter: &&Adapter| match choice.parse::<usize>() {
-        // A number past the last index is part of a name, as in "4090".
-        Ok(index) if index < adapters.len() || choice.len() < 3 => adapter.index == index,
-        _ => (adapter.name.to_lowercase()).contains(&choice.to_lowercase()),
-    };
-    adapters.iter().find(is_chosen).cloned().ok_or_else(|| {
-        let known: Vec<String> = (adapters.iter())
-            .map(|adapter| format!("{} = {}", adapter.index, adapter.name))
-            .chain((!survey.withheld.is_empty()).then(|| survey.lack_of("GPU")))
-            .collect();
-        Error::Input(format!(
-            "no device matches `{choice}`; this machine has {}",
-            known.join("; ")
-        ))
-    })
+    survey().find(choice)
 }
 
 /// Opens the adapter that [`find`] picks.

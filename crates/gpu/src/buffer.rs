@@ -1,6 +1,6 @@
 //! Typed storage buffers, within the device's limits.
 
-use super::Gpu;
+use super::{Gpu, Region};
 use bytemuck::Pod;
 use manychain_base::ensemble::BLOCK;
 use manychain_base::{Error, Result};
@@ -14,7 +14,7 @@ const MIN_BYTES: u64 = 64;
 /// An array on the device. `T` is made of 32-bit words. A [`Job`](super::Job) reads and
 /// writes it.
 pub struct Buffer<T> {
-    raw: wgpu::Buffer,
+    raw: Region,
     len: usize,
     element: PhantomData<T>,
 }
@@ -31,12 +31,14 @@ impl<T> Buffer<T> {
     }
 
     /// The buffer as [`Kernel::bind`](super::Kernel::bind) takes it.
-    pub fn raw(&self) -> &wgpu::Buffer {
+    pub fn raw(&self) -> &Region {
         &self.raw
     }
 
-    pub(super) fn bytes(elements: Range<usize>) -> Range<u64> {
-        (elements.start * size_of::<T>()) as u64..(elements.end * size_of::<T>()) as u64
+    /// Where some elements lie on the device.
+    pub(super) fn place(&self, elements: Range<usize>) -> (&wgpu::Buffer, Range<u64>) {
+        let byte = |element: usize| self.raw.bytes.start + (element * size_of::<T>()) as u64;
+        (&self.raw.buffer, byte(elements.start)..byte(elements.end))
     }
 }
 
@@ -88,12 +90,26 @@ impl Gpu {
                 self.buffer_limit() >> 20,
             )));
         }
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         Ok(Buffer {
-            raw: self.allocate(what, (bytes as u64).max(MIN_BYTES), usage)?,
+            raw: self.region(what, (bytes as u64).max(MIN_BYTES))?,
             len,
             element: PhantomData,
         })
+    }
+
+    fn region(&self, what: &str, bytes: u64) -> Result<Region> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let allocate = |bytes| self.allocate(what, bytes, usage);
+        let Some(member) = &self.member else {
+            return allocate(bytes).map(Region::whole);
+        };
+        let (region, is_used) =
+            member.lease(what, [bytes, self.buffer_limit() as u64], allocate)?;
+        if is_used {
+            let (start, zeros) = (region.bytes.start, vec![0; bytes as usize]);
+            self.try_call(|| self.queue.write_buffer(&region.buffer, start, &zeros))?;
+        }
+        Ok(region)
     }
 
     pub(super) fn allocate(
@@ -118,10 +134,12 @@ impl Gpu {
         first: usize,
         values: &[T],
     ) -> Result<()> {
-        let offset = (first * size_of::<T>()) as u64;
-        self.try_call(|| {
-            (self.queue).write_buffer(&buffer.raw, offset, bytemuck::cast_slice(values))
-        })
+        // In a shared page, the bytes beyond are another run's.
+        if first + values.len() > buffer.len {
+            return Err(self.failure("a write runs past the end of its buffer"));
+        }
+        let (page, bytes) = buffer.place(first..first + values.len());
+        self.try_call(|| (self.queue).write_buffer(page, bytes.start, bytemuck::cast_slice(values)))
     }
 
     /// Copies part of a buffer to the host, after all that has been submitted.
@@ -130,7 +148,7 @@ impl Gpu {
         buffer: &Buffer<T>,
         part: Range<usize>,
     ) -> Result<Vec<T>> {
-        let copies = self.start_copies(&[(buffer.raw(), Buffer::<T>::bytes(part))])?;
-        Ok(self.mapped(&copies)?.part(0))
+        let copies = self.start_copies(&[buffer.place(part)])?;
+        Ok(bytemuck::pod_collect_to_vec(&self.copied(&copies)?[0]))
     }
 }

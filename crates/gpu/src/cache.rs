@@ -3,7 +3,6 @@
 //!
 //! A cache only saves time, so no failure here is an error.
 
-use super::Gpu;
 use sha2::{Digest, Sha256};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,29 +12,25 @@ use std::{fs, io};
 const MAX_BYTES: u64 = 256 << 20;
 const EXTENSION: &str = "pipelines";
 
-impl Gpu {
-    /// A handle that keeps its compiled pipelines in this folder.
-    pub fn caching_in(&self, folder: &Path) -> Gpu {
-        let mut gpu = self.clone();
-        gpu.cache = Some(folder.to_owned());
-        gpu
-    }
-}
-
-pub(super) struct Cache {
+pub struct Cache {
     pub pipelines: wgpu::PipelineCache,
     path: PathBuf,
 }
 
 impl Cache {
-    pub fn open(gpu: &Gpu, source: &str) -> Option<Cache> {
-        gpu.device
+    pub fn open(
+        device: &wgpu::Device,
+        info: &wgpu::AdapterInfo,
+        folder: &Path,
+        source: &str,
+    ) -> Option<Cache> {
+        device
             .features()
             .contains(wgpu::Features::PIPELINE_CACHE)
             .then_some(())?;
-        let digest = Sha256::digest([&wgpu::util::pipeline_cache_key(&gpu.info)?, source].concat());
+        let digest = Sha256::digest([&wgpu::util::pipeline_cache_key(info)?, source].concat());
         let name = String::from_iter(digest[..16].iter().map(|byte| format!("{byte:02x}")));
-        let path = gpu.cache.as_ref()?.join(name).with_extension(EXTENSION);
+        let path = folder.join(name).with_extension(EXTENSION);
         let file = fs::read(&path).unwrap_or_default();
         let intact = file
             .split_at_checked(Sha256::output_size())
@@ -47,11 +42,8 @@ impl Cache {
         };
         // SAFETY: the checksum shows that the data is what `get_data` returned. wgpu refuses that of
         // another driver.
-        let pipelines = gpu.try_call(|| unsafe { gpu.device.create_pipeline_cache(&descriptor) });
-        Some(Cache {
-            pipelines: pipelines.ok()?,
-            path,
-        })
+        let pipelines = unsafe { device.create_pipeline_cache(&descriptor) };
+        Some(Cache { pipelines, path })
     }
 
     pub fn save(&self) {

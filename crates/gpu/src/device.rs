@@ -1,8 +1,9 @@
 //! An opened device, and the guard that turns its failures into errors.
 
+use crate::batch::Member;
 use manychain_base::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -24,6 +25,8 @@ pub struct Gpu {
     pub(super) sources: Option<std::sync::mpsc::Sender<(String, String)>>,
     /// The folder for compiled pipelines, if they are kept.
     pub(super) cache: Option<PathBuf>,
+    /// Its place among the runs that share the device, if any do.
+    pub(super) member: Option<Arc<Member>>,
     capacity: Capacity,
     is_double: bool,
     /// The first asynchronous error. Every later call fails with it.
@@ -129,6 +132,7 @@ impl Gpu {
             loop_cap: None,
             timestamps: None,
             sources: None,
+            member: None,
             fault,
         })
     }
@@ -154,6 +158,19 @@ impl Gpu {
             capacity,
             ..self.clone()
         }
+    }
+
+    /// A handle that keeps its compiled pipelines in this folder.
+    pub fn caching_in(&self, folder: &Path) -> Gpu {
+        Gpu {
+            cache: Some(folder.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// Whether both are handles to one opened device.
+    pub fn is_same(&self, other: &Gpu) -> bool {
+        Arc::ptr_eq(&self.fault, &other.fault)
     }
 
     /// Whether densities are to be computed in f64.

@@ -2,13 +2,16 @@
 
 use super::kernel::{Kernel, PROBE_ROUNDS, TRUNCATED, WORKGROUP};
 use super::pace::Pacer;
-use super::{Buffer, Gpu, Reading};
+use super::readback::Delivery;
+use super::{Buffer, Gpu, Reading, Region};
+use crate::batch::{Binding, Dispatch, Member, Parts, Request, Table, locked};
 use crate::uniform::Uniform;
-use bytemuck::Pod;
+use bytemuck::{Pod, pod_collect_to_vec};
 use manychain_base::{Error, Result};
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 use wgpu::{BindingResource, BufferBindingType, BufferUsages};
 
@@ -22,6 +25,7 @@ pub struct Job {
     chains: usize,
     groups: [wgpu::BindGroup; 2],
     completions: Buffer<u32>,
+    seat: Option<Seat>,
     /// Holds the arguments of one submission's dispatches, `stride` bytes apart.
     arguments: wgpu::Buffer,
     /// The type of arguments that was last found to match the shader.
@@ -34,6 +38,16 @@ pub struct Job {
     queued: u64,
     verified: u64,
     readbacks: u64,
+}
+
+/// What a job needs if its dispatches go with those of a batch.
+struct Seat {
+    member: Arc<Member>,
+    binding: Arc<Binding>,
+    /// Its row of the table, without the arguments.
+    row: Vec<u8>,
+    /// No other member may have these while it is bound.
+    _regions: Vec<(Region, u64)>,
 }
 
 /// What a job has asked of its device so far.
@@ -57,8 +71,8 @@ impl Traffic {
 
 #[derive(Default)]
 struct Pending {
-    /// For each dispatch: the pipeline, and its workgroups along x and y.
-    entries: Vec<(wgpu::ComputePipeline, [u32; 2])>,
+    /// For each dispatch: the pipeline, its workgroups along x and y, and its cost.
+    entries: Vec<(wgpu::ComputePipeline, [u32; 2], u64)>,
     arguments: Vec<u8>,
     cost: u64,
 }
@@ -72,11 +86,12 @@ struct Submission {
 impl Kernel {
     /// Makes a job of one invocation for each chain. `buffers` gives each storage buffer of the
     /// source, under its name there.
-    pub fn bind(&self, chains: usize, buffers: &[(&str, &wgpu::Buffer)]) -> Result<Job> {
+    pub fn bind(&self, chains: usize, buffers: &[(&str, &Region)]) -> Result<Job> {
         let kernel = self.clone();
         let gpu = &kernel.gpu;
         check_width(gpu, chains)?;
-        let slot = (kernel.slots.iter().find(|slot| slot.is_arguments()))
+        let slots = &kernel.shader.slots;
+        let slot = (slots.iter().find(|slot| slot.is_arguments()))
             .ok_or_else(|| gpu.failure(format!("{} has no uniform at binding 0", kernel.label)))?;
         let (limits, argument_bytes) = (&gpu.limits, slot.bytes);
         let (alignment, usage) = match slot.kind {
@@ -91,21 +106,53 @@ impl Kernel {
         };
         let stride = argument_bytes.next_multiple_of(alignment.max(16) as usize);
         let uniform = usage | BufferUsages::COPY_DST;
-        let arguments = gpu.allocate("arguments", (stride * MAX_DISPATCHES) as u64, uniform)?;
+        let table = Table::of(slots, limits);
+        let (arguments, bound_bytes) = match &gpu.member {
+            Some(member) => (member.batch.tables.clone(), table.rows * table.row_bytes),
+            None => (
+                gpu.allocate("arguments", (stride * MAX_DISPATCHES) as u64, uniform)?,
+                stride,
+            ),
+        };
         let constants = gpu.allocate("job", 16, uniform)?;
         let words = [chains as u32, 0, PROBE_ROUNDS, 0];
         gpu.try_call(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
         let completions = gpu.per_chain("its completion count", 1, chains)?;
+        let constants = Region::whole(constants);
         let own = [("job", &constants), ("completions", completions.raw())];
         let named = [buffers, &own].concat();
         let one_dispatch = wgpu::BufferBinding {
             buffer: &arguments,
             offset: 0,
-            size: wgpu::BufferSize::new(stride as u64),
+            size: wgpu::BufferSize::new(bound_bytes as u64),
         };
         let group = |group| bind_group(&kernel, group, &named, &one_dispatch);
+        let groups = [group(0)?, group(1)?];
+        let seat = |member: &Arc<Member>| {
+            let regions = Vec::from_iter(slots.iter().filter_map(|slot| {
+                let (_, region) = named.iter().find(|(name, _)| *name == slot.name)?;
+                Some(((*region).clone(), slot.stride?))
+            }));
+            let unfit = || gpu.failure(format!("{} cannot run in a batch", kernel.label));
+            Ok(Seat {
+                member: member.clone(),
+                binding: Arc::new(Binding {
+                    groups: groups.clone(),
+                    table,
+                    chains,
+                    pages: regions.iter().map(|(own, _)| own.buffer.clone()).collect(),
+                }),
+                row: table.row(&regions).ok_or_else(unfit)?,
+                _regions: regions,
+            })
+        };
         Ok(Job {
-            groups: [group(0)?, group(1)?],
+            seat: gpu.member.as_ref().map(seat).transpose()?,
+            pace: gpu
+                .member
+                .as_ref()
+                .map_or(Pacer::INITIAL, |member| locked(&member.batch.ledger).pace),
+            groups,
             kernel,
             chains,
             completions,
@@ -114,7 +161,6 @@ impl Kernel {
             stride,
             pending: Pending::default(),
             in_flight: None,
-            pace: Pacer::INITIAL,
             queued: 0,
             verified: 0,
             readbacks: 0,
@@ -166,12 +212,17 @@ impl Job {
         groups: [u32; 2],
     ) -> Result<()> {
         let Kernel { gpu, label, .. } = &self.kernel;
-        let mut entries = self.kernel.entries.iter();
+        let mut entries = self.kernel.shader.entries.iter();
         let entry = (entries.position(|(name, _)| name == entry))
             .ok_or_else(|| gpu.failure(format!("{label} has no entry point `{entry}`")))?;
         if self.checked != Some(TypeId::of::<A>()) {
             let given = A::fields();
-            let mut declared = self.kernel.slots.iter().filter(|slot| slot.is_arguments());
+            let mut declared = self
+                .kernel
+                .shader
+                .slots
+                .iter()
+                .filter(|slot| slot.is_arguments());
             if let Some(slot) = declared.find(|slot| slot.fields != given) {
                 return Err(gpu.failure(format!(
                     "{label} takes the arguments {:?}, and was given {given:?}",
@@ -187,7 +238,7 @@ impl Job {
         let pending = &mut self.pending;
         pending
             .entries
-            .push((self.kernel.pipeline(entry)?.clone(), groups));
+            .push((self.kernel.pipeline(entry)?, groups, cost.into()));
         (pending.arguments).extend_from_slice(bytemuck::bytes_of(arguments));
         (pending.arguments).resize(pending.entries.len() * self.stride, 0);
         pending.cost += u64::from(cost);
@@ -228,17 +279,21 @@ impl Job {
         &mut self,
         parts: &[(&Buffer<T>, Range<usize>)],
     ) -> Result<Reading<T>> {
-        self.flush()?;
-        let counts = (self.completions.raw(), Buffer::<u32>::bytes(0..self.chains));
+        let (page, counts) = self.completions.place(0..self.chains);
+        let page = page.clone();
         let parts = parts
             .iter()
-            .map(|(buffer, part)| (buffer.raw(), Buffer::<T>::bytes(part.clone())));
-        let copies = self
-            .kernel
-            .gpu
-            .start_copies(&Vec::from_iter(parts.chain([counts])))?;
+            .map(|(buffer, part)| buffer.place(part.clone()));
+        let reads = Vec::from_iter(parts.chain([(&page, counts)]));
+        let delivery = match self.join_round(&reads)? {
+            Some(parts) => Delivery::Arrived(parts),
+            None => {
+                self.flush()?;
+                Delivery::Copying(self.kernel.gpu.start_copies(&reads)?)
+            }
+        };
         Ok(Reading {
-            copies,
+            delivery,
             dispatches: self.queued,
             element: PhantomData,
         })
@@ -250,15 +305,16 @@ impl Job {
             self.await_in_flight()?;
         }
         let Kernel { gpu, label, .. } = &self.kernel;
-        let (mapped, parts) = (gpu.mapped(&reading.copies)?, reading.copies.count() - 1);
-        let (completions, expected) = (
-            mapped.part::<u32>(parts),
-            reading.dispatches as u32 & !TRUNCATED,
-        );
+        let mut parts = match reading.delivery {
+            Delivery::Copying(copies) => gpu.copied(&copies)?,
+            Delivery::Arrived(parts) => parts,
+        };
+        let completions: Vec<u32> = pod_collect_to_vec(&parts.pop().expect("the counts come last"));
+        let expected = reading.dispatches as u32 & !TRUNCATED;
         self.readbacks += 1;
         let Some(chain) = completions.iter().position(|&count| count != expected) else {
             self.verified = self.verified.max(reading.dispatches);
-            return Ok((0..parts).map(|nth| mapped.part(nth)).collect());
+            return Ok(parts.iter().map(|part| pod_collect_to_vec(part)).collect());
         };
         let cause = match completions[chain] {
             count if count & TRUNCATED != 0 => "the driver cut a loop short".to_owned(),
@@ -289,10 +345,10 @@ impl Job {
     /// Submits what is pending, and only then waits for the submission before it, so that the
     /// device always has work.
     fn flush(&mut self) -> Result<()> {
-        let pending = std::mem::take(&mut self.pending);
-        if pending.entries.is_empty() {
+        if self.pending.entries.is_empty() || self.join_round(&[])?.is_some() {
             return Ok(());
         }
+        let pending = std::mem::take(&mut self.pending);
         let gpu = &self.kernel.gpu;
         let index = gpu.submit(|encoder| {
             (gpu.queue).write_buffer(&self.arguments, 0, &pending.arguments);
@@ -301,7 +357,7 @@ impl Job {
                 timestamp_writes: gpu.timestamps.as_ref().and_then(|timer| timer.next_pass()),
             });
             pass.set_bind_group(1, &self.groups[1], &[]);
-            for (nth, (pipeline, [x, y])) in pending.entries.iter().enumerate() {
+            for (nth, (pipeline, [x, y], _)) in pending.entries.iter().enumerate() {
                 pass.set_pipeline(pipeline);
                 pass.set_bind_group(0, &self.groups[0], &[(nth * self.stride) as u32]);
                 pass.dispatch_workgroups(*x, *y, 1);
@@ -314,6 +370,36 @@ impl Job {
             started: Instant::now(),
         });
         Ok(())
+    }
+
+    /// In a batch, waits for a round to do what is pending and to read these bytes.
+    fn join_round(&mut self, reads: &[(&wgpu::Buffer, Range<u64>)]) -> Result<Option<Parts>> {
+        let Some(seat) = &self.seat else {
+            return Ok(None);
+        };
+        let Pending {
+            entries, arguments, ..
+        } = std::mem::take(&mut self.pending);
+        let dispatch = |((pipeline, groups, cost), arguments): (_, &[u8])| {
+            let (mut row, bytes) = (seat.row.clone(), seat.binding.table.argument_bytes);
+            row[..bytes].copy_from_slice(&arguments[..bytes]);
+            Dispatch {
+                binding: seat.binding.clone(),
+                pipeline,
+                groups,
+                row,
+                cost,
+            }
+        };
+        let queued = entries.into_iter().zip(arguments.chunks(self.stride));
+        let read =
+            |(buffer, bytes): &(&wgpu::Buffer, Range<u64>)| ((*buffer).clone(), bytes.clone());
+        let parts = seat.member.ask(Request {
+            dispatches: queued.map(dispatch).collect(),
+            reads: reads.iter().map(read).collect(),
+        })?;
+        self.pace = locked(&seat.member.batch.ledger).pace;
+        Ok(Some(parts))
     }
 
     fn await_in_flight(&mut self) -> Result<()> {
@@ -341,15 +427,15 @@ fn check_width(gpu: &Gpu, chains: usize) -> Result<()> {
 fn bind_group(
     kernel: &Kernel,
     group: usize,
-    named: &[(&str, &wgpu::Buffer)],
+    named: &[(&str, &Region)],
     arguments: &wgpu::BufferBinding,
 ) -> Result<wgpu::BindGroup> {
     let Kernel { gpu, label, .. } = kernel;
     let mut entries = Vec::new();
-    for slot in (kernel.slots.iter()).filter(|slot| slot.group as usize == group) {
+    for slot in (kernel.shader.slots.iter()).filter(|slot| slot.group as usize == group) {
         let resource = match named.iter().find(|(name, _)| *name == slot.name) {
             _ if slot.is_arguments() => BindingResource::Buffer(arguments.clone()),
-            Some((_, buffer)) => buffer.as_entire_binding(),
+            Some((_, region)) => region.buffer.as_entire_binding(),
             None => return Err(gpu.failure(format!("{label} has no buffer for `{}`", slot.name))),
         };
         entries.push(wgpu::BindGroupEntry {
@@ -360,7 +446,7 @@ fn bind_group(
     gpu.try_call(|| {
         gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: Some(label),
-            layout: &kernel.layouts[group],
+            layout: &kernel.shader.layouts[group],
             entries: &entries,
         })
     })

@@ -2,13 +2,12 @@
 
 use super::Gpu;
 use super::cache::Cache;
-use crate::uniform::{self, Field};
-
+use crate::batch::{Table, locked, side_by_side};
+use crate::shader::{Shader, Slot, slots};
 use manychain_base::{Error, Result};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, OnceLock};
-use wgpu::naga::{self, AddressSpace, StorageAccess};
-use wgpu::{BindGroupLayoutEntry, BindingType, BufferBindingType};
+use std::sync::{Arc, Mutex};
+use wgpu::{BindGroupLayoutEntry, BindingType, naga};
 
 /// The invocations in a workgroup of chains that do not cooperate.
 pub const WORKGROUP: usize = 64;
@@ -23,33 +22,8 @@ pub(super) const TRUNCATED: u32 = 1 << 31;
 pub struct Kernel {
     pub(super) gpu: Gpu,
     pub(super) label: String,
-    /// Each pipeline is made at its first dispatch.
-    pub(super) entries: Arc<[(String, OnceLock<wgpu::ComputePipeline>)]>,
-    module: wgpu::ShaderModule,
-    layout: wgpu::PipelineLayout,
-    cache: Option<Arc<Cache>>,
+    pub(super) shader: Arc<Shader>,
     clears_workgroup_memory: bool,
-    pub(super) slots: Vec<Slot>,
-    /// Group 0 is the kernel's own, and group 1 is for the completion check.
-    pub(super) layouts: [wgpu::BindGroupLayout; 2],
-}
-
-/// A buffer that the source declares.
-#[derive(Clone)]
-pub(super) struct Slot {
-    pub name: String,
-    pub group: u32,
-    pub binding: u32,
-    pub kind: BufferBindingType,
-    pub bytes: usize,
-    pub fields: Vec<Field>,
-}
-
-impl Slot {
-    /// Whether this is the uniform that each dispatch sets anew.
-    pub fn is_arguments(&self) -> bool {
-        (self.group, self.binding) == (0, 0)
-    }
 }
 
 /// A kernel's source, with what every kernel shares.
@@ -69,18 +43,41 @@ impl Gpu {
     /// The source declares its buffers in group 0: at binding 0 the uniform that each dispatch
     /// sets, and then up to seven storage buffers. `completion.wgsl` shows an entry point.
     pub fn compile(&self, label: &str, source: &str) -> Result<Kernel> {
-        let portable = whole_source(source);
-        let source = match self.inlines_uniforms() {
-            true => portable.replace("var<uniform>", "var<storage>"),
-            false => portable.clone(),
+        let compile = || self.shader(label, whole_source(source)).map(Arc::new);
+        let shader = match &self.member {
+            Some(member) => member.batch.shader(source, compile),
+            None => compile(),
         };
+        Ok(Kernel {
+            gpu: self.clone(),
+            label: label.to_owned(),
+            shader: shader?,
+            clears_workgroup_memory: true,
+        })
+    }
+
+    fn shader(&self, label: &str, mut portable: String) -> Result<Shader> {
+        let for_driver = |source: &str| match self.inlines_uniforms() {
+            true => source.replace("var<uniform>", "var<storage>"),
+            false => source.to_owned(),
+        };
+        let parse = |source: &str| {
+            naga::front::wgsl::parse_str(source)
+                .map_err(|error| self.failure(error.emit_to_string_with_path(source, label)))
+        };
+        let mut source = for_driver(&portable);
+        let mut parsed = parse(&source)?;
+        let slots = slots(&parsed);
+        if self.member.is_some() {
+            portable = side_by_side(&portable, &slots, &Table::of(&slots, &self.limits))
+                .ok_or_else(|| self.failure(format!("{label} cannot run in a batch")))?;
+            source = for_driver(&portable);
+            parsed = parse(&source)?;
+        }
         if let Some(sources) = &self.sources {
             // It is no error if the receiver has gone.
             sources.send((label.to_owned(), portable)).ok();
         }
-        let parsed = naga::front::wgsl::parse_str(&source)
-            .map_err(|error| self.failure(error.emit_to_string_with_path(&source, label)))?;
-        let slots = slots(&parsed);
         let (layouts, layout, module) = self
             .try_call(|| {
                 let layouts = [0, 1].map(|group| self.group_layout(&slots, group));
@@ -104,18 +101,19 @@ impl Gpu {
                 (layouts, layout, module)
             })
             .map_err(|error| self.explain(error, &parsed, &source, label))?;
-        Ok(Kernel {
-            gpu: self.clone(),
-            label: label.to_owned(),
+        let cache = self.cache.as_ref().and_then(|folder| {
+            let open = || Cache::open(&self.device, &self.info, folder, &source);
+            self.try_call(open).ok()?
+        });
+        Ok(Shader {
             entries: parsed
                 .entry_points
                 .iter()
-                .map(|entry| (entry.name.clone(), OnceLock::new()))
+                .map(|entry| (entry.name.clone(), Mutex::default()))
                 .collect(),
             module,
             layout,
-            cache: Cache::open(self, &source).map(Arc::new),
-            clears_workgroup_memory: true,
+            cache,
             slots,
             layouts,
         })
@@ -176,46 +174,26 @@ impl Kernel {
         }
     }
 
-    pub(super) fn pipeline(&self, entry: usize) -> Result<&wgpu::ComputePipeline> {
-        let (name, slot) = &self.entries[entry];
-        if let Some(pipeline) = slot.get() {
-            return Ok(pipeline);
+    pub(super) fn pipeline(&self, entry: usize) -> Result<wgpu::ComputePipeline> {
+        let (shader, (name, slot)) = (&self.shader, &self.shader.entries[entry]);
+        let mut slot = locked(slot);
+        if let Some(pipeline) = &*slot {
+            return Ok(pipeline.clone());
         }
         let pipeline = self.gpu.try_call(|| {
             (self.gpu.device).create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: Some(name),
-                layout: Some(&self.layout),
-                module: &self.module,
+                layout: Some(&shader.layout),
+                module: &shader.module,
                 entry_point: Some(name),
                 compilation_options: wgpu::PipelineCompilationOptions {
                     zero_initialize_workgroup_memory: self.clears_workgroup_memory,
                     ..Default::default()
                 },
-                cache: self.cache.as_ref().map(|cache| &cache.pipelines),
+                cache: shader.cache.as_ref().map(|cache| &cache.pipelines),
             })
         })?;
-        self.cache.iter().for_each(|cache| cache.save());
-        Ok(slot.get_or_init(|| pipeline))
+        shader.cache.iter().for_each(|cache| cache.save());
+        Ok(slot.insert(pipeline).clone())
     }
-}
-
-fn slots(module: &naga::Module) -> Vec<Slot> {
-    let slot = |variable: &naga::GlobalVariable| {
-        let place = variable.binding?;
-        Some(Slot {
-            name: variable.name.clone()?,
-            group: place.group,
-            binding: place.binding,
-            kind: match variable.space {
-                AddressSpace::Storage { access } => BufferBindingType::Storage {
-                    read_only: !access.contains(StorageAccess::STORE),
-                },
-                _ => BufferBindingType::Uniform,
-            },
-            fields: uniform::declared(module, variable.ty),
-            bytes: module.types[variable.ty].inner.size(module.to_ctx()) as usize,
-        })
-    };
-    let variables = module.global_variables.iter();
-    variables.filter_map(|(_, global)| slot(global)).collect()
 }

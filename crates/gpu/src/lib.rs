@@ -33,18 +33,22 @@
 
 mod adapter;
 mod allocation;
+mod batch;
 mod buffer;
 mod cache;
 mod check;
 mod device;
 mod job;
 mod kernel;
+mod merge;
 mod pace;
 mod readback;
+mod shader;
 mod timing;
 mod uniform;
 
 pub use adapter::{Adapter, Survey, Withheld, adapters, find, open, quiet_drivers, survey};
+pub use batch::{BatchCounts, Region};
 pub use buffer::Buffer;
 pub use check::Finding;
 pub use device::{Capacity, Gpu};

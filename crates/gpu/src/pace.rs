@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-const TARGET_TIME: Duration = Duration::from_millis(50);
+pub const TARGET_TIME: Duration = Duration::from_millis(50);
 /// No budget is smaller, so work that can be cut this fine always fits.
 pub const MIN_BUDGET: u32 = 64;
 /// The largest factor by which the allowance grows after one submission.

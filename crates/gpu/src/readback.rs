@@ -1,7 +1,7 @@
 //! Copies from the device to the host. Several parts share one submission, and so one wait.
 
 use super::Gpu;
-use bytemuck::Pod;
+use crate::batch::Parts;
 use manychain_base::Result;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -12,10 +12,15 @@ use wgpu::BufferUsages;
 /// Data on its way to the host, which [`Job::receive`](super::Job::receive) takes.
 #[must_use]
 pub struct Reading<T> {
-    pub(super) copies: Copies,
+    pub(super) delivery: Delivery,
     /// Those that were queued before it.
     pub(super) dispatches: u64,
     pub(super) element: PhantomData<T>,
+}
+
+pub(super) enum Delivery {
+    Copying(Copies),
+    Arrived(Parts),
 }
 
 pub(super) struct Copies {
@@ -24,23 +29,6 @@ pub(super) struct Copies {
     parts: Vec<Range<usize>>,
     submission: wgpu::SubmissionIndex,
     mapping: Receiver<std::result::Result<(), wgpu::BufferAsyncError>>,
-}
-
-pub(super) struct Mapped<'a>(wgpu::BufferView, &'a Copies);
-
-impl Copies {
-    pub fn count(&self) -> usize {
-        self.parts.len()
-    }
-}
-
-impl Mapped<'_> {
-    pub fn part<T: Pod>(&self, nth: usize) -> Vec<T> {
-        let bytes = &self.0[self.1.parts[nth].clone()];
-        let mut elements = vec![T::zeroed(); bytes.len() / size_of::<T>()];
-        bytemuck::cast_slice_mut(&mut elements).copy_from_slice(bytes);
-        elements
-    }
 }
 
 impl Gpu {
@@ -82,7 +70,7 @@ impl Gpu {
     }
 
     /// Waits for the copies. Call it once for each.
-    pub(super) fn mapped<'a>(&self, copies: &'a Copies) -> Result<Mapped<'a>> {
+    pub(super) fn copied(&self, copies: &Copies) -> Result<Parts> {
         // Another thread's poll may be the one that runs the callback, a moment later.
         let outcome = loop {
             self.wait(copies.submission.clone())?;
@@ -95,6 +83,7 @@ impl Gpu {
             return Err(self.failure("results could not be read back"));
         }
         let view = (copies.staging.get_mapped_range(..)).map_err(|error| self.failure(error))?;
-        Ok(Mapped(view, copies))
+        let part = |bytes: &Range<usize>| view[bytes.clone()].to_vec();
+        Ok(copies.parts.iter().map(part).collect())
     }
 }

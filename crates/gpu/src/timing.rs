@@ -39,9 +39,10 @@ impl Gpu {
         let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
         let resolved = self.allocate("timestamps", bytes, usage)?;
         let stamps = self.zeroed::<u64>("timestamps", used as usize)?;
+        let (page, place) = stamps.place(0..used as usize);
         self.submit(|encoder| {
             encoder.resolve_query_set(&timer.queries, 0..used, &resolved, 0);
-            encoder.copy_buffer_to_buffer(&resolved, 0, stamps.raw(), 0, bytes);
+            encoder.copy_buffer_to_buffer(&resolved, 0, page, place.start, bytes);
         })?;
         let stamps = self.download(&stamps, 0..used as usize)?;
         let passes = stamps.chunks_exact(2);

@@ -5,7 +5,7 @@ use manychain_base::variable::scalar_count;
 use manychain_base::{Error, Result};
 use manychain_density::reference::{Cause, Failure};
 use manychain_density::{Consequence, Lockstep, Model, Passes, lanes};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The programs that kernels run, in the order that the executors hold them.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +56,8 @@ pub struct Compiled {
     pub model: Model,
     pub(super) programs: Arc<Programs>,
     can_abort: bool,
+    /// The chains and their audit share it.
+    code: OnceLock<lanes::Code<f64>>,
 }
 
 /// The log density at a point, and its gradient.
@@ -92,6 +94,7 @@ impl Compiled {
         Ok(Compiled {
             can_abort: sites.any(|site| (model.consequence)(site) == Consequence::Fatal),
             model,
+            code: OnceLock::new(),
             programs: Arc::new(Programs {
                 all: programs,
                 dimension,
@@ -160,10 +163,9 @@ impl Compiled {
             Routine::DensityAndGradient,
             Routine::Observe,
         ];
-        lanes::Code::new(
-            self.dimension(),
-            &routines.map(|one| (self.program(one), self.programs.outputs(one))),
-        )
+        let programs = routines.map(|one| (self.program(one), self.programs.outputs(one)));
+        let emit = || lanes::Code::new(self.dimension(), &programs);
+        self.code.get_or_init(emit).rounded()
     }
 
     /// Evaluates a point on the reference executor. A rejected point has log density −∞.

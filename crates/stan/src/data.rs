@@ -150,7 +150,9 @@ fn read(source: &Source) -> manychain_base::Result<Node> {
     let text = source.text.trim_start_matches('\u{feff}');
     let node = match dump::is_dump(text) {
         true => dump::parse(text),
-        false => json5::from_str(text).map_err(|cause| format!("not valid JSON: {cause}")),
+        // Most files are strict JSON, which has a faster reader.
+        false => (serde_json::from_str(text).or_else(|_| json5::from_str(text)))
+            .map_err(|cause| format!("not valid JSON: {cause}")),
     };
     node.map_err(|cause| Error::Input(format!("{}: {cause}", source.name)))
 }

@@ -22,6 +22,7 @@ mod listing;
 mod lower;
 mod parse;
 mod solvers;
+mod thread;
 mod types;
 
 use manychain_base::input::Source;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 pub use data::json::data_as_json;
 pub use data::root_name;
 pub use library::{function_names, reference_page};
+pub use thread::spawn_compiler;
 
 /// Finds the file that an `#include` names, or says why it cannot.
 pub type Include<'a> = dyn FnMut(&str) -> std::result::Result<Source, String> + Send + 'a;
@@ -79,16 +81,7 @@ pub fn compile_components(
     include: &mut Include,
     components: Option<&mut Vec<Program>>,
 ) -> Result<Model> {
-    // The stages recurse, so they get a stack that holds whatever the limits let through.
-    std::thread::scope(|scope| {
-        let compiler = std::thread::Builder::new()
-            .stack_size(limits::STACK_BYTES)
-            .spawn_scoped(scope, || {
-                run_stages(program, data, context, include, components)
-            })
-            .map_err(|cause| Error::Device(format!("cannot start the Stan compiler: {cause}")))?;
-        (compiler.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    thread::on_deep_stack(|| run_stages(program, data, context, include, components))
 }
 
 fn run_stages(
@@ -100,9 +93,10 @@ fn run_stages(
 ) -> Result<Model> {
     let listing = Arc::new(listing::Listing::new(program, include)?);
     let report = |diagnostic| Error::Input(listing.render(diagnostic));
-    let tokens = lex::tokens(&listing.text).map_err(report)?;
-    let syntax = parse::program(&tokens).map_err(report)?;
-    let checked = check::program(&syntax).map_err(report)?;
+    let checked = thread::checked(&listing.text, || {
+        let tokens = lex::tokens(&listing.text).map_err(report)?;
+        check::program(&parse::program(&tokens).map_err(report)?).map_err(report)
+    })?;
     let data = data.map(data::DataFile::parse).transpose()?;
     let model = lower::model(&checked, data, listing.clone(), context, components);
     model.map_err(|diagnostic| match context.interrupt.is_due() {

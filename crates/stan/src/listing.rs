@@ -43,7 +43,10 @@ impl Listing {
         self.files.push(source.clone());
         let report = |error: Diagnostic| Error::Input(error.render(&source));
         let mut start = 0;
-        for token in lex::tokens(&source.text).map_err(report)? {
+        // Any other fault of a lone file shows when the whole listing is split into tokens.
+        let is_lone = depth == 0 && !source.text.contains("#include");
+        let text = if is_lone { "" } else { &source.text };
+        for token in lex::tokens(text).map_err(report)? {
             if token.kind != Kind::Include {
                 continue;
             }

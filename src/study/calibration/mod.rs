@@ -90,7 +90,7 @@ impl Runner {
         let batch = Batch::new(self, job)?.parameters_only();
         let (prior, fixed) = (self.simulate(job, &batch, options)?, batch.data()?);
         let (drawn, count) = (&prior.traces, options.simulations);
-        let job_of = |nth: usize| {
+        let text_of = |nth: usize| {
             let (mut data, at) = (fixed.clone(), spread(nth, count, drawn));
             for (variable, tables) in drawn.variables().filter(|(one, _)| one.name != "log_lik") {
                 let name = fixed
@@ -99,11 +99,12 @@ impl Runner {
                 data.0
                     .extend(Data::of_draw([(name.as_ref().unwrap_or(variable), tables)], at).0);
             }
-            batch.job(
-                nth,
-                format!("simulation {}", nth + 1).into(),
-                Some(data.to_json()),
-            )
+            data.to_json()
+        };
+        let batch = batch.sized_for(count, text_of(0).len());
+        let job_of = |nth: usize| {
+            let name = format!("simulation {}", nth + 1);
+            batch.job(nth, name.into(), Some(text_of(nth)))
         };
         // The first data set shows at once whether the two programs go together.
         let model = compile(&job_of(0), batch.seed)?;

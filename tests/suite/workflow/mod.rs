@@ -1,5 +1,6 @@
 //! The work around a fit, against closed forms.
 
+mod batch;
 mod generate;
 mod init;
 mod many;
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 
 pub fn tests() -> Vec<Test> {
     let modules = [
+        batch::tests(),
         generate::tests(),
         init::tests(),
         many::tests(),

@@ -61,14 +61,16 @@ impl dyn Options + '_ {
             .trim_start_matches('-')
             .to_lowercase()
             .replace('-', "_");
-        let likeness = |entry: &Entry| match entry.spec.alias == Some(&wanted) {
-            true => 1.0,
-            false => strsim::normalized_damerau_levenshtein(entry.spec.name, &wanted),
-        };
-        let nearest =
-            (self.entries().into_iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let mut entries = self.entries();
+        let is_wanted =
+            |Entry { spec, .. }: &Entry| spec.name == wanted || spec.alias == Some(&wanted);
+        if let Some(at) = entries.iter().rposition(is_wanted) {
+            return Ok(entries.swap_remove(at));
+        }
+        let likeness =
+            |entry: &Entry| strsim::normalized_damerau_levenshtein(entry.spec.name, &wanted);
+        let nearest = (entries.into_iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         match nearest.filter(|entry| likeness(entry) >= 0.6) {
-            Some(entry) if likeness(&entry) == 1.0 => Ok(entry),
             Some(entry) => Err(format!(
                 "`{name}` is not an option. Did you mean `{}`?",
                 entry.spec.name

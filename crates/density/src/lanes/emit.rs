@@ -122,7 +122,7 @@ impl Emitter<'_> {
 
     fn block(&mut self, block: &Block) {
         self.inner_uses.push(Vec::new());
-        let mut users = HashMap::new();
+        let mut users = rustc_hash::FxHashMap::default();
         for statement in block {
             users.extend((self.program.operands(statement).into_iter()).map(|x| (x, statement)));
         }

@@ -17,10 +17,11 @@ use super::passes::Lockstep;
 use instruction::Routine;
 use manychain_base::Interrupt;
 use manychain_base::simd::{Line, Real};
+use std::sync::Arc;
 
 /// Lockstep programs over one input vector, compiled for lanes of `T`.
 pub struct Code<T> {
-    methods: Vec<Method>,
+    methods: Arc<[Method]>,
     reals: Vec<T>,
     wholes: Vec<i32>,
     inputs: usize,
@@ -68,6 +69,17 @@ impl<T: Real> Code<T> {
             interrupt: (programs.first()).map_or_else(Interrupt::default, |(first, _)| {
                 first.program.interrupt.clone()
             }),
+        }
+    }
+
+    /// The same instructions, with their numbers rounded to `U`.
+    pub fn rounded<U: Real>(&self) -> Code<U> {
+        Code {
+            methods: self.methods.clone(),
+            reals: self.reals.iter().map(|&x| U::of(x.into())).collect(),
+            wholes: self.wholes.clone(),
+            inputs: self.inputs,
+            interrupt: self.interrupt.clone(),
         }
     }
 

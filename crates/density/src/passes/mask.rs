@@ -20,7 +20,6 @@ struct Masker<'p> {
     variation: Variation,
     /// Inside an arm: which chains take it, and the arrays that it declares.
     arm: Option<(Value, BTreeSet<ArrayId>)>,
-    changed: bool,
 }
 
 impl<'p> AsMut<Rewriter<'p>> for Masker<'p> {
@@ -32,14 +31,19 @@ impl<'p> AsMut<Rewriter<'p>> for Masker<'p> {
 /// Masks the outermost branches that vary, if there are any. What they write then varies too, so
 /// another round may find more.
 pub(super) fn mask(program: &Program) -> Option<Program> {
+    let (variation, mut has_any) = (Variation::of(program), false);
+    visit(&program.body, &mut |statement| {
+        has_any |=
+            matches!(statement, Statement::If(condition, ..) if variation.values[*condition]);
+    });
+    has_any.then_some(())?;
     let mut pass = Masker {
         rewriter: Rewriter::new(program),
-        variation: Variation::of(program),
+        variation,
         arm: None,
-        changed: false,
     };
     pass.block(&program.body);
-    pass.changed.then(|| pass.rewriter.out.finish())
+    Some(pass.rewriter.out.finish())
 }
 
 impl<'p> Masker<'p> {
@@ -54,7 +58,6 @@ impl<'p> Masker<'p> {
                     let fails = out.binary(Binary::Equal, condition, zero);
                     self.run_arm(then, condition);
                     self.run_arm(otherwise, fails);
-                    self.changed = true;
                 }
                 _ => Rewriter::copy(self, statement, Self::block),
             }

@@ -2,6 +2,7 @@
 
 use crate::program::*;
 use crate::walk::visit;
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
@@ -20,14 +21,15 @@ struct Liveness<'p> {
 }
 
 pub(super) fn prune(mut program: Program, keep: Keep) -> Program {
+    let mut body = std::mem::take(&mut program.body);
     let mut live = Liveness {
         program: &program,
         keep,
         values: program.per_value(false),
         arrays: program.per_array(false),
     };
-    let mut statements = Vec::new();
-    visit(&program.body, &mut |statement| statements.push(statement));
+    let mut statements = Vec::with_capacity(body.len());
+    visit(&body, &mut |statement| statements.push(statement));
     // One backward round finds the live values. Only arrays carry liveness around a loop.
     let mut spreading = true;
     while std::mem::take(&mut spreading) {
@@ -35,7 +37,6 @@ pub(super) fn prune(mut program: Program, keep: Keep) -> Program {
             spreading |= live.is_live(statement) && live.mark_needs(statement);
         }
     }
-    let mut body = program.body.clone();
     live.sweep(&mut body);
     program.body = body;
     program
@@ -59,11 +60,11 @@ impl Liveness<'_> {
     /// Marks what a live statement needs, and says whether that made an array live.
     fn mark_needs(&mut self, statement: &Statement) -> bool {
         let mut needed = self.program.operands(statement);
-        needed.extend(self.program.controls(statement));
-        let mut read = Vec::new();
+        needed.extend_from_slice(self.program.controls(statement));
+        let mut read = SmallVec::<[ArrayId; 4]>::new();
         match statement {
-            Statement::Require(_, _, evidence) => needed.extend(evidence),
-            Statement::Call(_, inputs, _) => read.extend(inputs),
+            Statement::Require(_, _, evidence) => needed.extend_from_slice(evidence),
+            Statement::Call(_, inputs, _) => read.extend_from_slice(inputs),
             Statement::Let(_) => {
                 read.extend(self.program.place_of(statement).map(|place| place.array))
             }
@@ -71,7 +72,7 @@ impl Liveness<'_> {
             _ => {}
         }
         needed.iter().for_each(|&value| self.values[value] = true);
-        read.retain(|&array| !std::mem::replace(&mut self.arrays[array], true));
+        read.retain(|&mut array| !std::mem::replace(&mut self.arrays[array], true));
         !read.is_empty()
     }
 

@@ -14,6 +14,7 @@ pub(crate) struct Rewriter<'p> {
 impl<'p> Rewriter<'p> {
     pub fn new(source: &'p Program) -> Rewriter<'p> {
         let mut out = Builder::default();
+        out.reserve(source.values.len());
         out.program.interrupt = source.interrupt.clone();
         Rewriter {
             source,
@@ -55,7 +56,7 @@ impl<'p> Rewriter<'p> {
     pub fn compute(&mut self, value: Value) {
         self.locate(value);
         let op = self.source.op(value);
-        let operands = self.all(&op.operands());
+        let operands = Values::from_iter(op.operands().iter().map(|&x| self.value(x)));
         self.values[value] = Some(match op {
             Op::Constant(_) | Op::Counter => unreachable!("these have no Let"),
             Op::Load(place) => {

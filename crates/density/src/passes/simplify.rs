@@ -5,7 +5,8 @@ use super::rewrite::Rewriter;
 use super::{LONG_LOOP, Variation};
 use crate::primitive::{Binary, Unary};
 use crate::program::*;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
+use std::collections::BTreeSet;
 
 /// A loop is unrolled if its copies come to no more statements than this.
 const UNROLLED_SIZE: usize = 256;
@@ -38,9 +39,9 @@ pub(super) fn simplify(program: &Program, faithful: bool) -> Program {
             true => program.per_value(false),
             false => Variation::of(program).values,
         },
-        known: HashMap::new(),
+        known: HashMap::default(),
         written: Vec::new(),
-        required: HashSet::new(),
+        required: HashSet::default(),
     };
     pass.block(&program.body);
     pass.rewriter.out.finish()

@@ -16,6 +16,7 @@ mod dependence;
 mod function;
 mod inspector;
 mod linear;
+mod literals;
 mod records;
 mod schedule;
 mod shared;

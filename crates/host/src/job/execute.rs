@@ -2,7 +2,9 @@
 
 use super::{Context, Files, Prepared, ProcessOptions, RunOptions, TargetOptions};
 use crate::progress::Observer;
-use crate::run::{self, Checkpoint, CheckpointWriter, Extension, Options, Provenance, Run};
+use crate::run::{
+    self, Checkpoint, CheckpointWriter, Extension, Options, Provenance, Resources, Run,
+};
 use crate::store::{self, Destination, Invocation, StoredRun, Summary};
 use manychain_base::options;
 use manychain_base::{Error, Interrupt, Result};
@@ -39,6 +41,7 @@ pub struct Execution<'a> {
     pub process: &'a ProcessOptions,
     pub observer: Arc<dyn Observer + Send>,
     pub files: Files<'a>,
+    pub resources: Arc<Resources>,
 }
 
 /// Threads that can run any target. By default there is one for each core.
@@ -179,6 +182,7 @@ impl Execution<'_> {
             process,
             observer,
             files,
+            resources,
         } = self;
         (&mut process.clone() as &mut dyn options::Options).validate()?;
         let options = Options {
@@ -187,6 +191,7 @@ impl Execution<'_> {
             device: process.device.clone(),
             shard: run.resolved_shard(),
             max_time: process.max_time.map(Duration::from_secs_f64),
+            resources,
             ..Options::new(run.seed_or_random())
         };
         let stored = match task {

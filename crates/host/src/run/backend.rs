@@ -58,13 +58,12 @@ fn choose(
     if cpu_only.is_some() || !race.is_open() {
         return Ok((cpu, None));
     }
-    let (mut failures, survey) = (Vec::new(), gpu::survey());
+    let (mut failures, survey) = (Vec::new(), options.resources.survey());
     for adapter in survey.adapters.iter().filter(|adapter| !adapter.software) {
         if !race.prefers_gpu(adapter.capacity(), precision)?.0 {
             return Ok((cpu, None));
         }
-        match adapter
-            .open()
+        match (options.resources.open(adapter))
             .map(|gpu| in_precision(&[Backend::Gpu(gpu)], precision))
         {
             Ok(Some(devices)) => return Ok((devices, None)),
@@ -97,10 +96,10 @@ fn in_precision(devices: &[Backend], precision: Precision) -> Option<Vec<Backend
 
 /// Opens the GPUs that the user asked for.
 fn open(options: &Options) -> Result<Vec<Backend>> {
-    let adapters = match options.device.as_deref() {
-        None => vec![gpu::find(None)?],
+    let survey = options.resources.survey();
+    let mut adapters = match options.device.as_deref() {
+        None => vec![survey.find(None)?],
         Some(all) if all.eq_ignore_ascii_case("all") => {
-            let survey = gpu::survey();
             let is_hardware = |each: &&gpu::Adapter| !each.software;
             let mut hardware = Vec::from_iter(survey.adapters.iter().filter(is_hardware).cloned());
             let Some(api) = hardware.first().map(|first| first.api) else {
@@ -115,14 +114,24 @@ fn open(options: &Options) -> Result<Vec<Backend>> {
             });
             hardware
         }
-        Some(list) => (list.split(',').map(|one| gpu::find(Some(one)))).collect::<Result<_>>()?,
+        Some(list) => (list.split(',').map(|one| survey.find(Some(one)))).collect::<Result<_>>()?,
     };
-    let open = |adapter: &gpu::Adapter| adapter.open().map(Backend::Gpu);
+    if options.resources.is_shared() {
+        // The runs of a batch have consecutive seeds, so they take the devices in turn.
+        adapters = vec![adapters.remove((options.seed % adapters.len() as u64) as usize)];
+    }
+    let open = |adapter: &gpu::Adapter| options.resources.open(adapter).map(Backend::Gpu);
     adapters.iter().map(open).collect()
 }
 
 /// Opens the GPUs again after a failure, if they still pass their check.
-pub fn reopen(options: &Options, precision: Precision) -> Option<Vec<Backend>> {
+pub fn reopen(failed: &[Backend], options: &Options) -> Option<Vec<Backend>> {
+    for device in failed {
+        if let Backend::Gpu(gpu) = device {
+            options.resources.distrust(gpu);
+        }
+    }
+    let precision = failed[0].precision();
     let devices = in_precision(&open(options).ok()?, precision)?;
     let is_acceptable = insists_on_gpu(options) || Hardware::of(&devices[0]) == Hardware::Gpu;
     is_acceptable.then_some(devices)

@@ -107,7 +107,7 @@ impl<'a> Driver<'a> {
         let (phase, due) = match (run_state.phase, plan.tempering, &mut run_state.ladder) {
             (Phase::Cooling, ..) => (Phase::Tuning, plan.tuning_steps),
             (Phase::Tuning, Tempering::Always(swap_every), ladder @ None) => {
-                limits::check_ladders(plan.chains, self.target)?;
+                limits::check_ladders(plan.chains, self.target, &self.options.resources)?;
                 if plan.seeks_modes && run_state.modes != Modes::Weighed {
                     let search = ensemble.find_modes(Occasion::Ladder)?;
                     run_state.work += search.work;

@@ -6,7 +6,9 @@ use super::driver::Driver;
 use super::outcome::{StopPoint, interruption};
 use super::sampling::{self, Action};
 use super::state::{Checkpoint, RunState};
-use super::{CheckpointWriter, Hardware, Options, Planner, Race, Run, backend, remedy, split};
+use super::{
+    CheckpointWriter, Hardware, Options, Planner, Race, Run, backend, limits, remedy, split,
+};
 use crate::progress::{Observer, Phase};
 use crate::store::{Stop, Traces};
 use crate::target::{Backend, Target};
@@ -71,6 +73,9 @@ impl<'a> Host<'a> {
                 plan
             }
         };
+        let (draws, budget) = (cpu_plan.length.range().0, options.storage_budget);
+        let bytes = limits::memory_needed(cpu_plan.chains, draws, budget, target);
+        let _reservation = options.resources.reserve(bytes as u64);
         let race = Race::with_plan(target, self.planner, options, cpu_plan);
         let (mut devices, remark) = backend::for_target(target, options, &race)?;
         self.note(remark);
@@ -94,8 +99,8 @@ impl<'a> Host<'a> {
                     return Ok(self.fall_back(checkpoint.clone(), &devices));
                 }
                 (Err(error @ Error::Device(_)), Some(checkpoint)) if is_on_gpu => {
-                    let reopened = std::mem::take(&mut may_reopen)
-                        .then(|| backend::reopen(options, precision));
+                    let reopened =
+                        std::mem::take(&mut may_reopen).then(|| backend::reopen(&devices, options));
                     let devices = reopened.flatten().unwrap_or(vec![Backend::Cpu(precision)]);
                     let remark = format!(
                         "The GPU failed, so the run goes on from its checkpoint at step {} on {}. {error}",

@@ -1,6 +1,7 @@
 //! Refuses a run that could never finish or fit, before any work is done.
 
-use super::memory::{self, MemoryLeft};
+use super::Resources;
+use super::memory::MemoryLeft;
 use crate::table::PAGE_DRAWS;
 use crate::target::Target;
 use manychain_base::variable::scalar_count;
@@ -21,9 +22,6 @@ const BYTES_PER_CHAIN_QUANTITY: f64 = 72.0;
 const BYTES_PER_SCALAR: f64 = 2048.0;
 
 const MIB: f64 = (1u64 << 20) as f64;
-
-/// Less than the program itself takes. Reading the limits would be a tenth of so small a run's time.
-const NEGLIGIBLE_BYTES: f64 = 4.0 * MIB;
 
 pub fn check_chains(chains: usize) -> Result<()> {
     if (1..=MAX_CHAINS).contains(&chains) {
@@ -52,29 +50,40 @@ pub fn check_length(steps: f64, core_seconds: f64) -> Result<()> {
 }
 
 /// Refuses ladders that would not fit in memory with a typical number of rungs.
-pub fn check_ladders(ladders: usize, target: &dyn Target) -> Result<()> {
+pub fn check_ladders(ladders: usize, target: &dyn Target, resources: &Resources) -> Result<()> {
     const DEFAULT_RUNGS: usize = 32;
-    check_memory(ladders * DEFAULT_RUNGS, 0, 0, target).map_err(|error| {
+    check_memory(ladders * DEFAULT_RUNGS, 0, 0, target, resources).map_err(|error| {
         Error::Input(format!(
             "{ladders} ladders of some {DEFAULT_RUNGS} rungs are too many: {error}"
         ))
     })
 }
 
-/// `budget` bounds the draws that are yet to be held.
-pub fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Target) -> Result<()> {
+fn scalars(target: &dyn Target) -> f64 {
     let layout = target.layout();
+    (scalar_count(&layout.quantities) + scalar_count(&layout.derived)) as f64
+}
+
+/// The bytes of a run. `budget` bounds the draws that are yet to be held.
+pub fn memory_needed(chains: usize, draws: usize, budget: usize, target: &dyn Target) -> f64 {
+    let (layout, scalars) = (target.layout(), scalars(target));
     let quantities = scalar_count(&layout.quantities) as f64;
-    let scalars = quantities + scalar_count(&layout.derived) as f64;
     let values = (scalars + scalar_count(&layout.statistics) as f64) * draws.min(PAGE_DRAWS) as f64;
     // Draws are held as f64, a page of each scalar, and the budget counts them as f32.
-    let needed = |chains: usize| {
-        scalars * BYTES_PER_SCALAR
-            + quantities * BYTES_PER_CHAIN_QUANTITY * chains as f64
-            + (8.0 * values * chains as f64).min(2.0 * budget as f64)
-    };
-    let room = (needed(chains) > NEGLIGIBLE_BYTES).then(memory::room);
-    let Some(MemoryLeft { bytes, bound }) = room.flatten() else {
+    scalars * BYTES_PER_SCALAR
+        + quantities * BYTES_PER_CHAIN_QUANTITY * chains as f64
+        + (8.0 * values * chains as f64).min(2.0 * budget as f64)
+}
+
+pub fn check_memory(
+    chains: usize,
+    draws: usize,
+    budget: usize,
+    target: &dyn Target,
+    resources: &Resources,
+) -> Result<()> {
+    let needed = |chains: usize| memory_needed(chains, draws, budget, target);
+    let Some(MemoryLeft { bytes, bound }) = resources.room() else {
         return Ok(());
     };
     let fits = |chains: usize| needed(chains) <= bytes as f64;
@@ -91,7 +100,8 @@ pub fn check_memory(chains: usize, draws: usize, budget: usize, target: &dyn Tar
         mebibytes => format!("{:.1} GiB", mebibytes / 1024.0),
     };
     Err(Error::Input(format!(
-        "{chains} chains of {scalars} quantities need {} of memory, and {bound} leaves {}. {advice}",
+        "{chains} chains of {} quantities need {} of memory, and {bound} leaves {}. {advice}",
+        scalars(target),
         size(needed(chains)),
         size(bytes as f64)
     )))

@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The bytes that are left for a run, and what sets the bound.
 #[derive(Debug, PartialEq)]
@@ -11,34 +11,49 @@ pub struct MemoryLeft {
     pub bound: &'static str,
 }
 
-/// The tightest of the memory limits that the system reports.
-pub fn room() -> Option<MemoryLeft> {
-    let machine = sysinfo::System::new().ok().map(|mut system| {
-        system.refresh_memory();
-        system.total_memory()
-    });
-    room_under(Path::new("/"), machine.filter(|&bytes| bytes > 0))
+/// Each limit that the system reports, with the line of `status` that counts its use, and its name.
+pub struct Limits {
+    status: PathBuf,
+    bounds: [(Option<u64>, &'static str, &'static str); 4],
 }
 
-/// `root` holds Linux's `proc` and `sys`.
-fn room_under(root: &Path, machine: Option<u64>) -> Option<MemoryLeft> {
-    let read = |file: &str| std::fs::read_to_string(root.join(file)).unwrap_or_default();
-    let (status, limits) = (read("proc/self/status"), read("proc/self/limits"));
-    let cgroup = cgroup_limit(&root.join("sys/fs/cgroup"), &read("proc/self/cgroup"));
-    let address_space = number_after(&limits, "Max address space");
-    let data = number_after(&limits, "Max data size");
-    let bounds = [
-        (machine, "RssAnon:", "this machine"),
-        (cgroup, "RssAnon:", "the limit of this job or container"),
-        (address_space, "VmSize:", "`ulimit -v`"),
-        (data, "VmData:", "`ulimit -d`"),
-    ];
-    let left = |(limit, usage, bound): (Option<u64>, &str, &'static str)| {
-        let used = 1024 * number_after(&status, usage).unwrap_or(0);
-        let bytes = limit?.saturating_sub(used);
-        Some(MemoryLeft { bytes, bound })
-    };
-    (bounds.into_iter().filter_map(left)).min_by_key(|room| room.bytes)
+impl Limits {
+    pub fn read() -> Limits {
+        let machine = sysinfo::System::new().ok().map(|mut system| {
+            system.refresh_memory();
+            system.total_memory()
+        });
+        Limits::under(Path::new("/"), machine.filter(|&bytes| bytes > 0))
+    }
+
+    /// `root` holds Linux's `proc` and `sys`.
+    fn under(root: &Path, machine: Option<u64>) -> Limits {
+        let read = |file: &str| std::fs::read_to_string(root.join(file)).unwrap_or_default();
+        let limits = read("proc/self/limits");
+        let cgroup = cgroup_limit(&root.join("sys/fs/cgroup"), &read("proc/self/cgroup"));
+        let address_space = number_after(&limits, "Max address space");
+        let data = number_after(&limits, "Max data size");
+        Limits {
+            status: root.join("proc/self/status"),
+            bounds: [
+                (machine, "RssAnon:", "this machine"),
+                (cgroup, "RssAnon:", "the limit of this job or container"),
+                (address_space, "VmSize:", "`ulimit -v`"),
+                (data, "VmData:", "`ulimit -d`"),
+            ],
+        }
+    }
+
+    /// What the tightest of them leaves now.
+    pub fn room(&self) -> Option<MemoryLeft> {
+        let status = std::fs::read_to_string(&self.status).unwrap_or_default();
+        let left = |(limit, usage, bound): (Option<u64>, &str, &'static str)| {
+            let used = 1024 * number_after(&status, usage).unwrap_or(0);
+            let bytes = limit?.saturating_sub(used);
+            Some(MemoryLeft { bytes, bound })
+        };
+        (self.bounds.into_iter().filter_map(left)).min_by_key(|room| room.bytes)
+    }
 }
 
 /// The first word after a line's `name`, unless it is one like `unlimited`.
@@ -122,7 +137,7 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        room_under(root.path(), Some(MACHINE)).unwrap()
+        Limits::under(root.path(), Some(MACHINE)).room().unwrap()
     }
 
     #[test]

@@ -16,6 +16,7 @@ mod outcome;
 mod plan;
 mod race;
 mod remedy;
+mod resources;
 mod sampling;
 mod scope;
 mod shard;
@@ -30,6 +31,7 @@ pub use merge::UNMERGED_SHARDS;
 pub(crate) use merge::merge;
 pub use plan::{Cooling, Hardware, Length, Plan, Schedule, Temperature, Tempering};
 pub use race::Race;
+pub use resources::Resources;
 pub use scope::is_named;
 pub use state::{Checkpoint, Extension, RunState};
 pub use store::Shard;
@@ -40,6 +42,7 @@ use crate::target::Target;
 use host::Host;
 use manychain_base::Result;
 use manychain_base::variable::Precision;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Gives the plan that suits a kind of hardware. A run asks again if it changes device.
@@ -68,6 +71,8 @@ pub struct Options {
     pub max_time: Option<Duration>,
     /// Bytes of draws to keep.
     pub storage_budget: usize,
+    #[doc(hidden)]
+    pub resources: Arc<Resources>,
 }
 
 #[deny(missing_docs)]
@@ -84,6 +89,7 @@ impl Options {
             started: Instant::now(),
             max_time: None,
             storage_budget: store::DEFAULT_BUDGET,
+            resources: Arc::default(),
         }
     }
 }
@@ -122,7 +128,7 @@ pub(crate) fn resume(
     let (mut checkpoint, traces) = (stored.checkpoint, stored.traces);
     checkpoint.migrate();
     let run_state = &checkpoint.run_state;
-    run_state.plan.check_limits(target, 0)?;
+    run_state.plan.check_limits(target, 0, &options.resources)?;
     let plan = run_state.plan.clone();
     let is_double = run_state.precision == Precision::F64;
     let sharded_chains = run_state.shard.map(|shard| shard.total_chains);

@@ -2,7 +2,7 @@
 
 #![deny(missing_docs)]
 
-use super::{Options, limits};
+use super::{Options, Resources, limits};
 use crate::target::{Backend, Target};
 use manychain_base::ensemble::BLOCK;
 use manychain_base::{Error, Result};
@@ -230,17 +230,22 @@ impl Plan {
         if let Some(shard) = options.shard {
             self = shard.share_of(self)?;
         }
-        self.check_limits(target, options.storage_budget)?;
+        self.check_limits(target, options.storage_budget, &options.resources)?;
         Ok((self, note))
     }
 
-    pub(super) fn check_limits(&self, target: &dyn Target, storage_budget: usize) -> Result<()> {
+    pub(super) fn check_limits(
+        &self,
+        target: &dyn Target,
+        storage_budget: usize,
+        resources: &Resources,
+    ) -> Result<()> {
         let (min, max) = self.length.range();
         let cooling_steps = self.temperature.cooling_steps();
         let warm_up = cooling_steps as f64 + self.tuning_steps as f64 + self.burn_in_steps as f64;
         let steps = warm_up + max as f64 * self.every as f64;
         limits::check_length(steps, self.min_core_seconds(target))?;
-        limits::check_memory(self.chains, min, storage_budget, target)
+        limits::check_memory(self.chains, min, storage_budget, target, resources)
     }
 
     pub(super) fn validate(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 
 use super::autocovariance::{all_lagged_products, lagged_product};
 use super::groups;
+use fearless_simd::{Level, dispatch};
 use rustfft::FftPlanner;
 
 /// One FFT costs about as much as this many lags taken one by one.
@@ -44,11 +45,11 @@ pub fn ess_of_halves(means: &[f64], draws: usize, mut product: impl FnMut(usize)
 /// Subtracts each chain's mean from a `[draw][chain]` table, and returns the means.
 pub fn centre(table: &mut [f64], chains: usize) -> Vec<f64> {
     let means = groups::chain_means(table, chains);
-    for row in table.chunks_exact_mut(chains) {
+    dispatch!(Level::new(), _simd => for row in table.chunks_exact_mut(chains) {
         for (value, mean) in row.iter_mut().zip(&means) {
             *value -= mean;
         }
-    }
+    });
     means
 }
 

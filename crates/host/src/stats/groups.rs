@@ -1,5 +1,7 @@
 //! Sums over independent groups of chains, and the error that their spread implies.
 
+use fearless_simd::{Level, dispatch};
+
 /// Sums the values whose indices agree modulo `groups`.
 pub fn fold(values: &[f64], groups: usize) -> Vec<f64> {
     let mut sums = vec![0.0; groups];
@@ -24,11 +26,18 @@ pub fn mean(values: &[f64]) -> f64 {
 
 /// The upper median, or NaN if there are no values.
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    match values.len() {
-        0 => f64::NAN,
-        count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
+    // Integers that sort as `f64::total_cmp` does. The map is its own inverse.
+    let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+    let mut keys = Vec::with_capacity(values.size_hint().1.unwrap_or(0));
+    keys.extend(values.map(|x| flip(x.to_bits() as i64)));
+    let middle = keys.len() / 2;
+    match keys.len() {
+        0 => return f64::NAN,
+        // A few numbers are sorted without branches, which is faster than selection.
+        1..=64 => keys.sort_unstable(),
+        _ => _ = keys.select_nth_unstable(middle),
     }
+    f64::from_bits(flip(keys[middle]) as u64)
 }
 
 /// The median, and a standard deviation that outliers do not move (1.48 × the MAD).
@@ -78,11 +87,7 @@ pub fn sizes(chains: usize, groups: usize) -> Vec<f64> {
 pub fn chain_means(table: &[f64], chains: usize) -> Vec<f64> {
     let (first, draws) = (&table[..chains], (table.len() / chains) as f64);
     let mut means = vec![0.0; chains];
-    for row in table.chunks_exact(chains) {
-        for ((sum, value), first) in means.iter_mut().zip(row).zip(first) {
-            *sum += value - first;
-        }
-    }
+    add_rows(table, first, &mut means, |offset| offset);
     for (mean, first) in means.iter_mut().zip(first) {
         *mean = first + *mean / draws;
     }
@@ -92,10 +97,33 @@ pub fn chain_means(table: &[f64], chains: usize) -> Vec<f64> {
 /// Each chain's Σ(x − mean)² over a `[draw][chain]` table.
 pub fn chain_squares(table: &[f64], means: &[f64]) -> Vec<f64> {
     let mut squares = vec![0.0; means.len()];
-    for row in table.chunks_exact(means.len()) {
-        for ((sum, value), mean) in squares.iter_mut().zip(row).zip(means) {
-            *sum += (value - mean) * (value - mean);
-        }
-    }
+    add_rows(table, means, &mut squares, |offset| offset * offset);
     squares
+}
+
+/// Sums a function of each value's offset from its chain's centre, draw by draw.
+fn add_rows(table: &[f64], centres: &[f64], sums: &mut [f64], term: impl Fn(f64) -> f64) {
+    /// The sums of so many chains stay in registers.
+    const LANES: usize = 16;
+    /// So many rows stay in the cache while each block of chains takes its turn.
+    const ROWS: usize = 64;
+    let (chains, done) = (centres.len(), centres.len() / LANES * LANES);
+    dispatch!(Level::new(), _simd => for rows in table.chunks(ROWS * chains) {
+        let (blocks, rest) = sums.as_chunks_mut::<LANES>();
+        for (nth, (block, centres)) in blocks.iter_mut().zip(centres.as_chunks::<LANES>().0).enumerate() {
+            let mut sums = *block;
+            for row in rows.chunks_exact(chains) {
+                let values = &row.as_chunks::<LANES>().0[nth];
+                for lane in 0..LANES {
+                    sums[lane] += term(values[lane] - centres[lane]);
+                }
+            }
+            *block = sums;
+        }
+        for row in rows.chunks_exact(chains) {
+            for ((sum, value), centre) in rest.iter_mut().zip(&row[done..]).zip(&centres[done..]) {
+                *sum += term(value - centre);
+            }
+        }
+    });
 }

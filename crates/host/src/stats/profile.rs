@@ -11,8 +11,10 @@ use super::strips::Strips;
 use crate::table::{PAGE_DRAWS, Table};
 use rustfft::FftPlanner;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::hint::select_unpredictable;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 const LAGS: usize = 10;
 const QUANTILES: [f64; 3] = [0.05, 0.5, 0.95];
@@ -28,6 +30,18 @@ const MIN_DRAWS_FOR_AUTOCORRELATION: usize = 20;
 
 /// The spread between fewer groups than this is too noisy to be the only source of an error.
 const MIN_GROUPS_FOR_SPREAD: usize = 32;
+
+/// For traces of up to so many values, making the scores and the buffers costs as much as the
+/// figures, so both are kept from one run to the next.
+const SHORT_TRACE: usize = 1 << 14;
+const MAX_KEPT_SCORES: usize = 16;
+
+/// By the number of ranks.
+static KEPT_SCORES: Mutex<BTreeMap<usize, Arc<[f64]>>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static KEPT_BUFFERS: Cell<(Sorter, Vec<f64>, Vec<u32>)> = Cell::default();
+}
 
 /// The shape of a `[draw][chain]` table.
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +107,7 @@ impl Profile {
 pub struct Profiler {
     shape: TraceShape,
     /// The normal score of each zero-based rank, in steps of ½ for ties, up to the median.
-    scores: OnceLock<Vec<f64>>,
+    scores: OnceLock<Arc<[f64]>>,
     /// The places of some draws of interest.
     marked: Vec<usize>,
 }
@@ -108,11 +122,25 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Scratch {
+        let (sorter, table, ranks) = KEPT_BUFFERS.take();
         Scratch {
-            sorter: Sorter::default(),
-            table: Vec::new(),
-            ranks: Vec::new(),
+            sorter,
+            table,
+            ranks,
             planner: FftPlanner::new(),
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        use std::mem::take;
+        if self.table.capacity().max(self.sorter.sorted.capacity()) <= SHORT_TRACE {
+            KEPT_BUFFERS.set((
+                take(&mut self.sorter),
+                take(&mut self.table),
+                take(&mut self.ranks),
+            ));
         }
     }
 }
@@ -152,6 +180,19 @@ impl Profiler {
     fn score(&self, halves: usize) -> f64 {
         let share = (halves as f64 / 2.0 + 0.625) / (self.ranked() as f64 + 0.25);
         Normal::standard().inverse_cdf(share)
+    }
+
+    fn all_scores(&self) -> Arc<[f64]> {
+        let ranked = self.ranked();
+        let all = || (0..ranked).map(|halves| self.score(halves)).collect();
+        if ranked > SHORT_TRACE {
+            return all();
+        }
+        let mut kept = KEPT_SCORES.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.len() == MAX_KEPT_SCORES && !kept.contains_key(&ranked) {
+            kept.pop_last();
+        }
+        kept.entry(ranked).or_insert_with(all).clone()
     }
 
     /// [`Profiler::score`] for ranks that lie close together, by a Taylor series about the last exact
@@ -351,9 +392,7 @@ impl Profiler {
     fn normal_scores(&self, scratch: &mut Scratch) {
         let Scratch { sorter, table, .. } = scratch;
         let (ranked, count) = (self.ranked(), self.size());
-        let scores = self
-            .scores
-            .get_or_init(|| (0..ranked).map(|halves| self.score(halves)).collect());
+        let scores = self.scores.get_or_init(|| self.all_scores());
         let middle = ranked / 2..count - ranked / 2;
         if !middle.is_empty() {
             sorter

@@ -1,5 +1,7 @@
 //! Sorts a trace in linear time, remembering where each value came from.
 
+use std::hint::select_unpredictable;
+
 const DIGIT_BITS: u32 = 11;
 const DIGITS: usize = 3;
 const BUCKETS: usize = 1 << DIGIT_BITS;
@@ -44,16 +46,27 @@ impl Sorter {
 
     /// Replaces the values by their distances from a centre, in order, by merging the two sides.
     pub fn fold(&mut self, centre: f64) {
-        let sorted = &self.sorted;
-        self.folded.resize(sorted.len(), (0.0, 0));
-        let (mut low, mut high) = (0, sorted.len() - 1);
-        for slot in self.folded.iter_mut().rev() {
-            let is_low = centre - sorted[low].0 >= sorted[high].0 - centre;
-            let (value, index) = sorted[std::hint::select_unpredictable(is_low, low, high)];
-            *slot = ((value - centre).abs(), index);
-            (low, high) = (
-                low + usize::from(is_low),
-                high.wrapping_sub(usize::from(!is_low)),
+        let (sorted, count) = (&self.sorted, self.sorted.len());
+        self.folded.resize(count, (0.0, 0));
+        let distance = |at: usize| (sorted[at].0 - centre).abs();
+        // Each step waits for the last, so the nearest values and the farthest are merged at once.
+        // The next from within are `below - 1` and `above`, and from without `low` and `high - 1`.
+        let split = sorted.partition_point(|&(value, _)| value < centre);
+        let (mut low, mut below, mut above, mut high) = (0, split, split, count);
+        let (near, far) = self.folded.split_at_mut(count / 2);
+        let mut near = near.iter_mut();
+        for slot in far.iter_mut().rev() {
+            let is_low = centre - sorted[low].0 > sorted[high - 1].0 - centre;
+            let at = select_unpredictable(is_low, low, high - 1);
+            *slot = (distance(at), sorted[at].1);
+            (low, high) = (low + usize::from(is_low), high - usize::from(!is_low));
+            let Some(slot) = near.next() else { break };
+            let is_below = below > 0 && (above == count || distance(below - 1) <= distance(above));
+            let at = select_unpredictable(is_below, below.wrapping_sub(1), above);
+            *slot = (distance(at), sorted[at].1);
+            (below, above) = (
+                below - usize::from(is_below),
+                above + usize::from(!is_below),
             );
         }
         std::mem::swap(&mut self.sorted, &mut self.folded);

@@ -152,6 +152,8 @@ impl DeviceKernel {
             first_chain: self.spec.streams.first_chain,
             rung_chains: (self.chains / self.rungs).max(1) as u32,
             metric_size: self.metric_size as u32,
+            first_real: self.functions.literals[0],
+            first_whole: self.functions.literals[1],
             ..Arguments::default()
         }
     }
@@ -268,7 +270,7 @@ impl DeviceKernel {
                 thread_rows,
                 first_row,
                 table,
-                ..Arguments::default()
+                ..self.plain_arguments()
             };
             self.job.queue_wide(
                 &wide.entry,

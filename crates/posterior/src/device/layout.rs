@@ -28,6 +28,8 @@ manychain_gpu::uniform! {
         pub thread_rows: u32,
         pub first_row: u32,
         pub table: u32,
+        pub first_real: u32,
+        pub first_whole: u32,
     }
 }
 

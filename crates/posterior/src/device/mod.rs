@@ -27,6 +27,8 @@ use std::sync::Arc;
 /// Draws are read in pieces of about this many numbers, each while the device makes the next.
 const PIECE_NUMBERS: usize = 1 << 18;
 
+const DRAWS: &str = "the draws of one segment";
+
 /// The GPU half of a transition.
 pub trait Step: Send + Sync {
     /// Its WGSL, rows and constants, which are appended to `shaders/posterior.wgsl`.
@@ -139,7 +141,7 @@ impl Buffers {
             wholes: gpu.upload("the data's indices", &shader.wholes)?,
             state: state?,
             metrics: Reals::zeroed(gpu, "the metric", 3 * functions.layout.inputs + 1)?,
-            draws: Reals::zeroed(gpu, "the draws", 0)?,
+            draws: Reals::zeroed(gpu, DRAWS, 0)?,
         })
     }
 
@@ -206,7 +208,11 @@ fn functions_for(
     chains: usize,
 ) -> Arc<Functions> {
     let plan = GpuPlan::new(programs, chains, gpu.capacity(), dispatch::loop_cap(gpu));
-    Arc::new(sampler.functions(programs, &plan, gpu.is_double()))
+    let mut functions = sampler.functions(programs, &plan, gpu.is_double());
+    if gpu.is_batched() {
+        functions.literals = functions.shader.lift_literals();
+    }
+    Arc::new(functions)
 }
 
 impl DeviceKernel {
@@ -351,11 +357,7 @@ impl DeviceKernel {
     fn queue_steps(&mut self, steps: &Steps) -> Result<(Vec<f64>, Option<gpu::Reading<u32>>)> {
         let each = (self.programs.observed + self.spec.statistics.len()) * steps.traced();
         if steps.snapshots() * each > self.buffers.draws.capacity() {
-            self.buffers.draws = Reals::zeroed(
-                &self.gpu,
-                "the draws of one segment",
-                steps.snapshots() * each,
-            )?;
+            self.buffers.draws = Reals::zeroed(&self.gpu, DRAWS, steps.snapshots() * each)?;
             self.rebind()?;
         }
         let every = steps.record.map_or(1, |record| record.every as usize);

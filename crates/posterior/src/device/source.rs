@@ -14,6 +14,8 @@ pub struct Functions {
     pub layout: Layout,
     pub routines: Vec<Routine>,
     pub shader: Shader,
+    /// What [`Shader::lift_literals`] gave, if it was called.
+    pub literals: [u32; 2],
 }
 
 impl Functions {
@@ -51,6 +53,7 @@ impl Functions {
             layout,
             routines,
             shader,
+            literals: [0; 2],
         }
     }
 
