@@ -12,7 +12,7 @@ use manychain_base::options::{Entry, Options, Texts};
 use manychain_base::{Result, options};
 use manychain_host::job::{Outcome, ProcessOptions};
 use manychain_host::progress::Observer;
-use manychain_host::run::Run;
+use manychain_host::run::PackedRun;
 use manychain_posterior::SampleOptions;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -54,7 +54,7 @@ pub enum Made {
     /// The name of each data set, and its run in a folder.
     Folders(Vec<PathBuf>, Vec<Result<Outcome>>),
     #[cfg_attr(not(feature = "python"), expect(dead_code))]
-    Fits(Vec<Result<Run>>),
+    Fits(Vec<Result<PackedRun>>),
     /// With its folder, if it has one.
     Calibration(Calibration, Result<Option<PathBuf>>),
     CrossValidation(CrossValidation),
@@ -170,7 +170,7 @@ impl Request {
                 let job = Job { texts, ..job };
                 Ok(match is_stored(&job) {
                     true => Made::Folders(folder_names(&sets)?, runner.run_many(&job, &sets)?),
-                    false => Made::Fits(runner.sample_many(&job, &sets)?),
+                    false => Made::Fits(runner.sample_each(&job, &sets, PackedRun::new)?),
                 })
             }
             Task::Run(job, _) | Task::Sample(job, ..) => one(runner.run(&Job { texts, ..job })),

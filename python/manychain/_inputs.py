@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._native import InputError
+from ._native import InputError, numbers_as_json
 
 Located = str | os.PathLike[str]
 Data = Located | Mapping[str, Any] | pd.DataFrame | None
@@ -42,7 +42,15 @@ def stan_data(data: Any, name: str) -> Path | Text | None:
     if isinstance(data, str | os.PathLike):
         return located(data, name)
     whole = dict(data.items()) if isinstance(data, pd.DataFrame | pd.Series) else data
-    return Text(name, json.dumps(whole, default=_for_json))
+    if not isinstance(whole, dict) or not all(isinstance(key, str) for key in whole):
+        return Text(name, _json(whole))
+    members = (f"{json.dumps(key)}: {_json(value)}" for key, value in whole.items())
+    return Text(name, f"{{{', '.join(members)}}}")
+
+
+def _json(value: Any) -> str:
+    plain = _for_json(value) if isinstance(value, np.ndarray | pd.Series) else value
+    return numbers_as_json(plain) or json.dumps(plain, default=_for_json)
 
 
 def _for_json(value: Any) -> Any:

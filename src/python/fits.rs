@@ -1,7 +1,8 @@
 //! The results of many fits. Their draws stay here until Python asks for them.
 
 use super::raised;
-use crate::{Error, Outcome, Result, Run, Summary, Traces};
+use crate::{Error, Outcome, Result, Summary, Traces};
+use manychain_host::run::PackedRun;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 enum Fit {
-    InMemory(Box<Run>),
+    InMemory(Box<PackedRun>),
     InFolder(Box<Summary>, PathBuf),
     Failed(Error),
 }
@@ -18,8 +19,9 @@ enum Fit {
 pub struct Fits(Mutex<Vec<Fit>>);
 
 impl Fits {
-    pub fn in_memory(runs: Vec<Result<Run>>) -> Fits {
-        let fit = |run: Result<Run>| run.map_or_else(Fit::Failed, |run| Fit::InMemory(run.into()));
+    pub fn in_memory(runs: Vec<Result<PackedRun>>) -> Fits {
+        let fit =
+            |run: Result<PackedRun>| run.map_or_else(Fit::Failed, |run| Fit::InMemory(run.into()));
         Fits(Mutex::new(runs.into_iter().map(fit).collect()))
     }
 
@@ -64,7 +66,7 @@ impl Fits {
             json!({"verdict": summary.verdict, "problems": summary.problems, "rows": rows})
         };
         let figures = |fit: &Fit| match fit {
-            Fit::InMemory(run) => of_summary(&run.summary),
+            Fit::InMemory(run) => of_summary(run.summary()),
             Fit::InFolder(summary, _) => of_summary(summary),
             Fit::Failed(error) => json!({"error": error.to_string()}),
         };
@@ -74,15 +76,15 @@ impl Fits {
     /// The folder of a fit. One that is in memory is written to `spare` first.
     fn folder(&self, nth: usize, spare: PathBuf) -> PyResult<PathBuf> {
         match &mut self.all()[nth] {
-            Fit::InMemory(run) => crate::save(run, spare).map_err(raised),
+            Fit::InMemory(run) => run.unpacked(|run| crate::save(run, spare)).map_err(raised),
             Fit::InFolder(_, folder) => Ok(folder.clone()),
             Fit::Failed(error) => Err(raised(Error::Input(error.to_string()))),
         }
     }
 
     fn draws(&self, nth: usize, name: &str) -> PyResult<(Vec<usize>, Vec<u8>)> {
-        match &self.all()[nth] {
-            Fit::InMemory(run) => draws_of(&run.traces, name),
+        match &mut self.all()[nth] {
+            Fit::InMemory(run) => run.unpacked(|run| draws_of(&run.traces, name)),
             Fit::InFolder(_, folder) => {
                 draws_of(&crate::read_traces(folder).map_err(raised)?, name)
             }

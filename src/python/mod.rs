@@ -1,6 +1,7 @@
 //! The extension module `manychain._native`. The package in `python/` is built on it.
 
 mod fits;
+mod json;
 
 use crate::request::{Given, Made, Request};
 use crate::{Error, Observer, Progress, Result};
@@ -203,6 +204,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Call>()?;
     module.add_class::<Fits>()?;
     module.add_function(wrap_pyfunction!(options, module)?)?;
+    module.add_function(wrap_pyfunction!(json::numbers_as_json, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)
 }

@@ -110,9 +110,19 @@ impl Runner {
     /// Fits the job's Stan program to each data set, in memory. Each fit has its own tuning and
     /// verdict, and its own error if it fails. Fit `n`, from 0, has the job's seed plus `n`.
     pub fn sample_many(&self, job: &Job, data_sets: &[DataSet]) -> Result<Vec<Result<Run>>> {
+        self.sample_each(job, data_sets, |run| run)
+    }
+
+    /// As [`Runner::sample_many`], with what `keep` makes of each run as it ends.
+    pub(crate) fn sample_each<T: Send>(
+        &self,
+        job: &Job,
+        data_sets: &[DataSet],
+        keep: fn(Run) -> T,
+    ) -> Result<Vec<Result<T>>> {
         let batch = Batch::of_data_sets(self, job, data_sets)?;
         batch.each(data_sets.len(), |nth| {
-            batch.fit_data_set(nth, &data_sets[nth])
+            batch.fit_data_set(nth, &data_sets[nth]).map(keep)
         })
     }
 

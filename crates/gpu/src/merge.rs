@@ -11,6 +11,10 @@ use wgpu::BufferUsages;
 /// The tables of one submission start within so many bytes.
 const TABLES_BYTES: usize = 1 << 20;
 
+/// Each member is planned for its share of the device, so all together take only a few times as long
+/// as one.
+const NARROW_MARGIN: u64 = 4;
+
 impl Gpu {
     /// A handle for up to `width` runs at once, each of which takes a [`Gpu::member`]. A run is
     /// planned for its share of the device. Its storage buffers must be arrays, with different names.
@@ -135,10 +139,10 @@ impl Merger {
         let clock = Instant::now();
         gpu.wait(index)?;
         let (took, Ledger { counts, pace }) = (clock.elapsed(), &mut *locked(ledger));
-        // The allowance must hold when all members take part, so a few can lower it but hardly raise it.
+        // A few members may leave the device partly idle, so they raise the allowance with a margin.
         let total: u64 = taken.iter().flatten().map(|one| one.cost).sum();
-        let mean = total / self.width as u64;
-        pace.observe(if took > TARGET_TIME { cost } else { mean }, took);
+        let proven = (total / self.width as u64).max(cost / NARROW_MARGIN);
+        pace.observe(if took > TARGET_TIME { cost } else { proven }, took);
         counts.queued += taken.iter().flatten().count() as u64;
         counts.dispatches += taken.len() as u64;
         counts.submissions += 1;

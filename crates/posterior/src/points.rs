@@ -68,7 +68,7 @@ impl Points {
     /// One chain's column of a table.
     pub fn of<'t>(&self, table: &'t [f64], chain: usize) -> impl Iterator<Item = f64> + use<'t> {
         let chains = self.log_densities.len();
-        table.iter().skip(chain).step_by(chains).copied()
+        table.chunks_exact(chains).map(move |row| row[chain])
     }
 
     pub fn position(&self, chain: usize) -> Vec<f64> {

@@ -8,8 +8,20 @@ use super::Shader;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 
-/// What a whole number follows if it is an offset or a trip count.
-const BEFORE_WHOLES: [&str; 5] = ["reals[", "records[", "wholes[", "i32(", "let stop = min("];
+/// What a whole number follows if it is an offset, a trip count, or the trips of a unit.
+const BEFORE_WHOLES: [&str; 11] = [
+    "reals[",
+    "records[",
+    "wholes[",
+    "i32(",
+    "let stop = min(",
+    " + 1u) * ",
+    "trip = 0u * ",
+    "min(stop, 0u * ",
+    "unit * ",
+    "thread() * ",
+    "args.first * ",
+];
 
 impl Shader {
     /// The text then reads `args.first_real` and `args.first_whole`, whose values this returns.

@@ -18,6 +18,7 @@ use manychain_base::variable::{Kind, Precision, scalar_count};
 use manychain_base::{Error, Result};
 use rayon::prelude::*;
 use std::path::Path;
+use std::sync::OnceLock;
 
 /// How many quantities are looked at first, because they are the likeliest to fail.
 const SUSPECTS: usize = 8;
@@ -42,10 +43,11 @@ pub struct Accumulator<'a> {
     failures: DeriveFailures,
     /// The error that ended the computing of derived values, if any.
     derive_error: Option<Error>,
-    /// These three are cached until a snapshot is added.
+    /// These four are cached until a snapshot is added.
     scope: Option<Scope>,
     classes: Option<ChainClasses>,
     described: Option<Figures>,
+    energy_mixing: OnceLock<Option<f64>>,
 }
 
 impl<'a> Accumulator<'a> {
@@ -96,6 +98,7 @@ impl<'a> Accumulator<'a> {
             scope: None,
             classes: None,
             described: None,
+            energy_mixing: OnceLock::new(),
         }
     }
 
@@ -121,6 +124,7 @@ impl<'a> Accumulator<'a> {
         self.moments.add(batch);
         self.traces.add(batch);
         (self.scope, self.classes, self.described) = (None, None, None);
+        self.energy_mixing.take();
     }
 
     /// Computes the derived values of the stored draws, as far as it can. It leaves them NaN if the
@@ -470,7 +474,7 @@ impl<'a> Accumulator<'a> {
     pub fn energy_mixing(&self) -> Option<f64> {
         let traces = self.traces.whole();
         let energies = traces.statistic("energy").filter(|_| traces.thin() == 1)?;
-        stats::energy_mixing(energies, traces.chains())
+        *(self.energy_mixing).get_or_init(|| stats::energy_mixing(energies, traces.chains()))
     }
 
     /// Whether the budget has left out no draws, and the user's thinning has left enough.

@@ -334,6 +334,10 @@ impl<'a> Host<'a> {
         let clock = Instant::now();
         self.update(&mut driver.run_state);
         let checkpoint = Checkpoint::of(driver, accumulator)?;
+        let Some(writer) = self.writer else {
+            self.recovery = Some(checkpoint);
+            return Ok(());
+        };
         let point = StopPoint {
             run_state: &driver.run_state,
             devices,
@@ -341,9 +345,7 @@ impl<'a> Host<'a> {
             audit: Vec::new(),
         };
         let mut run = point.interim(accumulator, checkpoint);
-        let kept = self
-            .writer
-            .map_or(Ok(()), |writer| writer.checkpoint(&mut run));
+        let kept = writer.checkpoint(&mut run);
         (accumulator.traces, self.recovery) = (run.traces, run.checkpoint);
         driver.run_state.seconds.checkpoints += clock.elapsed().as_secs_f64();
         kept

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// The bytes that are left for a run, and what sets the bound.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MemoryLeft {
     pub bytes: u64,
     pub bound: &'static str,

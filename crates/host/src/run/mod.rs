@@ -97,6 +97,8 @@ impl Options {
 /// A run in memory.
 pub type Run = store::Run<Checkpoint>;
 
+pub type PackedRun = store::PackedRun<Checkpoint>;
+
 /// Samples a target, on the current rayon pool.
 pub fn run(
     target: &dyn Target,

@@ -4,6 +4,10 @@ use super::memory::{Limits, MemoryLeft};
 use manychain_base::Result;
 use manychain_gpu::{self as gpu, Adapter, BatchCounts, Gpu, Survey};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A reading of the memory in use serves for this long, in which several small runs may start.
+const FRESH: Duration = Duration::from_millis(10);
 
 /// The default is that of a run by itself.
 #[derive(Default)]
@@ -12,6 +16,8 @@ pub struct Resources {
     width: Option<usize>,
     devices: Mutex<Devices>,
     limits: OnceLock<Limits>,
+    /// The last reading of what they leave, and its time.
+    room: Mutex<Option<(Instant, Option<MemoryLeft>)>>,
     /// The bytes that runs have reserved.
     reserved: Mutex<u64>,
     released: Condvar,
@@ -85,9 +91,12 @@ impl Resources {
         }
     }
 
-    /// The limits are read once, and the memory in use each time.
+    /// The limits are read once.
     pub(super) fn room(&self) -> Option<MemoryLeft> {
-        self.limits.get_or_init(Limits::read).room()
+        let mut last = locked(&self.room);
+        last.take_if(|(time, _)| time.elapsed() > FRESH);
+        let read = || (Instant::now(), self.limits.get_or_init(Limits::read).room());
+        last.get_or_insert_with(read).1
     }
 
     /// Waits while other runs have reserved so much that this would take half of what is left.

@@ -17,6 +17,7 @@ mod manifest;
 mod migrate;
 mod names;
 mod open;
+mod packed;
 mod page;
 mod products;
 mod publish;
@@ -37,6 +38,7 @@ pub use guard::{enclosing_run, is_finished, repair, run_holding, unfinished, unf
 pub use history::{History, HistoryEntry};
 pub use labels::{LABELS, Labels};
 pub use open::{StoredRun, read_checkpoint, read_invocation, read_summary, read_together};
+pub use packed::PackedRun;
 pub use page::{report_path, write_report};
 pub use products::{Array, Numbers, Products};
 pub use publish::draws_path;

@@ -74,6 +74,7 @@ impl Scratch {
         self.workspace.chains()
     }
 
+    #[inline]
     pub fn statistic<T: Real>(&mut self, statistic: Statistic) -> &mut [T] {
         let chains = self.chains();
         &mut lanes_mut(&mut self.statistics)[statistic.column * chains..][..chains]
@@ -123,6 +124,7 @@ impl Scratch {
         rows::reference::<T>(level, axes, proposal, gradient, log_density);
     }
 
+    #[inline]
     pub fn is_accepted<T: Real>(&self, lane: usize) -> bool {
         lanes::<T>(&self.thresholds)[lane] < lanes::<T>(&self.chances)[lane]
     }

@@ -3,7 +3,9 @@
 use crate::primitive::{Binary, Unary};
 use crate::program::*;
 use crate::walk::visit;
-use std::collections::{BTreeSet, HashMap};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
 /// A loop is replaced only by one with at most this fraction of its rows.
 const MAX_ROW_FRACTION: f64 = 0.75;
@@ -22,7 +24,7 @@ pub struct Rows<'p> {
     uses: &'p Per<Value, usize>,
     own_arrays: BTreeSet<ArrayId>,
     /// The loop's own values, each with whether it computes with the row's data.
-    inside: HashMap<Value, bool>,
+    inside: FxHashMap<Value, bool>,
 }
 
 /// sign · Π data · Π factors
@@ -56,7 +58,7 @@ impl<'p> Rows<'p> {
             return None;
         };
         let (effects, mut suits) = (program.effects(statement), true);
-        let mut inside = HashMap::from([(*counter, true)]);
+        let mut inside = FxHashMap::from_iter([(*counter, true)]);
         visit(body, &mut |inner| match inner {
             Statement::Let(value) => {
                 let operands = program.operands(inner);
@@ -185,7 +187,7 @@ pub struct Groups<'r> {
     /// The loop's varying values that are needed.
     pub needed: BTreeSet<Value>,
     pub first_trips: Vec<usize>,
-    known: HashMap<Vec<u64>, usize>,
+    known: FxHashMap<SmallVec<[u64; 4]>, usize>,
     key: Vec<u64>,
 }
 
@@ -205,7 +207,7 @@ impl<'r> Groups<'r> {
             keys,
             needed,
             first_trips: Vec::new(),
-            known: HashMap::new(),
+            known: FxHashMap::default(),
             key: Vec::new(),
         }
     }
@@ -220,10 +222,10 @@ impl<'r> Groups<'r> {
         for &key in &self.keys {
             self.key.push(self.rows.fixed(key, trip).to_bits());
         }
-        if let Some(&group) = self.known.get(&self.key) {
+        if let Some(&group) = self.known.get(&self.key[..]) {
             return Some(group);
         }
-        self.known.insert(self.key.clone(), self.count());
+        self.known.insert(self.key[..].into(), self.count());
         self.first_trips.push(trip);
         let fits = self.count() * (self.keys.len() + 8) <= MAX_NUMBERS;
         (fits && self.rows.is_worthwhile(self.count())).then(|| self.count() - 1)
