@@ -5,7 +5,7 @@ use crate::job::Job;
 use crate::runner::{MergeOptions, ResumeOptions, Runner};
 use crate::study::{
     CalibrateOptions, Calibration, CrossValidateOptions, CrossValidation, DataSet, DataSetOptions,
-    folder_names,
+    Origin, folder_names,
 };
 use crate::targets::Command;
 use manychain_base::options::{Entry, Options, Texts};
@@ -54,7 +54,7 @@ pub enum Made {
     /// The name of each data set, and its run in a folder.
     Folders(Vec<PathBuf>, Vec<Result<Outcome>>),
     #[cfg_attr(not(feature = "python"), expect(dead_code))]
-    Fits(Vec<Result<PackedRun>>),
+    Fits(Vec<Result<(PackedRun, Origin)>>),
     /// With its folder, if it has one.
     Calibration(Calibration, Result<Option<PathBuf>>),
     CrossValidation(CrossValidation),
@@ -170,7 +170,10 @@ impl Request {
                 let job = Job { texts, ..job };
                 Ok(match is_stored(&job) {
                     true => Made::Folders(folder_names(&sets)?, runner.run_many(&job, &sets)?),
-                    false => Made::Fits(runner.sample_each(&job, &sets, PackedRun::new)?),
+                    false => {
+                        let pack = |(run, origin)| (PackedRun::new(run), origin);
+                        Made::Fits(runner.sample_each(&job, &sets, pack)?)
+                    }
                 })
             }
             Task::Run(job, _) | Task::Sample(job, ..) => one(runner.run(&Job { texts, ..job })),

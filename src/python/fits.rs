@@ -1,6 +1,7 @@
 //! The results of many fits. Their draws stay here until Python asks for them.
 
 use super::raised;
+use crate::study::Origin;
 use crate::{Error, Outcome, Result, Summary, Traces};
 use manychain_host::run::PackedRun;
 use pyo3::exceptions::PyKeyError;
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 enum Fit {
-    InMemory(Box<PackedRun>),
+    InMemory(Box<(PackedRun, Origin)>),
     InFolder(Box<Summary>, PathBuf),
     Failed(Error),
 }
@@ -19,9 +20,8 @@ enum Fit {
 pub struct Fits(Mutex<Vec<Fit>>);
 
 impl Fits {
-    pub fn in_memory(runs: Vec<Result<PackedRun>>) -> Fits {
-        let fit =
-            |run: Result<PackedRun>| run.map_or_else(Fit::Failed, |run| Fit::InMemory(run.into()));
+    pub fn in_memory(runs: Vec<Result<(PackedRun, Origin)>>) -> Fits {
+        let fit = |run: Result<_>| run.map_or_else(Fit::Failed, |run| Fit::InMemory(Box::new(run)));
         Fits(Mutex::new(runs.into_iter().map(fit).collect()))
     }
 
@@ -66,7 +66,7 @@ impl Fits {
             json!({"verdict": summary.verdict, "problems": summary.problems, "rows": rows})
         };
         let figures = |fit: &Fit| match fit {
-            Fit::InMemory(run) => of_summary(run.summary()),
+            Fit::InMemory(run) => of_summary(run.0.summary()),
             Fit::InFolder(summary, _) => of_summary(summary),
             Fit::Failed(error) => json!({"error": error.to_string()}),
         };
@@ -76,7 +76,10 @@ impl Fits {
     /// The folder of a fit. One that is in memory is written to `spare` first.
     fn folder(&self, nth: usize, spare: PathBuf) -> PyResult<PathBuf> {
         match &mut self.all()[nth] {
-            Fit::InMemory(run) => run.unpacked(|run| crate::save(run, spare)).map_err(raised),
+            Fit::InMemory(fit) => fit.0.unpacked(|run| {
+                fit.1.record(run);
+                crate::save(run, spare).map_err(raised)
+            }),
             Fit::InFolder(_, folder) => Ok(folder.clone()),
             Fit::Failed(error) => Err(raised(Error::Input(error.to_string()))),
         }
@@ -84,7 +87,7 @@ impl Fits {
 
     fn draws(&self, nth: usize, name: &str) -> PyResult<(Vec<usize>, Vec<u8>)> {
         match &mut self.all()[nth] {
-            Fit::InMemory(run) => run.unpacked(|run| draws_of(&run.traces, name)),
+            Fit::InMemory(run) => run.0.unpacked(|run| draws_of(&run.traces, name)),
             Fit::InFolder(_, folder) => {
                 draws_of(&crate::read_traces(folder).map_err(raised)?, name)
             }

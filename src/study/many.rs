@@ -95,14 +95,26 @@ impl<'a> Batch<'a> {
         Ok(Batch::new(runner, job)?.sized_for(data_sets.len(), largest.unwrap_or(0)))
     }
 
-    fn fit_data_set(&self, nth: usize, data: &DataSet) -> Result<Run> {
-        let job = self.job(nth, data.path.clone(), data.text.clone());
-        let mut run = self.fit(&job)?;
+    fn fit_data_set(&self, nth: usize, data: &DataSet) -> Result<(Run, Origin)> {
+        let mut job = self.job(nth, data.path.clone(), data.text.clone());
+        let (run, directory) = (self.fit(&job)?, self.directory.clone());
+        job.texts.clear();
+        Ok((run, Origin { job, directory }))
+    }
+}
+
+/// What a fit's folder records of its job. Most fits in memory are never stored.
+pub struct Origin {
+    job: Job,
+    directory: PathBuf,
+}
+
+impl Origin {
+    pub fn record(&self, run: &mut Run) {
         run.summary.invocation = Some(Invocation {
             directory: self.directory.clone(),
-            ..job.invocation()
+            ..self.job.invocation()
         });
-        Ok(run)
     }
 }
 
@@ -110,7 +122,10 @@ impl Runner {
     /// Fits the job's Stan program to each data set, in memory. Each fit has its own tuning and
     /// verdict, and its own error if it fails. Fit `n`, from 0, has the job's seed plus `n`.
     pub fn sample_many(&self, job: &Job, data_sets: &[DataSet]) -> Result<Vec<Result<Run>>> {
-        self.sample_each(job, data_sets, |run| run)
+        self.sample_each(job, data_sets, |(mut run, origin)| {
+            origin.record(&mut run);
+            run
+        })
     }
 
     /// As [`Runner::sample_many`], with what `keep` makes of each run as it ends.
@@ -118,7 +133,7 @@ impl Runner {
         &self,
         job: &Job,
         data_sets: &[DataSet],
-        keep: fn(Run) -> T,
+        keep: fn((Run, Origin)) -> T,
     ) -> Result<Vec<Result<T>>> {
         let batch = Batch::of_data_sets(self, job, data_sets)?;
         batch.each(data_sets.len(), |nth| {
@@ -140,7 +155,8 @@ impl Runner {
         (0..names.len()).try_for_each(|nth| destination(nth).map(drop))?;
         batch.each(names.len(), |nth| {
             let destination = destination(nth)?;
-            let mut run = batch.fit_data_set(nth, &data_sets[nth])?;
+            let (mut run, origin) = batch.fit_data_set(nth, &data_sets[nth])?;
+            origin.record(&mut run);
             destination.refuse_to_replace(&run.summary.inputs, Path::new(""))?;
             let folder = destination.write(&mut run);
             if let (Ok(folder), ..=MAX_REPORTS) = (&folder, names.len()) {

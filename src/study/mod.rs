@@ -7,4 +7,4 @@ mod many;
 
 pub use calibration::{CalibrateOptions, Calibration, Ranks};
 pub use folds::{CrossValidateOptions, CrossValidation};
-pub use many::{DataSet, DataSetOptions, folder_names};
+pub use many::{DataSet, DataSetOptions, Origin, folder_names};

@@ -6,8 +6,8 @@ use manychain_gpu::{self as gpu, Adapter, BatchCounts, Gpu, Survey};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-/// A reading of the memory in use serves for this long, in which several small runs may start.
-const FRESH: Duration = Duration::from_millis(10);
+/// A reading of the memory in use serves for this long, in which many small runs may start.
+const FRESH: Duration = Duration::from_millis(100);
 
 /// The default is that of a run by itself.
 #[derive(Default)]

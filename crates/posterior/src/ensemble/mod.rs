@@ -304,6 +304,9 @@ impl PosteriorEnsemble {
         let traced = record.traced.min(self.chains());
         let constant = self.compiled.constant(Routine::Density);
         let snapshot_size = (totals.draws.len() / batch.snapshots).max(1);
+        let numbers = batch.snapshots * traced;
+        batch.draws.reserve(numbers * self.compiled.observed());
+        batch.statistics.reserve(numbers * listed.len());
         for snapshot in totals.draws.chunks(snapshot_size) {
             let (quantities, statistics) = snapshot.split_at(self.compiled.observed() * traced);
             let (quantities, of_map) =

@@ -48,6 +48,10 @@ impl Pool {
         let room = Pool::room(dimension) / 2 * dimension;
         for &chain in chains {
             let half = &mut self.0[chain % 2];
+            if half.positions.is_empty() {
+                let ample = room.min(4 * chains.len() * dimension);
+                (half.positions, half.gradients) = [ample; 2].map(VecDeque::with_capacity).into();
+            }
             while half.positions.len() >= room {
                 half.positions.drain(..dimension);
                 half.gradients.drain(..dimension);
