@@ -1,5 +1,7 @@
 //! The `manychain` program.
 
+// The Python extension brings its own.
+#[cfg(not(feature = "python"))]
 #[global_allocator]
 static ALLOCATOR: manychain_host::run::Allocator = manychain_host::run::Allocator;
 

@@ -1,5 +1,6 @@
 //! The extension module `manychain._native`. The package in `python/` is built on it.
 
+mod allocator;
 mod fits;
 mod json;
 
@@ -199,6 +200,7 @@ fn command(python: Python, words: Vec<OsString>) -> u8 {
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    allocator::configure();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;
     module.add_class::<Call>()?;
