@@ -158,7 +158,7 @@ impl<'a> Batch<'a> {
         execution.run_on_this_pool()
     }
 
-    fn is_on_gpu(&self) -> bool {
+    pub fn is_on_gpu(&self) -> bool {
         let process = &self.runner.process;
         process.backend == BackendChoice::Gpu || process.device.is_some()
     }

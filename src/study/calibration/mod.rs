@@ -15,7 +15,7 @@ use manychain_base::options::{Domain, Options};
 use manychain_base::rng::{Purpose, Streams};
 use manychain_base::variable::{Kind, Variable};
 use manychain_base::{Error, Result, options};
-use manychain_host::run::Run;
+use manychain_host::run::{BackendChoice, Run};
 use manychain_host::stats::{Verdict, list_names};
 use manychain_host::store::Traces;
 use manychain_host::table::Table;
@@ -67,7 +67,12 @@ impl Runner {
         });
         (simulation.texts, simulation.run.seed) =
             (job.texts.clone(), Some(batch.seed.wrapping_sub(1)));
-        let mut run = self.sample(&simulation)?;
+        // The choice of a GPU is for the fits. A program without parameters cannot run on one.
+        let mut runner = self.clone();
+        if batch.is_on_gpu() {
+            (runner.process.backend, runner.process.device) = (BackendChoice::Cpu, None);
+        }
+        let mut run = runner.sample(&simulation)?;
         run.traces.merge_bulk();
         let draws = run.traces.draws() * run.traces.chains();
         if run.summary.stop.is_early() {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 crate::tests![
     data_sets_of_one_shape_share_a_shader_and_its_dispatches: Adapter,
+    the_studies_compile_one_shader: Adapter,
     every_form_of_kernel_runs_in_a_batch: Adapter + Patience,
 ];
 
@@ -99,6 +100,33 @@ fn data_sets_of_one_shape_share_a_shader_and_its_dispatches() {
         assert_normal(&summary, "a", y_mean - slope * x_mean, sd);
     }
     assert_like_a_single_fit(&place, 5, &converged(&all, 5));
+}
+
+fn the_studies_compile_one_shader() {
+    let place = Place::with(&[
+        (
+            "m.stan",
+            "data { real y; } parameters { real mu; } model { mu ~ normal(0, 2); y ~ normal(mu, 3); }",
+        ),
+        (
+            "prior.stan",
+            "generated quantities { real mu = normal_rng(0, 2); real y = normal_rng(mu, 3); }",
+        ),
+    ]);
+    let study = |command: &str| {
+        let outcome = place.give(&format!("{command} --backend gpu --seed 1 --json"));
+        assert!(
+            outcome.stderr.contains("shaders compiled 1,"),
+            "{outcome:?}"
+        );
+        serde_json::from_str::<Value>(&outcome.stdout).unwrap()
+    };
+    let calibration = study("calibrate m.stan --simulator prior.stan --simulations 30");
+    assert_eq!(calibration["passed"], true);
+    let folds = "cross-validate mean.stan --data data.json --folds 4";
+    let [on_gpu, on_cpu] = [study(folds), place.json(&format!("{folds} --seed 1"))]
+        .map(|found| ["elpd", "mcse"].map(|name| found[name].as_f64().unwrap()));
+    assert!((on_gpu[0] - on_cpu[0]).abs() < 4.5 * on_gpu[1].hypot(on_cpu[1]));
 }
 
 /// Workgroups, wide loops, indices, a change of centring, the other samplers, f64 and mixed shapes.
