@@ -16,6 +16,7 @@ crate::tests![
     a_device_is_found_by_index_or_name: Adapter,
     the_members_of_a_batch_keep_to_their_own_buffers: Adapter,
     a_batch_notices_lost_work_and_a_lost_device: Adapter,
+    a_write_survives_the_submission_of_another_member: Adapter,
 ];
 
 const CHAINS: usize = 80;
@@ -184,4 +185,26 @@ fn a_batch_notices_lost_work_and_a_lost_device() {
     sound.queue("stir", &3u32, 3).unwrap();
     batch.close();
     device_error(sound.read(&words));
+}
+
+/// The first submission that binds a page also clears what has not been written.
+fn a_write_survives_the_submission_of_another_member() {
+    let batch = gpu().batched(2).unwrap();
+    for _ in 0..40 {
+        let (mut job, words) = mixer(&batch.member());
+        job.queue("stir", &1u32, 1).unwrap();
+        let (other, start) = (batch.member(), std::sync::Barrier::new(2));
+        let uploads = std::thread::scope(|scope| {
+            let uploading = scope.spawn(|| {
+                start.wait();
+                Vec::from_iter((0..100).map(|_| other.upload("words", &[7u32; 16]).unwrap()))
+            });
+            start.wait();
+            job.read(&words).unwrap();
+            uploading.join().unwrap()
+        });
+        let parts = Vec::from_iter(uploads.iter().map(|buffer| (buffer, 0..16)));
+        let reading = job.start_reading(&parts).unwrap();
+        assert!(job.receive(reading).unwrap().concat() == [7; 1600]);
+    }
 }

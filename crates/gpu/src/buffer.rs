@@ -106,8 +106,7 @@ impl Gpu {
         let (region, is_used) =
             member.lease(what, [bytes, self.buffer_limit() as u64], allocate)?;
         if is_used {
-            let (start, zeros) = (region.bytes.start, vec![0; bytes as usize]);
-            self.try_call(|| self.queue.write_buffer(&region.buffer, start, &zeros))?;
+            self.write_bytes(&region.buffer, region.bytes.start, &vec![0; bytes as usize])?;
         }
         Ok(region)
     }
@@ -139,7 +138,7 @@ impl Gpu {
             return Err(self.failure("a write runs past the end of its buffer"));
         }
         let (page, bytes) = buffer.place(first..first + values.len());
-        self.try_call(|| (self.queue).write_buffer(page, bytes.start, bytemuck::cast_slice(values)))
+        self.write_bytes(page, bytes.start, bytemuck::cast_slice(values))
     }
 
     /// Copies part of a buffer to the host, after all that has been submitted.

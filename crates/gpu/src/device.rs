@@ -1,11 +1,11 @@
 //! An opened device, and the guard that turns its failures into errors.
 
-use crate::batch::Member;
+use crate::batch::{Member, locked};
 use manychain_base::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use wgpu::{DeviceType, ErrorFilter, Features};
 
@@ -31,6 +31,9 @@ pub struct Gpu {
     is_double: bool,
     /// The first asynchronous error. Every later call fails with it.
     fault: Arc<OnceLock<String>>,
+    /// wgpu decides which bytes a submission must clear, and only later takes the writes that go
+    /// ahead of it. A write from another thread between the two would be cleared, so they take turns.
+    turn: Arc<Mutex<()>>,
 }
 
 /// How much parallel work a device needs.
@@ -134,6 +137,7 @@ impl Gpu {
             sources: None,
             member: None,
             fault,
+            turn: Arc::default(),
         })
     }
 
@@ -236,9 +240,22 @@ impl Gpu {
         let index = self.try_call(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             record(&mut encoder);
-            self.queue.submit([encoder.finish()])
+            let commands = encoder.finish();
+            let _turn = locked(&self.turn);
+            self.queue.submit([commands])
         })?;
         index.ok_or_else(|| self.failure("a submission was refused"))
+    }
+
+    /// It takes effect ahead of the next submission.
+    pub(super) fn write_bytes(
+        &self,
+        buffer: &wgpu::Buffer,
+        start: u64,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let _turn = locked(&self.turn);
+        self.try_call(|| self.queue.write_buffer(buffer, start, bytes))
     }
 
     pub(super) fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {

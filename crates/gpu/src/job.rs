@@ -116,7 +116,7 @@ impl Kernel {
         };
         let constants = gpu.allocate("job", 16, uniform)?;
         let words = [chains as u32, 0, PROBE_ROUNDS, 0];
-        gpu.try_call(|| (gpu.queue).write_buffer(&constants, 0, bytemuck::bytes_of(&words)))?;
+        gpu.write_bytes(&constants, 0, bytemuck::bytes_of(&words))?;
         let completions = gpu.per_chain("its completion count", 1, chains)?;
         let constants = Region::whole(constants);
         let own = [("job", &constants), ("completions", completions.raw())];

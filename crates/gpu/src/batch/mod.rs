@@ -47,12 +47,15 @@ pub struct Ledger {
     pub pace: Pacer,
 }
 
+/// It is locked while its shader compiles.
+type ShaderCell = Mutex<Option<Arc<Shader>>>;
+
 pub struct Batch {
     /// Holds a [`Table`] for each dispatch of one submission.
     pub tables: wgpu::Buffer,
     pub ledger: Arc<Mutex<Ledger>>,
     pages: Arc<Pages>,
-    shaders: Mutex<HashMap<String, Arc<Mutex<Option<Arc<Shader>>>>>>,
+    shaders: Mutex<HashMap<String, Arc<ShaderCell>>>,
     members: AtomicUsize,
     requests: Sender<Message>,
     server: Option<JoinHandle<()>>,

@@ -15,7 +15,7 @@ const ALIGNMENT: u64 = 256;
 const MIN_SHARE: u64 = 64 << 10;
 const MAX_PAGE: u64 = 128 << 20;
 /// A member does not start while the others hold so much that it would take more than this.
-const BUDGET: u64 = 1 << 30;
+const BUDGET: u64 = 512 << 20;
 
 /// A buffer, or a part of one.
 #[derive(Clone)]
