@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 from conftest import EXAMPLES, MATRIX_MODEL
 from manychain._commands import FitOptions
+from manychain._inputs import Text, stan_data
 from scipy import stats
 
 matplotlib.use("agg")
@@ -169,3 +170,13 @@ def test_studies_give_their_results(tmp_path: Path) -> None:
     assert difference == pytest.approx(ours.elpd - theirs.elpd)
     assert error == pytest.approx(np.std(ours.pointwise - theirs.pointwise, ddof=1) * np.sqrt(20))
     assert np.bincount(ours.fold).tolist() == [0, 5, 5, 5, 5]
+
+
+def test_data_is_written_as_the_json_module_would() -> None:
+    numbers = [0.1, -0.0, 1e-7, 1e22, 5e-324, 3, -(2**63)]
+    others = {"wide": [2**70, 1.5], "flags": [True], "odd": [[1.0], [np.inf]], 'a"b': (1, None)}
+    data = {"plain": [numbers, []], "array": np.eye(2, dtype=np.float32), **others}
+    written = stan_data(data, "data.json")
+    expected = json.dumps(data, default=np.ndarray.tolist)
+    assert isinstance(written, Text)
+    assert repr(json.loads(written.contents)) == repr(json.loads(expected))
