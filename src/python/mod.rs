@@ -1,6 +1,8 @@
 //! The extension module `manychain._native`. The package in `python/` is built on it.
 
+mod allocator;
 mod fits;
+mod json;
 
 use crate::request::{Given, Made, Request};
 use crate::{Error, Observer, Progress, Result};
@@ -198,11 +200,13 @@ fn command(python: Python, words: Vec<OsString>) -> u8 {
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    allocator::configure();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;
     module.add_class::<Call>()?;
     module.add_class::<Fits>()?;
     module.add_function(wrap_pyfunction!(options, module)?)?;
+    module.add_function(wrap_pyfunction!(json::numbers_as_json, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)
 }

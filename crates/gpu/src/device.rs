@@ -1,10 +1,11 @@
 //! An opened device, and the guard that turns its failures into errors.
 
+use crate::batch::{Member, locked};
 use manychain_base::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use wgpu::{DeviceType, ErrorFilter, Features};
 
@@ -24,10 +25,15 @@ pub struct Gpu {
     pub(super) sources: Option<std::sync::mpsc::Sender<(String, String)>>,
     /// The folder for compiled pipelines, if they are kept.
     pub(super) cache: Option<PathBuf>,
+    /// Its place among the runs that share the device, if any do.
+    pub(super) member: Option<Arc<Member>>,
     capacity: Capacity,
     is_double: bool,
     /// The first asynchronous error. Every later call fails with it.
     fault: Arc<OnceLock<String>>,
+    /// wgpu decides which bytes a submission must clear, and only later takes the writes that go
+    /// ahead of it. A write from another thread between the two would be cleared, so they take turns.
+    turn: Arc<Mutex<()>>,
 }
 
 /// How much parallel work a device needs.
@@ -129,7 +135,9 @@ impl Gpu {
             loop_cap: None,
             timestamps: None,
             sources: None,
+            member: None,
             fault,
+            turn: Arc::default(),
         })
     }
 
@@ -154,6 +162,19 @@ impl Gpu {
             capacity,
             ..self.clone()
         }
+    }
+
+    /// A handle that keeps its compiled pipelines in this folder.
+    pub fn caching_in(&self, folder: &Path) -> Gpu {
+        Gpu {
+            cache: Some(folder.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// Whether both are handles to one opened device.
+    pub fn is_same(&self, other: &Gpu) -> bool {
+        Arc::ptr_eq(&self.fault, &other.fault)
     }
 
     /// Whether densities are to be computed in f64.
@@ -219,9 +240,22 @@ impl Gpu {
         let index = self.try_call(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             record(&mut encoder);
-            self.queue.submit([encoder.finish()])
+            let commands = encoder.finish();
+            let _turn = locked(&self.turn);
+            self.queue.submit([commands])
         })?;
         index.ok_or_else(|| self.failure("a submission was refused"))
+    }
+
+    /// It takes effect ahead of the next submission.
+    pub(super) fn write_bytes(
+        &self,
+        buffer: &wgpu::Buffer,
+        start: u64,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let _turn = locked(&self.turn);
+        self.try_call(|| self.queue.write_buffer(buffer, start, bytes))
     }
 
     pub(super) fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-const TARGET_TIME: Duration = Duration::from_millis(50);
+pub const TARGET_TIME: Duration = Duration::from_millis(50);
 /// No budget is smaller, so work that can be cut this fine always fits.
 pub const MIN_BUDGET: u32 = 64;
 /// The largest factor by which the allowance grows after one submission.
@@ -15,7 +15,7 @@ const MAX_GROWTH: f64 = 8.0;
 #[derive(Clone, Copy, Debug)]
 pub struct Pacer {
     pub allowance: u32,
-    pub ceiling: u32,
+    ceiling: u32,
 }
 
 impl Pacer {
@@ -23,6 +23,12 @@ impl Pacer {
         allowance: 4 * MIN_BUDGET,
         ceiling: 1 << 30,
     };
+
+    /// The allowance stays at or below this from now on.
+    pub fn cap(&mut self, iterations: u32) {
+        self.ceiling = iterations.clamp(MIN_BUDGET, self.ceiling);
+        self.allowance = self.allowance.min(self.ceiling);
+    }
 
     pub fn observe(&mut self, cost: u64, took: Duration) {
         let fitting = cost as f64 * TARGET_TIME.div_duration_f64(took).min(MAX_GROWTH);

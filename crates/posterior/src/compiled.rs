@@ -81,6 +81,8 @@ pub struct Compiled {
     /// Those for a GPU, which are made on first use, or why there are none.
     for_shaders: OnceLock<std::result::Result<Arc<Programs>, Obstacle>>,
     can_abort: bool,
+    /// The chains and their audit share it.
+    code: OnceLock<lanes::Code<f64>>,
 }
 
 /// The log density at a point, and its gradient.
@@ -117,6 +119,7 @@ impl Compiled {
         Ok(Compiled {
             can_abort: sites.any(|site| (model.consequence)(site) == Consequence::Fatal),
             model,
+            code: OnceLock::new(),
             programs: Arc::new(Programs {
                 all: programs,
                 dimension,
@@ -199,10 +202,9 @@ impl Compiled {
             Routine::DensityAndGradient,
             Routine::Observe,
         ];
-        lanes::Code::new(
-            self.dimension(),
-            &routines.map(|one| (self.program(one), self.programs.outputs(one))),
-        )
+        let programs = routines.map(|one| (self.program(one), self.programs.outputs(one)));
+        let emit = || lanes::Code::new(self.dimension(), &programs);
+        self.code.get_or_init(emit).rounded()
     }
 
     /// Evaluates a point on the reference executor. A rejected point has log density −∞.

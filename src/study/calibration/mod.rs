@@ -15,7 +15,7 @@ use manychain_base::options::{Domain, Options};
 use manychain_base::rng::{Purpose, Streams};
 use manychain_base::variable::{Kind, Variable};
 use manychain_base::{Error, Result, options};
-use manychain_host::run::Run;
+use manychain_host::run::{BackendChoice, Run};
 use manychain_host::stats::{Verdict, list_names};
 use manychain_host::store::Traces;
 use manychain_host::table::Table;
@@ -67,7 +67,12 @@ impl Runner {
         });
         (simulation.texts, simulation.run.seed) =
             (job.texts.clone(), Some(batch.seed.wrapping_sub(1)));
-        let mut run = self.sample(&simulation)?;
+        // The choice of a GPU is for the fits. A program without parameters cannot run on one.
+        let mut runner = self.clone();
+        if batch.is_on_gpu() {
+            (runner.process.backend, runner.process.device) = (BackendChoice::Cpu, None);
+        }
+        let mut run = runner.sample(&simulation)?;
         run.traces.merge_bulk();
         let draws = run.traces.draws() * run.traces.chains();
         if run.summary.stop.is_early() {
@@ -90,7 +95,7 @@ impl Runner {
         let batch = Batch::new(self, job)?.parameters_only();
         let (prior, fixed) = (self.simulate(job, &batch, options)?, batch.data()?);
         let (drawn, count) = (&prior.traces, options.simulations);
-        let job_of = |nth: usize| {
+        let text_of = |nth: usize| {
             let (mut data, at) = (fixed.clone(), spread(nth, count, drawn));
             for (variable, tables) in drawn.variables().filter(|(one, _)| one.name != "log_lik") {
                 let name = fixed
@@ -99,11 +104,12 @@ impl Runner {
                 data.0
                     .extend(Data::of_draw([(name.as_ref().unwrap_or(variable), tables)], at).0);
             }
-            batch.job(
-                nth,
-                format!("simulation {}", nth + 1).into(),
-                Some(data.to_json()),
-            )
+            data.to_json()
+        };
+        let batch = batch.sized_for(count, text_of(0).len());
+        let job_of = |nth: usize| {
+            let name = format!("simulation {}", nth + 1);
+            batch.job(nth, name.into(), Some(text_of(nth)))
         };
         // The first data set shows at once whether the two programs go together.
         let model = compile(&job_of(0), batch.seed)?;

@@ -27,6 +27,8 @@ use std::sync::Arc;
 /// Draws are read in pieces of about this many numbers, each while the device makes the next.
 const PIECE_NUMBERS: usize = 1 << 18;
 
+const DRAWS: &str = "the draws of one segment";
+
 /// The GPU half of a transition.
 pub trait Step: Send + Sync {
     /// Its WGSL, rows and constants, which are appended to `shaders/posterior.wgsl`.
@@ -141,7 +143,7 @@ impl Buffers {
             wholes: gpu.upload("the data's indices", &shader.wholes)?,
             state: state?,
             metrics: Reals::zeroed(gpu, "the metric", 3 * functions.layout.inputs + 1)?,
-            draws: Reals::zeroed(gpu, "the draws", 0)?,
+            draws: Reals::zeroed(gpu, DRAWS, 0)?,
             // A solve usually takes a small part of the iterations that it may take.
             ceiling: match shader.solvers.is_empty() {
                 true => u32::MAX,
@@ -212,7 +214,11 @@ fn functions_for(
     chains: usize,
 ) -> Arc<Functions> {
     let plan = GpuPlan::new(programs, chains, gpu.capacity(), dispatch::loop_cap(gpu));
-    Arc::new(sampler.functions(programs, &plan, gpu.is_double()))
+    let mut functions = sampler.functions(programs, &plan, gpu.is_double());
+    if gpu.is_batched() {
+        functions.literals = functions.shader.lift_literals();
+    }
+    Arc::new(functions)
 }
 
 impl DeviceKernel {
@@ -357,11 +363,7 @@ impl DeviceKernel {
     fn queue_steps(&mut self, steps: &Steps) -> Result<(Vec<f64>, Option<gpu::Reading<u32>>)> {
         let each = (self.programs.observed + self.spec.statistics.len()) * steps.traced();
         if steps.snapshots() * each > self.buffers.draws.capacity() {
-            self.buffers.draws = Reals::zeroed(
-                &self.gpu,
-                "the draws of one segment",
-                steps.snapshots() * each,
-            )?;
+            self.buffers.draws = Reals::zeroed(&self.gpu, DRAWS, steps.snapshots() * each)?;
             self.rebind()?;
         }
         let every = steps.record.map_or(1, |record| record.every as usize);
