@@ -18,6 +18,7 @@ crate::tests![
     joint_groups_are_found_and_mapped_exactly,
     a_normal_likelihood_gives_a_standard_normal,
     a_steady_filter_keeps_a_card_full,
+    a_series_with_a_change_point_stays_as_it_is_written,
     joint_posteriors_are_right_on_the_cpu,
     joint_maps_match_in_shaders: Adapter,
     joint_posteriors_are_right_on_the_gpu: Adapter + Patience,
@@ -47,6 +48,10 @@ const PROGRAMS: &[(&str, &str, Found)] = &[
     ("vector[4] h;", "h[2:4] ~ normal(h[1:3], tau);", Some((Centred, Recurrence, 1, 3))),
     ("vector[20] h;", "h[1] ~ normal(mu, 2 * tau); for (t in 2:20) h[t] ~ student_t(4, mu + a * (h[t - 1] - mu), tau);", Some((Centred, Recurrence, 1, 20))),
     ("vector[20] h;", "h[2:20] ~ normal(a * h[1:19], tau); h[1] ~ normal(mu, 2 * tau);", Some((Centred, Recurrence, 1, 19))),
+    ("vector[20] h;", "h[2:20] - h[1:19] ~ normal(mu, tau);", Some((Centred, Recurrence, 1, 19))),
+    ("vector[20] h;", "h[1] ~ normal(mu, tau); for (t in 2:20) target += normal_lpdf(h[t] - h[t - 1] | 0, tau);", Some((Centred, Recurrence, 1, 20))),
+    ("vector[20] h;", "h[3:20] - h[1:18] ~ normal(0, tau);", None),
+    ("vector[300] h;", "h[2:300] ~ normal(mu + 1.2 * h[1:299], tau);", Some((Centred, Recurrence, 1, 299))),
     ("array[6] vector[2] h;", "for (t in 2:6) h[t] ~ normal(h[t - 1], [tau, 2 * tau]');", Some((Centred, Recurrence, 2, 5))),
     ("vector[20] z;", "1 ~ normal(cumulative_sum(cumulative_sum(z)), tau);", None),
     ("vector[20] z;", "1 ~ normal(tau * (z - mean(z)), 1);", None),
@@ -132,17 +137,8 @@ fn joint_groups_are_found_and_mapped_exactly() {
                         .map(|at| all[group.coordinates.start + at]),
                 )
             };
-            let deviations = match group.form {
-                Centred => covered(&x)
-                    .iter()
-                    .zip(&prior.mean)
-                    .map(|(u, m)| u - m)
-                    .collect(),
-                NonCentred => prior.root.solve(covered(&x)),
-            };
-            let back = joint
-                .conditional(&prior, likelihood)
-                .standardised(&deviations);
+            let state = prior.state(group.form, covered(&x));
+            let back = joint.conditional(&state, likelihood).standardised(&state);
             for (back, z) in back.iter().zip(covered(&z)) {
                 assert!((back - z).abs() < 1e-8, "{statements}: {back} for {z}");
             }
@@ -256,6 +252,20 @@ fn joint_maps_match_in_shaders() {
         ),
     ] {
         assert_matches_reference(statements, &mapped(parameter, statements, is_steady));
+    }
+}
+
+/// It is a plain random walk wherever `change` is positive, and the chains are not there.
+fn a_series_with_a_change_point_stays_as_it_is_written() {
+    for (mean, is_mapped) in [(-5.5, false), (5.5, true)] {
+        let program = format!(
+            "parameters {{ real change; real<lower=0> tau; vector[10] h; }}
+             model {{ change ~ normal({mean}, 0.05); tau ~ lognormal(0, 0.1); h[1] ~ normal(0, tau);
+                 for (t in 2:10) h[t] ~ normal(h[t - 1], t < 11 + change ? tau : 3); }}"
+        );
+        let summary = sample(&compile(&program, "{}", Settings::default()), Cpu, 1);
+        assert_converged(&summary);
+        assert_eq!(summary.results.contains_key("centring"), is_mapped);
     }
 }
 

@@ -11,7 +11,7 @@
 //! are about standard normal (Kleppe, arXiv 1806.02068). The program's own coordinates are u in a
 //! centred form, and e in a non-centred one.
 
-use super::{Band, Likelihood, at_points};
+use super::{Band, Form, Likelihood, at_points};
 use crate::Builder;
 use crate::program::*;
 
@@ -76,17 +76,25 @@ pub struct Joint {
     pub(super) coefficients: Program,
 }
 
-/// m and K at one point.
+/// K and K·m at one point. m itself grows as aᵗ in an explosive recurrence, and u − m would lose u.
 pub struct Prior {
-    pub mean: Vec<f64>,
     pub root: Band,
+    offsets: Vec<f64>,
+}
+
+/// The group at one point.
+pub struct State {
+    pub prior: Prior,
+    /// u and e.
+    pub values: Vec<f64>,
+    pub innovations: Vec<f64>,
 }
 
 /// The distribution of u at one point, under some likelihood.
 pub struct Conditional {
     /// G
     pub root: Band,
-    /// r − Q·m
+    /// Q·u − r
     pull: Vec<f64>,
 }
 
@@ -117,33 +125,35 @@ impl Joint {
 
     fn prior(&self, coefficient: impl Fn(usize, usize) -> f64) -> Prior {
         let (size, length) = (self.layout.size(), self.layout.length);
-        let (mut mean, mut band) = (vec![0.0; size], Band::zeros(size, self.block().max(2)));
+        let (mut offsets, mut band) = (vec![0.0; size], Band::zeros(size, self.block().max(2)));
         for (run, first) in (0..size).step_by(length).enumerate() {
             if self.coupling == Coupling::Block {
                 for i in 0..length {
-                    mean[first + i] = coefficient(0, i);
+                    offsets[first + i] = coefficient(0, i);
                     (0..=i).for_each(|j| band[(first + i, first + j)] = coefficient(1 + j, i));
                 }
                 continue;
             }
             let [first_mean, first_scale, a, b, scale] =
                 std::array::from_fn(|list| coefficient(list, run));
-            (mean[first], band[(first, first)]) = (first_mean, first_scale.recip());
+            (offsets[first], band[(first, first)]) =
+                (first_mean / first_scale, first_scale.recip());
             for row in first + 1..first + length {
-                mean[row] = a * mean[row - 1] + b;
+                offsets[row] = b / scale;
                 (band[(row, row - 1)], band[(row, row)]) = (-a / scale, scale.recip());
             }
         }
-        let root = match self.coupling {
-            Coupling::Block => band.inverse_of_blocks(),
-            Coupling::Recurrence => band,
+        let (offsets, root) = match self.coupling {
+            Coupling::Block => (band.solve(offsets), band.inverse_of_blocks()),
+            Coupling::Recurrence => (offsets, band),
         };
-        Prior { mean, root }
+        Prior { root, offsets }
     }
 
-    pub fn conditional(&self, prior: &Prior, likelihood: Likelihood) -> Conditional {
+    pub fn conditional(&self, state: &State, likelihood: Likelihood) -> Conditional {
+        let State { prior, values, .. } = state;
         let (block, length) = (self.block(), self.layout.length);
-        let (mut precisions, mut pull) =
+        let (mut precisions, mut slopes) =
             (likelihood.precisions.to_vec(), likelihood.slopes.to_vec());
         for (last, end) in (length - 1..).step_by(length).zip(likelihood.ends) {
             let (diagonal, q) = (prior.root[(last, last)], precisions[last]);
@@ -155,29 +165,42 @@ impl Joint {
             } else {
                 0.5 * sum / variance
             };
-            pull[last] += (precisions[last] - q) * end;
+            slopes[last] += (precisions[last] - q) * end;
         }
-        let blocks = precisions
-            .chunks(block * block)
-            .zip(prior.mean.chunks(block));
-        for (pulls, (rows, means)) in pull.chunks_mut(block).zip(blocks) {
-            for (pull, row) in pulls.iter_mut().zip(rows.chunks(block)) {
-                *pull -= row.iter().zip(means).map(|(q, m)| q * m).sum::<f64>();
-            }
+        let pull = |(i, row): (usize, &[f64])| {
+            let products = row.iter().zip(&values[i - i % block..]).map(|(q, u)| q * u);
+            products.sum::<f64>() - slopes[i]
+        };
+        Conditional {
+            root: prior.root.plus(block, &precisions),
+            pull: precisions.chunks(block).enumerate().map(pull).collect(),
         }
-        let root = prior.root.plus(block, &precisions);
-        Conditional { root, pull }
+    }
+}
+
+impl Prior {
+    /// From the program's own coordinates, in the order of the layout.
+    pub fn state(self, form: Form, own: Vec<f64>) -> State {
+        let shifted = |x: &[f64], sign: f64| {
+            Vec::from_iter(x.iter().zip(&self.offsets).map(|(x, c)| x + sign * c))
+        };
+        let (values, innovations) = match form {
+            Form::Centred => (own.clone(), shifted(&self.root.times(&own), -1.0)),
+            Form::NonCentred => (self.root.solve(shifted(&own, 1.0)), own),
+        };
+        State {
+            prior: self,
+            values,
+            innovations,
+        }
     }
 }
 
 impl Conditional {
-    /// z, from u − m.
-    pub fn standardised(&self, deviations: &[f64]) -> Vec<f64> {
-        let mut z = self.root.times(deviations);
-        let centres = self.root.transpose_solve(self.pull.clone());
-        z.iter_mut()
-            .zip(centres)
-            .for_each(|(z, centre)| *z -= centre);
-        z
+    /// z = G⁻ᵀ·(Kᵀe + Q·u − r)
+    pub fn standardised(&self, state: &State) -> Vec<f64> {
+        let mut sums = state.prior.root.transpose_times(&state.innovations);
+        sums.iter_mut().zip(&self.pull).for_each(|(x, y)| *x += y);
+        self.root.transpose_solve(sums)
     }
 }

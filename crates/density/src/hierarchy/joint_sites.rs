@@ -5,7 +5,7 @@
 //! layout. The map is exact whatever is chosen.
 
 use super::affine::{Affine, Dependence};
-use super::joint::{Coupling, Joint, Layout, Prior};
+use super::joint::{Coupling, Joint, Layout};
 use super::sites::slice;
 use super::{Form, Group, trial_point};
 use crate::Builder;
@@ -247,10 +247,13 @@ pub(super) fn centred(group: &Group, view: &Array, dimension: usize) -> Option<J
 
 /// Whether K·(u − m) = e for these pairs of u and e, with a K that is not diagonal.
 fn describes(joint: &Joint, point: &[f64], pairs: impl Iterator<Item = (f64, f64)>) -> bool {
-    let Prior { mean, root } = joint.priors(point, 1).remove(0);
-    let (deviations, innovations): (Vec<f64>, Vec<f64>) =
-        pairs.zip(mean).map(|((u, e), m)| (u - m, e)).unzip();
-    (root.times(&deviations).iter().zip(innovations))
+    let (values, innovations): (Vec<f64>, Vec<f64>) = pairs.unzip();
+    let found = joint
+        .priors(point, 1)
+        .remove(0)
+        .state(Form::Centred, values);
+    let root = &found.prior.root;
+    (found.innovations.iter().zip(innovations))
         .all(|(found, e)| (found - e).abs() < 1e-6 * (1.0 + e.abs()))
         && (1..root.size()).any(|row| (root[(row, row - 1)] / root[(row, row)]).abs() > 1e-9)
 }

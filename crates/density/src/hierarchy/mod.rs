@@ -23,7 +23,7 @@ mod sites;
 
 pub use band::Band;
 pub use compose::MAP_OUTPUTS;
-pub use joint::{Conditional, Coupling, Joint, Prior};
+pub use joint::{Conditional, Coupling, Joint, Prior, State};
 
 use crate::batch::MaskedBatch;
 use crate::passes::Variation;

@@ -22,6 +22,17 @@ impl Builder {
         }
     }
 
+    /// The x and y of a difference x − y between two elements of one parameter, as in a random walk.
+    fn as_step(&self, value: Value) -> Option<[Value; 2]> {
+        let Op::Binary(Binary::Sub, x, y) = *self.program.op(value) else {
+            return None;
+        };
+        let (Op::Load(one), Op::Load(other)) = (self.program.op(x), self.program.op(y)) else {
+            return None;
+        };
+        (one.array == other.array && self.may_be_coordinate(x)).then_some([x, y])
+    }
+
     /// Notes that a coordinate has this location and scale, and gives `variate − location`, which the
     /// density must use. If `is_conditional`, they may depend on earlier elements of the same
     /// parameter. `None` if it is no coordinate, or the scale is fixed.
@@ -33,11 +44,14 @@ impl Builder {
         is_conditional: bool,
     ) -> Option<Value> {
         let is_fixed = self.program.data_satisfies(scale, |_| true).is_some();
-        if !self.may_be_coordinate(variate) || (is_fixed && !is_conditional) {
+        let step = self.as_step(variate);
+        if !(step.is_some() || self.may_be_coordinate(variate)) || (is_fixed && !is_conditional) {
             return None;
         }
         // No other statement may share it, since the map puts its own value in its place.
         let deviation = self.define(Op::Binary(Binary::Sub, variate, location), self.depth());
+        let (variate, location) =
+            step.map_or((variate, location), |[x, y]| (x, self.add(y, location)));
         let (holds, site) = (self.constant(1.0), NOTES[usize::from(is_conditional)]);
         self.push(Statement::Require(
             holds,
@@ -248,17 +262,26 @@ impl<'p> Sites<'p> {
             if own.is_empty() || self.program.arrays.iter().filter(overlaps).count() > 1 {
                 continue;
             }
-            let sites = by_parameter.remove(&id).unwrap_or_default();
-            if sites.iter().all(|site| site.form() == Form::NonCentred) {
-                groups.extend(joint_sites::non_centred(
-                    self.program,
-                    &self.variation,
-                    view,
-                ));
-            }
+            let all = by_parameter.remove(&id).unwrap_or_default();
+            // A prior on differences makes a joint group or none, and leaves any other prior its own.
+            let sites = Vec::from_iter(all.iter().copied().filter(|site| !self.is_step(site)));
+            let has_steps = sites.len() < all.len();
+            let joint = match sites.iter().all(|site| site.form() == Form::NonCentred) {
+                true => joint_sites::non_centred(self.program, &self.variation, view),
+                false => None,
+            };
+            let of_steps = || self.group(view, all).filter(|group| group.joint.is_some());
+            groups.extend(joint.or_else(|| has_steps.then(of_steps).flatten()));
             groups.extend(self.group(view, sites));
         }
         groups
+    }
+
+    fn is_step(&self, site: &Scaling) -> bool {
+        (site.location).is_some_and(|[_, deviation]| {
+            let variate = self.program.op(deviation).operands()[0];
+            matches!(self.program.op(variate), Op::Binary(Binary::Sub, ..))
+        })
     }
 
     fn group(&self, view: &Array, mut sites: Vec<&Scaling>) -> Option<Group> {

@@ -83,6 +83,12 @@ impl<'a> Host<'a> {
         loop {
             let is_on_gpu = matches!(devices[0], Backend::Gpu(_));
             let (precision, outcome) = (devices[0].precision(), self.attempt(&devices));
+            // An ODE may have f32 in shaders, and never on the CPU.
+            let on_cpu = || {
+                vec![Backend::Cpu(
+                    target.needs_double().map_or(precision, |_| Precision::F64),
+                )]
+            };
             let remark;
             (devices, remark) = match (outcome, &self.recovery) {
                 (Ok(Attempt::Finished(run)), _) => return Ok(*run),
@@ -101,7 +107,7 @@ impl<'a> Host<'a> {
                 (Err(error @ Error::Device(_)), Some(checkpoint)) if is_on_gpu => {
                     let reopened =
                         std::mem::take(&mut may_reopen).then(|| backend::reopen(&devices, options));
-                    let devices = reopened.flatten().unwrap_or(vec![Backend::Cpu(precision)]);
+                    let devices = reopened.flatten().unwrap_or_else(on_cpu);
                     let remark = format!(
                         "The GPU failed, so the run goes on from its checkpoint at step {} on {}. {error}",
                         checkpoint.run_state.steps.total(),
@@ -114,7 +120,7 @@ impl<'a> Host<'a> {
                 {
                     let remark =
                         format!("Moving to the CPU, because the GPU cannot run this job: {error}");
-                    (vec![Backend::Cpu(precision)], remark)
+                    (on_cpu(), remark)
                 }
                 (Err(error), _) => return Err(error),
             };

@@ -7,7 +7,7 @@
 use super::fit::Correlation;
 use super::{Fit, Trial};
 use crate::points::Points;
-use manychain_density::hierarchy::{Band, Conditional, Coupling, Form, Group, Joint, Prior};
+use manychain_density::hierarchy::{Band, Coupling, Form, Group, Joint, State};
 use nalgebra::{DMatrix, DVector};
 
 const REWEIGHTINGS: usize = 2;
@@ -16,43 +16,18 @@ const REWEIGHTINGS: usize = 2;
 const SHARED_OF_WHOLE: f64 = 0.125;
 const SHARED_FOR_EACH: f64 = 0.1;
 
-/// The group at one point.
-struct State {
-    prior: Prior,
-    /// The program's own coordinates, and u − m.
-    own: Vec<f64>,
-    deviations: Vec<f64>,
+/// `written` has `count` points in the program's own coordinates.
+fn states(group: &Group, joint: &Joint, written: &[f64], count: usize) -> Vec<State> {
+    let own = (0..count).map(|nth| column(group, joint, written, count, nth));
+    let priors = joint.priors(written, count).into_iter().zip(own);
+    Vec::from_iter(priors.map(|(prior, own)| prior.state(group.form, own)))
 }
 
-impl State {
-    /// `written` has `count` points in the program's own coordinates.
-    fn all(group: &Group, joint: &Joint, written: &[f64], count: usize) -> Vec<State> {
-        let state = |(nth, prior): (usize, Prior)| {
-            let own = column(group, joint, written, count, nth);
-            let deviations = match group.form {
-                Form::Centred => own.iter().zip(&prior.mean).map(|(u, m)| u - m).collect(),
-                Form::NonCentred => prior.root.solve(own.clone()),
-            };
-            State {
-                prior,
-                own,
-                deviations,
-            }
-        };
-        let priors = joint.priors(written, count);
-        priors.into_iter().enumerate().map(state).collect()
-    }
-
-    fn given(&self, joint: &Joint, fit: &Fit) -> Conditional {
-        joint.conditional(&self.prior, fit.likelihood())
-    }
-
-    /// The sum of 1 − κ, where κ is the ratio of an element's conditional variance to its prior one.
-    fn degree(&self, root: &Band) -> f64 {
-        (0..root.size())
-            .map(|i| 1.0 - (self.prior.root[(i, i)] / root[(i, i)]).powi(2))
-            .sum()
-    }
+/// The sum of 1 − κ, where κ is the ratio of an element's conditional variance to its prior one.
+fn degree(state: &State, root: &Band) -> f64 {
+    (0..root.size())
+        .map(|i| 1.0 - (state.prior.root[(i, i)] / root[(i, i)]).powi(2))
+        .sum()
 }
 
 /// The group's part of one point of a table, in the order of its layout.
@@ -70,12 +45,9 @@ pub fn standardise(
     count: usize,
     positions: &mut [f64],
 ) {
-    for (nth, state) in State::all(group, joint, written, count).iter().enumerate() {
-        for (at, z) in joint
-            .layout
-            .places()
-            .zip(state.given(joint, fit).standardised(&state.deviations))
-        {
+    for (nth, state) in states(group, joint, written, count).iter().enumerate() {
+        let conditional = joint.conditional(state, fit.likelihood());
+        for (at, z) in joint.layout.places().zip(conditional.standardised(state)) {
             positions[(group.coordinates.start + at) * count + nth] = z;
         }
     }
@@ -93,10 +65,7 @@ struct Observation {
 impl Observation {
     /// u and h.
     fn pair(&self, i: usize) -> [f64; 2] {
-        [
-            self.state.prior.mean[i] + self.state.deviations[i],
-            self.share[i],
-        ]
+        [self.state.values[i], self.share[i]]
     }
 }
 
@@ -113,24 +82,18 @@ pub fn trial(
         joint.block(),
     );
     let (mut seen, mut present_degree) = (Vec::new(), 0.0);
-    for (nth, state) in State::all(group, joint, written, count)
-        .into_iter()
-        .enumerate()
-    {
+    for (nth, state) in states(group, joint, written, count).into_iter().enumerate() {
         let given = column(group, joint, &points.gradients, count, nth);
-        let root = present.map(|fit| state.given(joint, fit).root);
+        let root = present.map(|fit| joint.conditional(&state, fit.likelihood()).root);
         let gradient = match (&root, group.form) {
             (Some(root), _) => root.transpose_times(&given),
             (None, Form::NonCentred) => state.prior.root.transpose_times(&given),
             (None, Form::Centred) => given,
         };
-        let mut share = state
-            .prior
-            .root
-            .transpose_times(&state.prior.root.times(&state.deviations));
+        let mut share = state.prior.root.transpose_times(&state.innovations);
         share.iter_mut().zip(&gradient).for_each(|(h, g)| *h += g);
         if share.iter().sum::<f64>().is_finite() {
-            present_degree += root.map_or(0.0, |root| state.degree(&root));
+            present_degree += root.map_or(0.0, |root| degree(&state, &root));
             seen.push(Observation {
                 state,
                 gradient,
@@ -157,15 +120,18 @@ pub fn trial(
         state, position, ..
     } in &seen
     {
-        let [own, common] = [&fit, &shared].map(|fit| state.given(joint, fit));
-        fit.degree += state.degree(&own.root) / (size * seen.len()) as f64;
+        let [own, common] = [&fit, &shared].map(|fit| joint.conditional(state, fit.likelihood()));
+        fit.degree += degree(state, &own.root) / (size * seen.len()) as f64;
         let others = [
-            &state.prior.root.times(&state.deviations),
-            &common.standardised(&state.deviations),
-            &state.own,
+            &state.innovations,
+            &common.standardised(state),
+            match group.form {
+                Form::Centred => &state.values,
+                Form::NonCentred => &state.innovations,
+            },
             position,
         ];
-        for (i, z) in own.standardised(&state.deviations).into_iter().enumerate() {
+        for (i, z) in own.standardised(state).into_iter().enumerate() {
             (correlations[i].iter_mut().zip(others))
                 .for_each(|(sums, other)| sums.add(other[i], z));
         }
@@ -227,7 +193,7 @@ fn regress(joint: &Joint, seen: &[Observation], means: &[[f64; 2]], fit: &mut Fi
     // The rows of the blocks of cov(w, u), cov(w, h) and C.
     let mut moments = vec![[0.0; 3]; fit.precisions.len()];
     for one in seen {
-        let root = one.state.given(joint, fit).root;
+        let root = joint.conditional(&one.state, fit.likelihood()).root;
         let (instrument, covariance) = (
             root.solve(root.transpose_solve(one.gradient.clone())),
             root.covariance(),

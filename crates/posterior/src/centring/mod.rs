@@ -235,6 +235,15 @@ impl Coordinates {
         positions
     }
 
+    /// The same, if they lead back to these points. A recurrence is recognised at one point, and may
+    /// have a change point at others.
+    pub fn exact_positions(&self, written: &[f64]) -> Option<Vec<f64>> {
+        let positions = self.positions(written);
+        let is_displaced = |(back, x): (&f64, &f64)| (back - x).abs() > 1e-3 * (1.0 + x.abs());
+        let back = self.to_written(&positions);
+        (!back.iter().zip(written).any(is_displaced)).then_some(positions)
+    }
+
     /// Whether the other parameters are freer in these coordinates, judged at the same chains `before`
     /// and `after` they moved here. Var(x)·Var(g) is 1 for an independent normal, and more otherwise.
     /// Elements that the data inform only jointly, like the shocks of a time series, fail this. A

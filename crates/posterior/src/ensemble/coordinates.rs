@@ -40,7 +40,10 @@ impl PosteriorEnsemble {
         let attempt = self
             .prepare(centring)
             .and_then(|(coordinates, mut kernel)| {
-                kernel.place(&coordinates.positions(&written))?;
+                let Some(positions) = coordinates.exact_positions(&written) else {
+                    return Ok(None);
+                };
+                kernel.place(&positions)?;
                 let after = kernel.points()?;
                 let is_kept = |chain| after.is_finite(chain) || !before.is_finite(chain);
                 let is_sound = (0..self.chains()).all(is_kept);
