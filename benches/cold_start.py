@@ -72,6 +72,8 @@ class Target:
     truth: str
     # From arXiv 2601.16696, Table 1.
     laps: int
+    # A warm-up that ends before the series is mapped takes more gradients than a longer one.
+    least_warm_up: int = 0
 
 
 def gym(module: str) -> dict[str, Any]:
@@ -99,7 +101,7 @@ def targets(german: Path) -> dict[str, Target]:
             GERMAN_CREDIT, credit, "german_credit_numeric_sparse_logistic_regression", 300
         ),
         "item_response": Target(ITEM_RESPONSE, answers, "synthetic_item_response_theory", 185),
-        "volatility": Target(VOLATILITY, series, "stochastic_volatility_log_sp500", 1325),
+        "volatility": Target(VOLATILITY, series, "stochastic_volatility_log_sp500", 1325, 64),
     }
 
 
@@ -137,7 +139,7 @@ def measure(binary: Path, name: str, target: Target, folder: Path) -> bool:
     is_right = bool(summary["verdict"] == "converged" and worst < 6)
     draws = zarr.open_group(folder / "run/draws.zarr/posterior", mode="r")
     spread = np.concatenate([np.ravel(np.var(draws[each][...] ** 2, (0, 1))) for each in variables])
-    for steps in WARM_UPS:
+    for steps in (steps for steps in WARM_UPS if steps >= target.least_warm_up):
         summary, _, means, sds, _ = run(f"--chains 4096 --warmup {steps} --draws 1")
         bias = np.max((means**2 + sds**2 - mean**2 - sd**2) ** 2 / spread)
         gradients = summary["work"]["gradients"] / summary["chains"]

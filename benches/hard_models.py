@@ -7,8 +7,6 @@ a gradient: ours is the whole process over all its gradients, and stanli's is ti
 mean. The exit status is 1 if one of our runs has not converged, or differs from stanli's means.
 """
 
-import argparse
-import os
 import re
 import sys
 import tempfile
@@ -26,6 +24,8 @@ REFERENCE_ODES = {
     "one_comp_mm_elim_abs": "one_comp_mm_elim_abs",
 }
 GRADIENTS = 1000
+# The regularised horseshoe's likelihood is bounded in these, so they keep their Cauchy tails.
+WITHOUT_A_MEAN = {"horseshoe": ("lambda", "tau")}
 
 
 def means_of(fit: Any) -> dict[str, dict[str, float]]:
@@ -52,14 +52,7 @@ def stanli_gradient_seconds(posterior: Posterior, summary: dict[str, Any]) -> fl
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("shared", type=Path, help="the folder of reference models and answers")
-    parser.add_argument("--posteriordb", type=Path, help="its folder posterior_database")
-    parser.add_argument("--models", nargs="*")
-    parser.add_argument("--patience", type=int, default=300, help="CPU seconds for each posterior")
-    args = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    args = timing.one_core_arguments(__doc__, patience=300)
     hard = args.shared / "cases/hard"
     files = {name: (hard / f"{name}.stan", hard / f"{name}.json") for name in CASES}
     for name, data in REFERENCE_ODES.items() if args.posteriordb else []:
@@ -75,7 +68,11 @@ def main() -> int:
         line = f"{name:22} {ours:7.2f} s  stanli {'' if reference else '>'}{theirs:.2f} s"
         is_right = summary["verdict"] == "converged"
         if reference:
-            means = {q["name"]: (q["mean"], q["mcse"]) for q in summary["quantities"]}
+            means = {
+                q["name"]: (q["mean"], q["mcse"])
+                for q in summary["quantities"]
+                if not q["name"].startswith(WITHOUT_A_MEAN.get(name, ()))
+            }
             error = timing.worst_error(Posterior(name, *files[name], reference), means)
             is_right &= error < max(4.5, -NormalDist().inv_cdf(0.0005 / len(reference)))
             line += f", means within {error:.1f} errors"

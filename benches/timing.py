@@ -1,7 +1,9 @@
 """What the benchmarks of Stan programs share: the models, and running both sides."""
 
+import argparse
 import json
 import multiprocessing
+import os
 import resource
 import subprocess
 import time
@@ -39,6 +41,18 @@ def five_models(shared: Path) -> list[Posterior]:
         )
         for name in ["eight_schools", "wells", "radon", "garch", "election"]
     ]
+
+
+def one_core_arguments(description: str, patience: int) -> argparse.Namespace:
+    """Reads the command line of a comparison with stanli, and keeps both sides to one core."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("shared", type=Path, help="the folder of reference models and answers")
+    parser.add_argument("--posteriordb", type=Path, help="its folder posterior_database")
+    parser.add_argument("--models", nargs="*")
+    parser.add_argument("--patience", type=int, default=patience, help="CPU seconds for each")
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    return parser.parse_args()
 
 
 def cpu_seconds() -> float:

@@ -7,10 +7,8 @@ has one core. If stanli uses up --patience, its time is a lower bound, marked >.
 1 if one of our runs has not converged or is wrong.
 """
 
-import argparse
 import json
 import multiprocessing
-import os
 import resource
 import signal
 import subprocess
@@ -97,14 +95,7 @@ def time_stanli(posterior: Posterior, patience: int, bounds: Connection) -> None
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("shared", type=Path, help="the folder of reference models and answers")
-    parser.add_argument("--posteriordb", type=Path, help="its folder posterior_database")
-    parser.add_argument("--models", nargs="*")
-    parser.add_argument("--patience", type=int, default=600, help="CPU seconds for each posterior")
-    args = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    args = timing.one_core_arguments(__doc__, patience=600)
     posteriors = timing.five_models(args.shared)
     if args.posteriordb:
         posteriors = reference_posteriors(args.shared, args.posteriordb)
