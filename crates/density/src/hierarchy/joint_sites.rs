@@ -6,7 +6,7 @@
 
 use super::affine::{Affine, Dependence};
 use super::joint::{Coupling, Joint, Layout};
-use super::sites::slice;
+use super::slice::slice;
 use super::{Form, Group, trial_point};
 use crate::Builder;
 use crate::passes::Variation;

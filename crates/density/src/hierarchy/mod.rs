@@ -20,6 +20,7 @@ mod joint;
 mod joint_map;
 mod joint_sites;
 mod sites;
+mod slice;
 
 pub use band::Band;
 pub use compose::MAP_OUTPUTS;

@@ -1,5 +1,6 @@
 //! Finds where a program gives a coordinate a scale, and slices out the code for that scale.
 
+use super::slice::slice;
 use super::{Form, Group, joint_sites};
 use crate::Builder;
 use crate::passes::{Rewriter, Variation};
@@ -437,31 +438,4 @@ fn invariants(program: &Program, statement: &Statement) -> Per<Value, bool> {
         _ => {}
     });
     invariant
-}
-
-/// What a program needs for the outputs that `add` writes. That is called before each statement,
-/// and after it with `true`.
-pub(super) fn slice<'p>(
-    program: &'p Program,
-    add: impl Fn(&mut Rewriter<'p>, &'p Statement, bool),
-) -> Program {
-    struct Slicer<'p, F>(Rewriter<'p>, F);
-    impl<'p, F> AsMut<Rewriter<'p>> for Slicer<'p, F> {
-        fn as_mut(&mut self) -> &mut Rewriter<'p> {
-            &mut self.0
-        }
-    }
-    fn copy<'p, F: Fn(&mut Rewriter<'p>, &'p Statement, bool)>(
-        pass: &mut Slicer<'p, F>,
-        block: &'p Block,
-    ) {
-        for statement in block {
-            (pass.1)(&mut pass.0, statement, false);
-            Rewriter::copy(pass, statement, copy);
-            (pass.1)(&mut pass.0, statement, true);
-        }
-    }
-    let mut pass = Slicer(Rewriter::new(program), add);
-    copy(&mut pass, &program.body);
-    pass.0.out.finish().output_only()
 }
