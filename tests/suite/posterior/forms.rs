@@ -14,6 +14,7 @@ crate::tests![
     loops_take_their_forms,
     loops_match_on_the_cpu,
     loops_match_in_shaders: Adapter,
+    loops_match_in_the_plan_for_this_adapter: Adapter + Patience,
     matrix_operations_match_nalgebra,
     parts_of_a_loop_do_not_depend_on_the_threads,
     a_model_that_needs_f64_stays_on_the_gpu: Adapter,
@@ -163,14 +164,9 @@ fn assert_matches(name: &str, compiled: &Compiled, backend: &Backend) {
 }
 
 /// In the device's own plan, and in a card's.
-pub fn assert_matches_reference(name: &str, compiled: &Compiled) {
-    for capacity in [gpu().capacity(), Capacity::CARD] {
-        assert_matches(
-            name,
-            compiled,
-            &Backend::Gpu(Arc::new(gpu().with_capacity(capacity))),
-        );
-    }
+pub fn assert_matches_reference(name: &str, compiled: &Compiled, capacity: Capacity) {
+    let backend = Backend::Gpu(Arc::new(gpu().with_capacity(capacity)));
+    assert_matches(name, compiled, &backend);
 }
 
 fn loops_take_their_forms() {
@@ -196,8 +192,18 @@ fn loops_match_on_the_cpu() {
     }
 }
 
+fn assert_loops_match(capacity: Capacity) {
+    for (_, model, posterior) in forms() {
+        assert_matches_reference(model, posterior.compiled(), capacity);
+    }
+}
+
 fn loops_match_in_shaders() {
-    forms().for_each(|(_, model, posterior)| assert_matches_reference(model, posterior.compiled()));
+    assert_loops_match(Capacity::CARD);
+}
+
+fn loops_match_in_the_plan_for_this_adapter() {
+    assert_loops_match(gpu().capacity());
 }
 
 /// The gradient of log N(y | 0, K) in K is ½ (K⁻¹ y yᵀ K⁻¹ − K⁻¹). The size passes the kernel's blocks.

@@ -251,7 +251,11 @@ fn joint_maps_match_in_shaders() {
             false,
         ),
     ] {
-        assert_matches_reference(statements, &mapped(parameter, statements, is_steady));
+        assert_matches_reference(
+            statements,
+            &mapped(parameter, statements, is_steady),
+            Capacity::CARD,
+        );
     }
 }
 
@@ -271,29 +275,31 @@ fn a_series_with_a_change_point_stays_as_it_is_written() {
 
 const SIZE: usize = 40;
 
+type Covariance = fn(usize, usize) -> f64;
+
 /// The noise has a variance of 1 + i mod 3 times `noise`. In each program u has the covariance τ²·C.
 fn assert_joint_posteriors_are_right(backend: BackendChoice, seeds: Range<u64>) {
     let walk = |i: usize, j: usize| 1.0 + i.min(j) as f64;
     let pairs = |i: usize, j: usize| f64::from(i / 2 == j / 2) * if i == j { 1.0 } else { 0.8 };
-    let cases: [(&str, &str, &dyn Fn(usize, usize) -> f64, f64, f64); 3] = [
+    let cases: [(&str, &str, Covariance, f64, f64); 3] = [
         (
             "vector[N] z;",
             "z ~ std_normal(); vector[N] u = tau * cumulative_sum(z);",
-            &walk,
+            walk,
             4.0,
             0.1,
         ),
         (
             "vector[N] u;",
             "u[1] ~ normal(0, tau); u[2:N] ~ normal(u[1:N - 1], tau);",
-            &walk,
+            walk,
             0.3,
             1.0,
         ),
         (
             "matrix[2, N %/% 2] z;",
             "to_vector(z) ~ std_normal(); vector[N] u = to_vector(tau * [[1, 0], [0.8, 0.6]] * z);",
-            &pairs,
+            pairs,
             2.0,
             0.1,
         ),

@@ -14,6 +14,7 @@ crate::tests![
     a_reparameterised_model_fills_it_too,
     a_small_model_stays_in_variables_and_on_the_cpu,
     gradients_match_f64: Adapter,
+    gradients_match_in_the_plan_for_this_adapter: Adapter + Patience,
     transitions_need_no_readback: Adapter,
     posteriors_match_the_cpu: Adapter + Patience,
 ];
@@ -166,9 +167,18 @@ fn a_small_model_stays_in_variables_and_on_the_cpu() {
     assert!(!prefers_gpu(&posterior));
 }
 
+fn assert_gradients_match(capacity: Capacity) {
+    for (name, posterior) in models(SMALL) {
+        assert_matches_reference(name, posterior.compiled(), capacity);
+    }
+}
+
 fn gradients_match_f64() {
-    models(SMALL)
-        .for_each(|(name, posterior)| assert_matches_reference(name, posterior.compiled()));
+    assert_gradients_match(Capacity::CARD);
+}
+
+fn gradients_match_in_the_plan_for_this_adapter() {
+    assert_gradients_match(gpu().capacity());
 }
 
 /// One readback has the draws, and one the sums. The first model has no wide loop, and the second has.
