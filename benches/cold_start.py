@@ -72,7 +72,7 @@ class Target:
     truth: str
     # From arXiv 2601.16696, Table 1.
     laps: int
-    # A warm-up that ends before the series is mapped takes more gradients than a longer one.
+    # Shorter warm-ups than this take more gradients.
     least_warm_up: int = 0
 
 

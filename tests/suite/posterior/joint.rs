@@ -3,6 +3,7 @@
 use super::centring::{assert_is_exact, assert_quantiles, model};
 use super::forms::assert_matches_reference;
 use super::{assert_converged, compile, sample};
+use crate::harness::gpu;
 use manychain_density::Model;
 use manychain_density::hierarchy::{Coupling, Form, Group, Hierarchy, Likelihood};
 use manychain_density::reference::Machine;
@@ -21,6 +22,7 @@ crate::tests![
     a_series_with_a_change_point_stays_as_it_is_written,
     joint_posteriors_are_right_on_the_cpu,
     joint_maps_match_in_shaders: Adapter,
+    joint_maps_match_in_the_plan_for_this_adapter: Adapter + Patience,
     joint_posteriors_are_right_on_the_gpu: Adapter + Patience,
     joint_posteriors_are_right_on_twenty_seeds: Patience,
 ];
@@ -237,7 +239,7 @@ fn a_steady_filter_keeps_a_card_full() {
     assert!(counts.serial_iterations < 1250, "{counts:?}");
 }
 
-fn joint_maps_match_in_shaders() {
+fn assert_joint_maps_match(capacity: Capacity) {
     for (parameter, statements, is_steady) in [
         ("vector[300] z;", SERIES, true),
         (
@@ -254,9 +256,17 @@ fn joint_maps_match_in_shaders() {
         assert_matches_reference(
             statements,
             &mapped(parameter, statements, is_steady),
-            Capacity::CARD,
+            capacity,
         );
     }
+}
+
+fn joint_maps_match_in_shaders() {
+    assert_joint_maps_match(Capacity::CARD);
+}
+
+fn joint_maps_match_in_the_plan_for_this_adapter() {
+    assert_joint_maps_match(gpu().capacity());
 }
 
 /// It is a plain random walk wherever `change` is positive, and the chains are not there.
